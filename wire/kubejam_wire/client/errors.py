@@ -1,0 +1,30 @@
+"""Why a request got no complete response."""
+
+from kubejam_wire.framing import ErrorCode
+
+
+class TransportError(Exception):
+    pass
+
+
+class DialError(TransportError):
+    """No connection could be made."""
+
+    def __init__(self, message: str, *, refused: bool = False) -> None:
+        super().__init__(message)
+        self.refused = refused
+
+
+class ConnectionLost(TransportError):
+    """The connection closed under the request, which the server may or may not have handled."""
+
+
+class StreamReset(TransportError):
+    def __init__(self, code: int) -> None:
+        name = next((known.name for known in ErrorCode if known == code), f"code {code}")
+        super().__init__(f"the stream was reset with {name}")
+        self.code = code
+
+
+class GoneAway(TransportError):
+    """A GOAWAY said that the server did not handle the request."""

@@ -1,0 +1,235 @@
+"""A pool of HTTP/2 connections to one server, with the choices of Go's.
+
+Go's client up to 1.11 kept one connection: at the stream limit a request waited, sending nothing,
+so the server saw no error. From 1.12 it dials another. `choose` is that whole difference.
+
+Waiters have no order in Go: all are woken and contend for a lock, along with any request that
+arrives just then. Here a free stream goes, one loop turn later, to a waiter drawn at random.
+"""
+
+import asyncio
+import enum
+import random
+import time
+from collections.abc import Iterable, Sized
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from kubejam_wire.client.connection import Connection, HealthCheck
+from kubejam_wire.client.endpoint import Endpoint
+from kubejam_wire.client.errors import ConnectionLost, DialError, TransportError
+from kubejam_wire.client.stream import Request, Stream
+from kubejam_wire.tasks import Tasks
+
+_DIAL_TIMEOUT = 30.0
+_RETRY_DELAYS = (0, 1, 2, 4, 8, 16, 32)
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    dials_when_full: bool
+    unused_streams: int = 0
+
+
+GO_1_11 = Policy(dials_when_full=False)
+GO_1_12 = Policy(dials_when_full=True, unused_streams=1)
+GO_CURRENT = Policy(dials_when_full=True)
+
+
+class NoRoom(enum.Enum):
+    WAIT = enum.auto()
+    DIAL = enum.auto()
+
+
+class Capacity(Protocol):
+    @property
+    def streams(self) -> Sized: ...
+    @property
+    def limit(self) -> int: ...
+    @property
+    def draining(self) -> bool: ...
+
+
+C = TypeVar("C", bound=Capacity)
+
+
+def choose(policy: Policy, oldest_first: Iterable[C]) -> C | NoRoom:
+    """Use a connection, wait for one of its streams, or dial."""
+    for connection in oldest_first:
+        if connection.draining:
+            continue
+        if connection.limit == 0:  # Another connection would be no better.
+            return NoRoom.WAIT
+        if len(connection.streams) < max(1, connection.limit - policy.unused_streams):
+            return connection
+        if not policy.dials_when_full:
+            return NoRoom.WAIT
+    return NoRoom.DIAL
+
+
+class Pool:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        policy: Policy = GO_CURRENT,
+        *,
+        health_check: HealthCheck | None = None,
+        rng: random.Random | None = None,
+    ) -> None:
+        self.endpoint = endpoint
+        self.connections: list[Connection] = []
+        self.dialled = 0
+        self.peak_streams = 0
+        """The most streams that one connection has had open."""
+        self.first_full: float | None = None
+        """The `time.monotonic()` at which a request first had to wait at the stream limit."""
+        self._policy = policy
+        self._health_check = health_check
+        self._rng = rng or random.Random()
+        self._tasks = Tasks()
+        self._waiters: dict[Stream, None] = {}
+        self._retries: dict[Stream, asyncio.TimerHandle] = {}
+        self._longest_wait = 0.0
+        self._dialling = False
+        self._draw_due = False
+        self._closed = False
+
+    def __repr__(self) -> str:
+        streams = " ".join(f"{len(c.streams)}/{c.limit}" for c in self.connections) or "no"
+        return f"<Pool {streams} streams, {self.waiting} waiting>"
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiters)
+
+    @property
+    def full(self) -> bool:
+        return choose(self._policy, self.connections) is NoRoom.WAIT
+
+    @property
+    def longest_wait(self) -> float:
+        """In seconds, counting requests that gave up and those that are waiting still."""
+        return max([self._longest_wait, *(stream.waited for stream in self._waiters)])
+
+    def submit(self, request: Request) -> Stream:
+        """Send a request as soon as there is a stream for it."""
+        stream = Stream(request)
+        self._place(stream)
+        return stream
+
+    def close_all(self) -> None:
+        """Close every connection under its streams. Waiters stay, and cause a new dial."""
+        for connection in list(self.connections):
+            connection.close("the client closed the connection")
+
+    def close_idle(self) -> None:
+        for connection in list(self.connections):
+            if not connection.streams:
+                connection.close("the client closed the connection")
+
+    async def aclose(self) -> None:
+        self._closed = True
+        self._fail([*self._waiters, *self._retries], ConnectionLost("the pool is closed"))
+        self.close_all()
+        await self._tasks.aclose()
+
+    # For its streams and connections.
+
+    def withdraw(self, stream: Stream) -> None:
+        if stream in self._retries:
+            self._retries.pop(stream).cancel()
+        else:
+            del self._waiters[stream]
+            stream.end_wait()
+            self._longest_wait = max(self._longest_wait, stream.waited)
+
+    def consumed(self, stream: Stream, size: int) -> None:
+        """A stream that waits has no window to reopen."""
+
+    def changed(self, connection: Connection) -> None:
+        if connection.closed and connection in self.connections:
+            self.connections.remove(connection)
+        self._draw_soon()
+
+    def retry(self, stream: Stream, error: TransportError) -> None:
+        if stream.attempts > len(_RETRY_DELAYS):
+            stream.finish(error)
+            return
+
+        def again() -> None:
+            del self._retries[stream]
+            self._place(stream)
+
+        stream.holder = self
+        delay = _RETRY_DELAYS[stream.attempts - 1]
+        self._retries[stream] = asyncio.get_running_loop().call_later(delay, again)
+
+    def _place(self, stream: Stream) -> None:
+        choice = choose(self._policy, self.connections)
+        if self._closed:
+            stream.finish(ConnectionLost("the pool is closed"))
+        elif isinstance(choice, Connection) and not self._waiters:
+            self._send(choice, stream)
+        else:
+            stream.holder = self
+            stream.begin_wait()
+            self._waiters[stream] = None
+            self._draw_soon()
+
+    def _send(self, connection: Connection, stream: Stream) -> None:
+        stream.attempts += 1
+        connection.send(stream)
+        self.peak_streams = max(self.peak_streams, len(connection.streams))
+
+    def _draw_soon(self) -> None:
+        if self._waiters and not self._draw_due:
+            self._draw_due = True
+            asyncio.get_running_loop().call_soon(self._draw)
+
+    def _draw(self) -> None:
+        self._draw_due = False
+        drum: list[Stream] = []
+        while self._waiters:
+            choice = choose(self._policy, self.connections)
+            if isinstance(choice, NoRoom):
+                if choice is NoRoom.WAIT:
+                    self.first_full = self.first_full or time.monotonic()
+                elif not self._dialling:  # Waiters share one dial: a stampede is no faster.
+                    self._dialling = True
+                    self._tasks.spawn(self._dial())
+                return
+            drum = drum or list(self._waiters)
+            winner = drum.pop(self._rng.randrange(len(drum)))
+            self.withdraw(winner)
+            self._send(choice, winner)
+
+    async def _dial(self) -> None:
+        try:
+            self.connections.append(await self._connect())
+            self.dialled += 1
+        except DialError as error:
+            self._fail(list(self._waiters), error)
+        finally:
+            self._dialling = False
+        self._draw_soon()
+
+    async def _connect(self) -> Connection:
+        authority = self.endpoint.authority
+        connection = None
+        try:
+            async with asyncio.timeout(_DIAL_TIMEOUT):
+                socket = await self.endpoint.connect()
+                connection = Connection(socket, authority, self, self._tasks, self._health_check)
+                await connection.greeted.wait()
+        except TimeoutError:
+            if connection is not None:
+                connection.close("no SETTINGS came")
+            raise DialError(f"{authority} did not answer in {_DIAL_TIMEOUT:g} s") from None
+        if connection.draining:
+            raise DialError(f"{authority} closed the connection before it took a request")
+        return connection
+
+    def _fail(self, streams: list[Stream], error: TransportError) -> None:
+        for stream in streams:
+            self.withdraw(stream)
+            stream.finish(error)

@@ -1,0 +1,182 @@
+"""One request, from the wait for a stream to the last byte of its response."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+from kubejam_wire.client.errors import ConnectionLost, TransportError
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    target: str
+    headers: Sequence[tuple[str, str]] = ()
+    body: bytes = b""
+
+
+class Holder(Protocol):
+    """Whoever has the stream now: the pool while it waits, then a connection."""
+
+    def withdraw(self, stream: "Stream") -> None: ...
+
+    def consumed(self, stream: "Stream", size: int) -> None: ...
+
+
+class Follower(Protocol):
+    """Takes a response body by callback, from the connection's reader. It must not raise."""
+
+    def on_data(self, data: bytes) -> None: ...
+
+    def on_end(self, error: TransportError | None) -> None: ...
+
+
+class Stream:
+    """Leaving its `with` block cancels a stream that has not ended."""
+
+    __slots__ = (
+        "_chunks",
+        "_error",
+        "_follower",
+        "_waiter",
+        "_waiting_since",
+        "_waits",
+        "attempts",
+        "ended",
+        "headers",
+        "holder",
+        "id",
+        "request",
+        "status",
+    )
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.holder: Holder | None = None
+        self.id = 0
+        self.attempts = 0
+        self.status = 0
+        self.headers: Sequence[tuple[bytes, bytes]] = ()
+        self.ended = False
+        self._waits = 0.0
+        self._waiting_since: float | None = None
+        self._chunks: deque[bytes] | None = None
+        self._error: TransportError | None = None
+        self._follower: Follower | None = None
+        self._waiter: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    @property
+    def waiting(self) -> bool:
+        return self._waiting_since is not None
+
+    @property
+    def waited(self) -> float:
+        """Seconds spent so far without a stream, whether on a dial or on a full connection."""
+        since = self._waiting_since
+        return self._waits + (0.0 if since is None else time.monotonic() - since)
+
+    def header(self, name: bytes) -> str | None:
+        return next((v.decode("latin-1") for n, v in self.headers if n == name), None)
+
+    async def sent(self) -> None:
+        """Wait until the request has a stream."""
+        await self._until(lambda: not self.waiting)
+
+    async def response(self) -> None:
+        """Wait for the status and headers."""
+        await self._until(lambda: self.status != 0)
+        if not self.status:
+            raise self._error or ConnectionLost("the stream ended without a response")
+
+    async def read(self) -> bytes:
+        """The next part of the body, or b"" at its end. Unread data shuts the stream's window."""
+        await self._until(lambda: bool(self._chunks))
+        if self._chunks:
+            data = self._chunks.popleft()
+            self._consumed(len(data))
+            return data
+        if self._error is not None:
+            raise self._error
+        return b""
+
+    async def read_all(self) -> bytes:
+        parts = []
+        while part := await self.read():
+            parts.append(part)
+        return b"".join(parts)
+
+    def follow(self, follower: Follower) -> None:
+        """Deliver the rest of the body by callback, so that no task has to wait for it."""
+        chunks, self._chunks, self.headers = self._chunks, None, ()
+        self._follower = follower
+        for data in chunks or ():
+            if self._follower is follower:
+                self.deliver(data)
+        if self.ended:
+            self._tell_follower()
+
+    def cancel(self) -> None:
+        """Stop waiting, or send RST_STREAM CANCEL. A follower hears nothing more."""
+        self._follower = None
+        if self.holder is not None:
+            self.holder.withdraw(self)
+        self.finish(ConnectionLost("the request was cancelled"))
+
+    # For the holder.
+
+    def begin_wait(self) -> None:
+        self._waiting_since = time.monotonic()
+
+    def end_wait(self) -> None:
+        self._waits, self._waiting_since = self.waited, None
+        self._wake()
+
+    def deliver_headers(self, status: int, headers: Sequence[tuple[bytes, bytes]]) -> None:
+        self.status, self.headers = status, headers
+        self._wake()
+
+    def deliver(self, data: bytes) -> None:
+        if self._follower is not None:
+            self._consumed(len(data))
+            self._follower.on_data(data)
+        elif data:
+            if self._chunks is None:
+                self._chunks = deque()
+            self._chunks.append(data)
+            self._wake()
+
+    def finish(self, error: TransportError | None = None) -> None:
+        if not self.ended:
+            self.ended, self._error, self.holder = True, error, None
+            self._wake()
+            self._tell_follower()
+
+    def _tell_follower(self) -> None:
+        follower, self._follower = self._follower, None
+        if follower is not None:
+            follower.on_end(self._error)
+
+    def _consumed(self, size: int) -> None:
+        if self.holder is not None:
+            self.holder.consumed(self, size)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not self.ended and not condition():
+            self._waiter = asyncio.get_running_loop().create_future()
+            try:
+                await self._waiter
+            finally:
+                self._waiter = None
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)

@@ -1,0 +1,1 @@
+"""The Kubernetes side of the wire: kubeconfigs, the API client and the reflector."""

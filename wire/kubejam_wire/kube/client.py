@@ -1,0 +1,190 @@
+"""A Kubernetes API client on the pool. Like client-go's, several can share its connections."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+
+from kubejam_wire.client.errors import TransportError
+from kubejam_wire.client.pool import Pool
+from kubejam_wire.client.stream import Request, Stream
+from kubejam_wire.clock import Clock
+from kubejam_wire.durations import format_duration
+from kubejam_wire.kube.access import Access
+from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.ratelimit import TokenBucket
+
+Params = Mapping[str, str]
+
+STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
+_JSON = "application/json"
+_MAX_RETRIES = 10
+
+
+class ApiError(Exception):
+    """The server answered, with something other than success."""
+
+    def __init__(self, code: int, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+        self.reason = reason
+
+    @classmethod
+    def from_status(cls, status: Object) -> "ApiError":
+        return cls(status.get("code", 500), status.get("message", ""), status.get("reason", ""))
+
+
+class RequestTimeout(TransportError):
+    def __init__(self, *, starved: bool) -> None:
+        cause = "waiting for a stream on a full connection" if starved else "waiting for the server"
+        super().__init__(f"timed out {cause}")
+        self.starved = starved
+
+
+REQUEST_ERRORS = (ApiError, TransportError)
+
+
+class Client:
+    def __init__(
+        self,
+        access: Access,
+        pool: Pool,
+        clock: Clock,
+        *,
+        user_agent: str = "kubejam",
+        bucket: TokenBucket | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """`timeout` is in emulated seconds, and includes the wait for a stream."""
+        self.pool = pool
+        self.clock = clock
+        self._access = access
+        self._bucket = bucket
+        self._timeout = timeout
+        self._headers = (("accept", _JSON), ("user-agent", user_agent))
+
+    async def get(self, path: str, params: Params | None = None) -> Object:
+        return await self.request("GET", path, params)
+
+    async def post(self, path: str, body: Object) -> Object:
+        return await self.request("POST", path, body=body)
+
+    async def put(self, path: str, body: Object) -> Object:
+        return await self.request("PUT", path, body=body)
+
+    async def patch(self, path: str, body: Any, kind: str = STRATEGIC_MERGE_PATCH) -> Object:
+        return await self.request("PATCH", path, body=body, content_type=kind)
+
+    async def delete(self, path: str, options: Object | None = None) -> Object:
+        return await self.request("DELETE", path, body=options)
+
+    async def list(self, path: str, params: Params) -> Object:
+        """A whole collection, following `continue` where the server pages."""
+        page = listing = await self.get(path, params)
+        items = listing["items"] = listing.get("items") or []
+        while token := page["metadata"].get("continue"):
+            rest = {key: value for key, value in params.items() if key != "resourceVersion"}
+            page = await self.get(path, rest | {"continue": token})
+            items.extend(page.get("items") or ())
+        return listing
+
+    async def watch(self, path: str, params: Params) -> Stream:
+        """An established watch. It takes no token and has no deadline, as in client-go."""
+        stream = self.pool.submit(self._request("GET", path, {**params, "watch": "true"}))
+        try:
+            await stream.response()
+            if stream.status != 200:
+                raise _error(stream.status, await stream.read_all())
+        except BaseException:
+            stream.cancel()
+            raise
+        return stream
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        params: Params | None = None,
+        body: Any = None,
+        content_type: str = _JSON,
+    ) -> Object:
+        if self._timeout is not None:
+            timeout = format_duration(self.clock.wire_seconds(self._timeout))
+            params = {**(params or {}), "timeout": timeout}
+        request = self._request(method, path, params, body, content_type)
+        stream = None
+        try:
+            async with asyncio.timeout(self._timeout and self.clock.real(self._timeout)):
+                for retries_left in range(_MAX_RETRIES, -1, -1):
+                    if self._bucket is not None:
+                        await self._bucket.take()
+                    stream = self.pool.submit(request)
+                    await stream.response()
+                    data = await stream.read_all()
+                    if not retries_left or (delay := _retry_after(stream)) is None:
+                        break
+                    await asyncio.sleep(delay)
+        except TimeoutError:
+            starved = stream is not None and stream.waiting and self.pool.full
+            raise RequestTimeout(starved=starved) from None
+        finally:
+            if stream is not None:
+                stream.cancel()
+        assert stream is not None
+        return _decode(stream.status, data)
+
+    def _request(
+        self,
+        method: str,
+        path: str,
+        params: Params | None,
+        body: Any = None,
+        content_type: str = _JSON,
+    ) -> Request:
+        target = self._access.path_prefix + path
+        if params:
+            target += "?" + urlencode(sorted(params.items()))
+        headers = (*self._headers, *self._access.headers())
+        if body is None:
+            return Request(method, target, headers)
+        headers = (*headers, ("content-type", content_type))
+        return Request(method, target, headers, msgspec.json.encode(body))
+
+
+@asynccontextmanager
+async def connect(access: Access, *, timeout: float | None = None) -> AsyncIterator[Client]:
+    """An unthrottled client in real time, on connections of its own."""
+    client = Client(access, Pool(access.endpoint), Clock(), timeout=timeout)
+    try:
+        yield client
+    finally:
+        await client.pool.aclose()
+
+
+def _retry_after(stream: Stream) -> int | None:
+    if stream.status != 429 and stream.status < 500:
+        return None
+    seconds = stream.header(b"retry-after") or ""
+    return int(seconds) if seconds.isdecimal() else None
+
+
+def _decode(status: int, data: bytes) -> Object:
+    if not 200 <= status < 300:
+        raise _error(status, data)
+    try:
+        return msgspec.json.decode(data, type=Object)
+    except msgspec.DecodeError as error:
+        raise ApiError(status, f"the reply is not a JSON object: {error}") from None
+
+
+def _error(status: int, data: bytes) -> ApiError:
+    try:
+        body = msgspec.json.decode(data, type=Object)
+    except msgspec.DecodeError:
+        body = {}
+    if body.get("message"):
+        return ApiError.from_status(body | {"code": status})
+    return ApiError(status, f"HTTP {status}: {data[:200].decode(errors='replace').strip()}")

@@ -1,0 +1,70 @@
+"""Being a guest on a real cluster: knowing that it is one, and leaving it as it was found."""
+
+import asyncio
+import secrets
+from collections.abc import Iterable
+
+from kubejam_wire.clock import Clock
+from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube.objects import CLOCK_PATH, Object
+
+RUN_LABEL = "kubejam/run"
+
+_DELETING_AT_ONCE = 16
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(4)
+
+
+async def kubejam_clock(client: Client) -> Clock | None:
+    """The server's clock if it is kubejam, and None if it is anything else."""
+    try:
+        return Clock(float((await client.get(CLOCK_PATH))["speed"]))
+    except (KeyError, TypeError, ValueError, BadInput):
+        return None
+    except REQUEST_ERRORS as error:
+        if not isinstance(error, ApiError):
+            raise CannotRun(str(error)) from error
+        if error.code == 401:
+            raise CannotRun("the server refused the kubeconfig's credentials") from error
+        return None
+
+
+async def delete_run(client: Client, run: str, collections: Iterable[str]) -> int:
+    """Delete what carries the run's label in collections such as `/api/v1/nodes`. Returns how many.
+
+    A collection that fails does not keep the others from being cleaned.
+    """
+    deleted, problems = 0, []
+    for path in collections:
+        try:
+            listing = await client.list(
+                path, {"labelSelector": f"{RUN_LABEL}={run}", "limit": "500"}
+            )
+            objects = listing["items"]
+            for start in range(0, len(objects), _DELETING_AT_ONCE):
+                batch = objects[start : start + _DELETING_AT_ONCE]
+                deleted += sum(await asyncio.gather(*(_delete(client, path, o) for o in batch)))
+        except REQUEST_ERRORS as error:
+            problems.append(f"{path.rpartition('/')[2]} ({error})")
+    if problems:
+        raise CannotRun(
+            f"could not clean up {', '.join(problems)}; delete what has the label {RUN_LABEL}={run}"
+        )
+    return deleted
+
+
+async def _delete(client: Client, collection: str, obj: Object) -> bool:
+    meta = obj["metadata"]
+    if "namespace" in meta and "/namespaces/" not in collection:
+        group, _, plural = collection.rpartition("/")
+        collection = f"{group}/namespaces/{meta['namespace']}/{plural}"
+    try:
+        await client.delete(f"{collection}/{meta['name']}", {"preconditions": {"uid": meta["uid"]}})
+    except ApiError as error:
+        if error.code not in (404, 409):  # Gone already, or the name is now someone else's.
+            raise
+        return False
+    return True

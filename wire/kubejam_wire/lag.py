@@ -1,0 +1,42 @@
+"""Event-loop lag: the time this process was too busy, or too starved of CPU, to run a timer."""
+
+import asyncio
+import time
+from bisect import bisect_left
+from operator import itemgetter
+
+_TICK = 0.01
+_NOISE = 0.005
+_SHARE = 0.5
+_SPANS_KEPT = 100_000
+
+
+class LagMonitor:
+    """Records each span of `time.monotonic()` by which a 10 ms timer came late."""
+
+    def __init__(self) -> None:
+        self.longest = 0.0
+        self._spans: list[tuple[float, float]] = []
+        self._arm()
+
+    def stop(self) -> None:
+        self._timer.cancel()
+
+    def explains(self, start: float, end: float) -> bool:
+        """Whether lag took up so much of a wait that it could be why the wait timed out."""
+        first = bisect_left(self._spans, start, key=itemgetter(1))
+        last = bisect_left(self._spans, end, key=itemgetter(0))
+        lost = sum(min(end, until) - max(start, since) for since, until in self._spans[first:last])
+        return lost > _SHARE * (end - start)
+
+    def _arm(self) -> None:
+        self._due = time.monotonic() + _TICK
+        self._timer = asyncio.get_running_loop().call_later(_TICK, self._tick)
+
+    def _tick(self) -> None:
+        now = time.monotonic()
+        if now - self._due > _NOISE:
+            self._spans.append((self._due, now))
+            del self._spans[:-_SPANS_KEPT]
+            self.longest = max(self.longest, now - self._due)
+        self._arm()

@@ -1,0 +1,147 @@
+"""hypercorn's HTTP/2 layer, without its send task, priority tree and per-stream buffers."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any, cast
+
+from h2 import events
+from h2.settings import SettingCodes
+from hypercorn.protocol.h2 import H2Protocol
+
+from kubejam_wire.framing import Buffer, ErrorCode, Framer, Headers
+from kubejam_wire.server.exchange import Exchange
+
+if TYPE_CHECKING:
+    from kubejam_wire.server.link import Link
+
+# As kube-apiserver advertises them.
+_STREAM_WINDOW = 256 << 10
+_FRAME_SIZE = 256 << 10
+_CONNECTION_WINDOW = 100 * _STREAM_WINDOW
+
+
+class Http2(H2Protocol):
+    version = "HTTP/2"
+    connection: Framer
+
+    def __init__(self, link: Link) -> None:
+        unused = cast(Any, None)
+        super().__init__(
+            unused, link.config, link.context, unused, unused, True, None, None, link.protocol_send
+        )
+        del self.priority
+        self.link = link
+        self.exchanges: dict[int, Http2Exchange] = {}
+        self.connection = Framer(
+            link.outbox,
+            client_side=False,
+            settings={
+                SettingCodes.MAX_CONCURRENT_STREAMS: link.limits.max_streams,
+                SettingCodes.MAX_HEADER_LIST_SIZE: link.limits.max_header_bytes,
+                SettingCodes.INITIAL_WINDOW_SIZE: _STREAM_WINDOW,
+                SettingCodes.MAX_FRAME_SIZE: _FRAME_SIZE,
+            },
+            connection_window=_CONNECTION_WINDOW,
+        )
+        self._settings_acknowledged = False
+        self._going_away = False
+
+    def go_away(self) -> None:
+        """Take no new streams, and close once the running ones have ended."""
+        if not self._going_away:
+            self._going_away = True
+            self.connection.put_goaway()
+            self.link.flush_soon()
+            self._close_if_drained()
+
+    def abandon_all(self) -> None:
+        self.closed = True
+        while self.exchanges:
+            self.exchanges.popitem()[1].abandon()
+
+    def release(self, stream_id: int) -> Http2Exchange | None:
+        self.connection.forget(stream_id)
+        exchange = self.exchanges.pop(stream_id, None)
+        if not self.exchanges:
+            self.link.last_active = time.monotonic()
+            self._close_if_drained()
+        return exchange
+
+    def _close_if_drained(self) -> None:
+        if self._going_away and not self.exchanges and not self.closed:
+            self.link.close()
+
+    async def _flush(self) -> None:
+        self.link.flush_soon()
+
+    async def _handle_events(self, received: list[events.Event]) -> None:
+        for event in received:
+            if self.closed:
+                return
+            if isinstance(event, events.RequestReceived):
+                self._accept(event)
+            elif isinstance(event, events.StreamEnded):
+                if exchange := self.exchanges.get(event.stream_id):
+                    exchange.receive_end()
+            elif isinstance(event, events.DataReceived):
+                self.connection.credit_connection(event.flow_controlled_length)
+                if exchange := self.exchanges.get(event.stream_id):
+                    self.connection.credit_stream(event.stream_id, event.flow_controlled_length)
+                    exchange.receive(event.data)
+            elif isinstance(event, events.StreamReset):
+                if exchange := self.release(event.stream_id):
+                    exchange.abandon()
+            elif isinstance(event, events.WindowUpdated):
+                if not event.stream_id or event.stream_id in self.exchanges:
+                    self.link.resume(self.exchanges.get(event.stream_id))
+            elif isinstance(event, events.RemoteSettingsChanged):
+                self.link.resume()
+            elif isinstance(event, events.SettingsAcknowledged):
+                self._settings_acknowledged = True
+            elif isinstance(event, events.ConnectionTerminated):
+                self.go_away()
+        if self.link.outbox:
+            self.link.flush_soon()
+
+    def _accept(self, event: events.RequestReceived) -> None:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in event.headers}
+        method, target = headers.get(":method"), headers.get(":path")
+        if self._going_away:
+            self.connection.put_reset(event.stream_id, ErrorCode.REFUSED_STREAM)
+        elif len(self.exchanges) >= self.link.limits.max_streams:
+            # Go's rule: a client that cannot have seen the limit yet is invited to retry.
+            knew = self._settings_acknowledged
+            code = ErrorCode.PROTOCOL_ERROR if knew else ErrorCode.REFUSED_STREAM
+            self.connection.put_reset(event.stream_id, code)
+        elif not method or not target:
+            self.connection.put_reset(event.stream_id, ErrorCode.PROTOCOL_ERROR)
+        else:
+            exchange = Http2Exchange(self, event.stream_id, method, target, headers)
+            self.exchanges[event.stream_id] = exchange
+            self.link.dispatch(exchange)
+
+
+class Http2Exchange(Exchange):
+    __slots__ = ("_http",)
+
+    def __init__(
+        self, http: Http2, stream_id: int, method: str, target: str, headers: dict[str, str]
+    ) -> None:
+        super().__init__(http.link, stream_id, method, target, headers)
+        self._http = http
+
+    def _send_headers(self, status: int, headers: Headers) -> None:
+        fields = ((":status", str(status)), *headers)
+        self._http.connection.put_headers(self.stream_id, fields, end=False)
+
+    def _send_data(self, data: Buffer, last: bool) -> int:
+        return self._http.connection.put_data(self.stream_id, data, end=last)
+
+    def _send_reset(self, code: ErrorCode) -> None:
+        self._http.connection.put_reset(self.stream_id, code)
+        self.link.flush_soon()
+        self._release()
+
+    def _release(self) -> None:
+        self._http.release(self.stream_id)
