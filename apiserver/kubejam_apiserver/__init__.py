@@ -1,0 +1,1 @@
+"""The Kubernetes API: filters, routes, registry, storage and controllers. Private to kubejam."""

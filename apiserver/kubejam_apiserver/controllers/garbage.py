@@ -1,0 +1,147 @@
+"""Deletes objects whose owners are gone, and carries out the three modes of deletion.
+
+- Background: the owner goes at once, and its dependents follow.
+- Foreground: the owner waits, under a finalizer, until the dependents that block it have gone.
+- Orphan: the owner waits until no dependent names it any more.
+
+Only objects that have owners or are being deleted are remembered.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+
+from kubejam_apiserver.controllers.environment import Controller, edit, ignoring
+from kubejam_apiserver.controllers.informer import Feed
+from kubejam_apiserver.controllers.summaries import Meta, Owner, Summary
+from kubejam_apiserver.registry.collection import Collection
+from kubejam_apiserver.registry.options import Deletion
+from kubejam_apiserver.resources.kinds.metadata import FOREGROUND, ORPHAN
+from kubejam_apiserver.storage.record import Record
+from kubejam_wire.kube.objects import Object
+
+_summarize = msgspec.json.Decoder(Summary).decode
+_UNKNOWN_KIND_RETRY = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Vertex:
+    collection: Collection
+    meta: Meta
+
+
+def _waits_under(meta: Meta, finalizer: str) -> bool:
+    return meta.deletion_timestamp is not None and finalizer in meta.finalizers
+
+
+class GarbageCollector(Controller):
+    async def start(self) -> None:
+        self._vertices: dict[str, _Vertex] = {}
+        self._dependents: dict[str, set[str]] = {}
+        self._queue = self.env.queue(self._sync)
+        await self.env.registry.observe(self._follow)
+
+    async def _follow(self, collection: Collection) -> None:
+        if collection.resource.rules.cached:
+            await Feed(partial(self._on_event, collection)).start(collection)
+
+    def _on_event(self, collection: Collection, event_type: str, record: Record) -> None:
+        meta = _summarize(record.value).metadata
+        uid, old = meta.uid, self._vertices.get(meta.uid)
+        gone = event_type == "DELETED"
+        if old is not None:
+            if old.meta == meta and not gone:
+                return
+            self._forget(old.meta)
+        if gone or _waits_under(meta, FOREGROUND):
+            for dependent in self._dependents.get(uid, ()):
+                self._queue.add(dependent)
+        if not gone and (meta.owner_references or meta.deletion_timestamp):
+            self._vertices[uid] = _Vertex(collection, meta)
+            for owner in meta.owner_references:
+                self._dependents.setdefault(owner.uid, set()).add(uid)
+            self._queue.add(uid)
+
+    def _forget(self, meta: Meta) -> None:
+        del self._vertices[meta.uid]
+        for uid in {owner.uid for owner in meta.owner_references}:
+            self._dependents[uid].remove(meta.uid)
+            if not self._dependents[uid]:
+                del self._dependents[uid]
+            if uid in self._vertices and self._vertices[uid].meta.deletion_timestamp:
+                self._queue.add(uid)
+
+    def _dependents_of(self, uid: str) -> list[_Vertex]:
+        return [self._vertices[dependent] for dependent in self._dependents.get(uid, ())]
+
+    async def _sync(self, uid: str) -> None:
+        if (vertex := self._vertices.get(uid)) is None:
+            return
+        if _waits_under(vertex.meta, ORPHAN):
+            for dependent in self._dependents_of(uid):
+                await _drop_owners(dependent, {uid})
+            await _drop_finalizer(vertex, ORPHAN)
+        elif _waits_under(vertex.meta, FOREGROUND):
+            references = (o for d in self._dependents_of(uid) for o in d.meta.owner_references)
+            if not any(owner.uid == uid and owner.block_owner_deletion for owner in references):
+                await _drop_finalizer(vertex, FOREGROUND)
+        elif vertex.meta.deletion_timestamp is None:
+            await self._collect_if_unowned(vertex)
+
+    async def _collect_if_unowned(self, vertex: _Vertex) -> None:
+        meta, absent, waiting = vertex.meta, set(), set()
+        for reference in meta.owner_references:
+            try:
+                owner = await self._find(reference, meta.namespace)
+            except LookupError:  # It cannot be told to be gone, so the dependent stays.
+                self._queue.add_after(meta.uid, _UNKNOWN_KIND_RETRY)
+                return
+            if owner is None:
+                absent.add(reference.uid)
+            elif _waits_under(owner, FOREGROUND):
+                waiting.add(reference.uid)
+        if {reference.uid for reference in meta.owner_references} - absent - waiting:
+            if absent or waiting:
+                await _drop_owners(vertex, absent | waiting)
+            return
+        dependents = self._dependents_of(meta.uid)
+        policy = "Foreground" if waiting and dependents else "Background"
+        if not waiting or not dependents:
+            held = {ORPHAN: "Orphan", FOREGROUND: "Foreground"}
+            policy = next((held[name] for name in meta.finalizers if name in held), policy)
+        elif any(_waits_under(dependent.meta, FOREGROUND) for dependent in dependents):
+            await edit(vertex.collection, meta.key, _unblock_owners)  # A cycle would wait forever.
+        with ignoring(404, 409):
+            await vertex.collection.delete(*meta.key, Deletion(propagation=policy, uid=meta.uid))
+
+    async def _find(self, reference: Owner, namespace: str) -> Meta | None:
+        registry = self.env.registry
+        resource = registry.catalog.by_kind(reference.api_version, reference.kind)
+        if resource is None or (resource.namespaced and not namespace):
+            raise LookupError(reference.kind)
+        storage = (await registry.collection(resource)).storage
+        record = await storage.get(namespace if resource.namespaced else "", reference.name)
+        meta = None if record is None else _summarize(record.value).metadata
+        return meta if meta is not None and meta.uid == reference.uid else None
+
+
+async def _drop_owners(vertex: _Vertex, uids: set[str]) -> None:
+    def drop(obj: Object) -> None:
+        owners = obj["metadata"].get("ownerReferences", ())
+        obj["metadata"]["ownerReferences"] = [owner for owner in owners if owner["uid"] not in uids]
+
+    await edit(vertex.collection, vertex.meta.key, drop)
+
+
+async def _drop_finalizer(vertex: _Vertex, finalizer: str) -> None:
+    def drop(obj: Object) -> None:
+        finalizers = obj["metadata"].get("finalizers", ())
+        obj["metadata"]["finalizers"] = [name for name in finalizers if name != finalizer]
+
+    await edit(vertex.collection, vertex.meta.key, drop)
+
+
+def _unblock_owners(obj: Object) -> None:
+    for owner in obj["metadata"].get("ownerReferences", ()):
+        owner["blockOwnerDeletion"] = False

@@ -1,0 +1,85 @@
+"""Empties a namespace that is being deleted, then lets it go."""
+
+import asyncio
+
+from kubejam_apiserver.controllers.environment import Controller, edit, ignoring
+from kubejam_apiserver.controllers.informer import Feed
+from kubejam_apiserver.controllers.summaries import Key, Summary
+from kubejam_apiserver.registry.collection import Collection
+from kubejam_apiserver.registry.options import Deletion
+from kubejam_apiserver.resources.conditions import set_condition
+from kubejam_apiserver.resources.kinds.cluster import CONTENT_FINALIZER
+from kubejam_apiserver.storage.paging import ListOptions
+from kubejam_apiserver.storage.record import Record
+from kubejam_apiserver.storage.selection import Selection
+from kubejam_wire.kube.objects import Object
+
+_SETTLE = 0.05  # Lets a burst of deletions pass before the namespace is looked through again.
+
+
+class NamespaceDeletion(Controller):
+    async def start(self) -> None:
+        self._terminating: set[str] = set()
+        self._queue = self.env.queue(self._empty)
+        self._namespaces = await self.env.informer("namespaces", Summary)
+        self._namespaces.subscribe(self._on_namespace)
+        await self.env.registry.observe(self._follow)
+
+    async def _follow(self, collection: Collection) -> None:
+        if collection.resource.namespaced and collection.resource.rules.cached:
+            await Feed(self._on_content).start(collection)
+
+    def _on_namespace(self, key: Key, old: Summary | None, new: Summary | None) -> None:
+        if new is None:
+            self._terminating.discard(key[1])
+        elif new.metadata.deletion_timestamp:
+            self._terminating.add(key[1])
+            self._queue.add(key[1])
+
+    def _on_content(self, event_type: str, record: Record) -> None:
+        if event_type == "DELETED" and record.namespace in self._terminating:
+            self._queue.add_after(record.namespace, _SETTLE)
+
+    async def _empty(self, namespace: str) -> None:
+        if namespace not in self._terminating:
+            return
+        remaining = {}
+        for collection in self.env.registry.opened():
+            if collection.resource.namespaced and (
+                left := await _delete_all(collection, namespace)
+            ):
+                remaining[collection.resource.name] = left
+        namespaces, key = self._namespaces.collection, ("", namespace)
+        if remaining:
+            await edit(namespaces, key, lambda obj: _report(obj, remaining), "status")
+        else:
+            await edit(namespaces, key, _finalize, "finalize")
+
+
+async def _delete_all(collection: Collection, namespace: str) -> int:
+    """Return how many objects are held back, by finalizers or a grace period."""
+    page = await collection.storage.page(
+        Selection(collection.resource.rules, namespace), ListOptions()
+    )
+    left = 0
+    for record in page.records:
+        with ignoring(404):
+            deleted = await collection.delete(
+                namespace, record.name, Deletion(propagation="Background")
+            )
+            left += not deleted.gone
+        await asyncio.sleep(0)
+    return left
+
+
+def _report(namespace: Object, remaining: dict[str, int]) -> None:
+    counts = ", ".join(
+        f"{name} has {n} resource instances" for name, n in sorted(remaining.items())
+    )
+    why = {"reason": "SomeResourcesRemain", "message": f"Some resources are remaining: {counts}"}
+    set_condition(namespace["status"], "NamespaceContentRemaining", "True", **why)
+
+
+def _finalize(namespace: Object) -> None:
+    finalizers = namespace["spec"].get("finalizers", ())
+    namespace["spec"]["finalizers"] = [name for name in finalizers if name != CONTENT_FINALIZER]

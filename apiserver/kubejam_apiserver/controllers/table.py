@@ -1,0 +1,39 @@
+"""The controllers by name, in the order that they start."""
+
+from collections.abc import Sequence
+
+from kubejam_apiserver.controllers.accounts import RootCaPublisher, ServiceAccounts
+from kubejam_apiserver.controllers.environment import Controller
+from kubejam_apiserver.controllers.garbage import GarbageCollector
+from kubejam_apiserver.controllers.jobs import Jobs
+from kubejam_apiserver.controllers.namespaces import NamespaceDeletion
+from kubejam_apiserver.controllers.node_lifecycle import NodeLifecycle
+from kubejam_apiserver.controllers.scheduler import Scheduler
+from kubejam_apiserver.controllers.ttl import NodeTtl
+from kubejam_wire.errors import BadInput
+
+CONTROLLERS: dict[str, type[Controller]] = {
+    "garbagecollector": GarbageCollector,
+    "job": Jobs,
+    "namespace": NamespaceDeletion,
+    "nodelifecycle": NodeLifecycle,
+    "root-ca-cert-publisher": RootCaPublisher,
+    "scheduler": Scheduler,
+    "serviceaccount": ServiceAccounts,
+    "ttl": NodeTtl,
+}
+
+
+def select(choices: Sequence[str]) -> list[type[Controller]]:
+    """`*` is all, `name` one, `-name` all but that one, and `none` or nothing at all is none."""
+    choices = [choice for choice in choices if choice not in ("", "none")]
+    for choice in choices:
+        if choice != "*" and choice.removeprefix("-") not in CONTROLLERS:
+            known = ", ".join(CONTROLLERS)
+            raise BadInput(f'there is no controller "{choice}"; choose from: *, none, {known}')
+    everything = "*" in choices or (bool(choices) and all(c.startswith("-") for c in choices))
+    return [
+        controller
+        for name, controller in CONTROLLERS.items()
+        if (everything or name in choices) and f"-{name}" not in choices
+    ]

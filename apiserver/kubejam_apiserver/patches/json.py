@@ -1,0 +1,56 @@
+"""JSON merge patch (RFC 7386) and JSON Patch (RFC 6902)."""
+
+from typing import Any
+
+import msgspec
+
+from kubejam_apiserver import status
+from kubejam_wire.kube.objects import Object
+
+MAX_OPERATIONS = 10_000
+_MAX_COPIED_BYTES = 3 << 20
+
+
+def merge_patch(target: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = merge_patch(merged.get(key), value)
+    return merged
+
+
+def json_patch(target: Object, operations: list[Object]) -> Any:
+    """Changes `target`."""
+    import jsonpatch
+    import jsonpointer
+
+    if len(operations) > MAX_OPERATIONS:
+        raise status.too_large(
+            f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, "
+            f"got {len(operations)}"
+        )
+    copied, result = 0, target
+    for number, operation in enumerate(operations):
+        try:
+            if operation.get("op") == "copy":  # Each copy could double the object.
+                source = jsonpointer.resolve_pointer(result, operation["from"])
+                copied += len(msgspec.json.encode(source))
+                if copied > _MAX_COPIED_BYTES:
+                    raise status.too_large(f"a JSON patch may copy {_MAX_COPIED_BYTES} bytes")
+            result = jsonpatch.apply_patch(result, [operation], in_place=True)
+        except (
+            jsonpatch.JsonPatchException,
+            jsonpointer.JsonPointerException,
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+            RecursionError,
+        ) as error:
+            problem = f"operation {number} of the JSON patch does not apply: {str(error)[:200]}"
+            raise status.StatusError(422, "Invalid", problem, {}) from None
+    return result

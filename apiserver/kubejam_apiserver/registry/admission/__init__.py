@@ -1,0 +1,1 @@
+"""Checks and changes that need more than the object itself."""

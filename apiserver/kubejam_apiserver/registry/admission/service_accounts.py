@@ -1,0 +1,81 @@
+"""Gives each pod its service account's token volume, and with it one reference that pods share.
+
+Through Kubernetes 1.20 that reference is the account's token Secret. Since then the token is
+projected, and the reference is the namespace's root CA ConfigMap.
+"""
+
+import random
+import zlib
+
+from kubejam_apiserver import names, status
+from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.resources.resource import Resource
+from kubejam_wire.kube.objects import Object, containers
+
+DEFAULT_ACCOUNT = "default"
+ROOT_CA = "kube-root-ca.crt"
+
+_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
+_READABLE = 0o644
+
+
+def token_secret_name(namespace: str, account: str) -> str:
+    """It follows from the account, so admission need not wait for the controller that makes it."""
+    rng = random.Random(zlib.crc32(f"{namespace}/{account}".encode()))
+    return f"{account[:240]}-token-{''.join(rng.choices(names.SUFFIX_ALPHABET, k=5))}"
+
+
+class ServiceAccountAdmission:
+    def __init__(self, registry: Registry, *, token_secrets: bool) -> None:
+        self._registry = registry
+        self._token_secrets = token_secrets
+
+    async def __call__(self, resource: Resource, pod: Object, old: Object | None, _: Write) -> None:
+        if resource.name != "pods" or old is not None:
+            return
+        spec = pod["spec"]
+        name = spec["serviceAccount"] = spec.setdefault("serviceAccountName", DEFAULT_ACCOUNT)
+        account = await self._account(resource, pod["metadata"], name)
+        if account.get("imagePullSecrets"):
+            spec.setdefault("imagePullSecrets", account["imagePullSecrets"])
+        if spec.get(
+            "automountServiceAccountToken", account.get("automountServiceAccountToken", True)
+        ):
+            self._mount(spec, self._volume(pod["metadata"]["namespace"], name))
+
+    async def _account(self, pods: Resource, meta: Object, name: str) -> Object:
+        accounts = await self._registry.named("serviceaccounts")
+        if record := await accounts.storage.get(meta["namespace"], name):
+            return record.decode()
+        if name == DEFAULT_ACCOUNT:  # Its controller may be a moment behind, or switched off.
+            return {}
+        missing = status.not_found(accounts.resource, name)
+        why = f"error looking up service account {meta['namespace']}/{name}: {missing}"
+        raise status.forbidden(pods, meta.get("name", ""), why)
+
+    def _volume(self, namespace: str, account: str) -> Object:
+        if self._token_secrets:
+            secret = token_secret_name(namespace, account)
+            name = secret.replace(".", "-")[-63:].lstrip("-")
+            return {"name": name, "secret": {"secretName": secret, "defaultMode": _READABLE}}
+        own_namespace = {"apiVersion": "v1", "fieldPath": "metadata.namespace"}
+        sources = [
+            {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
+            {"configMap": {"name": ROOT_CA, "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+            {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": own_namespace}]}},
+        ]
+        projected = {"sources": sources, "defaultMode": _READABLE}
+        return {"name": names.generate_name("kube-api-access-"), "projected": projected}
+
+    def _mount(self, spec: Object, volume: Object) -> None:
+        lacking = [
+            container
+            for container in containers(spec)
+            if all(mount["mountPath"] != _MOUNT_PATH for mount in container.get("volumeMounts", ()))
+        ]
+        for container in lacking:
+            mount = {"name": volume["name"], "readOnly": True, "mountPath": _MOUNT_PATH}
+            container.setdefault("volumeMounts", []).append(mount)
+        if lacking and all(other["name"] != volume["name"] for other in spec.get("volumes", ())):
+            spec.setdefault("volumes", []).append(volume)

@@ -1,0 +1,265 @@
+"""The objects of one resource, and the rules that every write to them passes.
+
+decode and default → namespace and name → what the server decides → admission → validation → etcd
+
+An update reads the stored object, works out the new one, and commits only if the stored one has
+not changed meanwhile; otherwise it starts again. One that changes nothing is not committed.
+"""
+
+import uuid
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import msgspec
+
+from kubejam_apiserver import causes, names, status
+from kubejam_apiserver.causes import Cause
+from kubejam_apiserver.registry import deletion as deleting
+from kubejam_apiserver.registry.options import Deletion, Write
+from kubejam_apiserver.resources.kinds import metadata
+from kubejam_apiserver.resources.resource import Resource
+from kubejam_apiserver.resources.shapes import Reading
+from kubejam_apiserver.storage.etcd import EtcdStorage
+from kubejam_apiserver.storage.record import Record
+from kubejam_wire.kube.objects import Object, timestamp
+
+Admit = Callable[[Resource, Object, Object | None, Write], Awaitable[None]]
+
+_NAME_ATTEMPTS = 8
+_MAX_STORED_BYTES = 1536 << 10  # etcd's default limit on a request
+_MODIFIED = (
+    "the object has been modified; please apply your changes to the latest version and try again"
+)
+_SET_BY_SERVER = ("deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
+
+
+class Written(NamedTuple):
+    record: Record
+    created: bool = False
+
+
+class Deleted(NamedTuple):
+    record: Record
+    gone: bool
+
+
+class Collection:
+    def __init__(self, resource: Resource, storage: EtcdStorage, admit: Admit) -> None:
+        self.resource = resource
+        self.storage = storage
+        self._rules = resource.rules
+        self._admit = admit
+
+    def __repr__(self) -> str:
+        return f"<Collection {self.resource.name}>"
+
+    def decode(self, value: Object, reading: Reading | None = None) -> Object:
+        """A well-typed copy with its defaults. Raises ShapeError."""
+        obj: Object = self.resource.shape.read(value, None, reading or Reading())
+        obj["apiVersion"], obj["kind"] = self.resource.api_version, self.resource.kind
+        self._rules.default(obj)
+        return obj
+
+    def load(self, record: Record) -> Object:
+        return self.resource.from_stored(record.decode())
+
+    async def get(self, namespace: str, name: str, min_version: int = 0) -> Record:
+        record = await self.storage.get(namespace, name, min_version)
+        if record is None:
+            raise status.not_found(self.resource, name)
+        return record
+
+    async def create(self, namespace: str, obj: Object, write: Write) -> Record:
+        """Store a decoded object, which this call may change."""
+        meta = obj["metadata"]
+        self._place(meta, namespace)
+        if meta.get("resourceVersion"):
+            raise status.bad_request("resourceVersion should not be set on objects to be created")
+        generated = not meta.get("name") and bool(meta.get("generateName"))
+        for _ in range(_NAME_ATTEMPTS if generated else 0):
+            meta["name"] = names.generate_name(meta["generateName"])
+            if await self.storage.get(meta.get("namespace", ""), meta["name"]) is None:
+                break
+        self._prepare_create(obj)
+        await self._admit(self.resource, obj, None, write)
+        self._refuse(
+            meta,
+            metadata.validate_name(meta, self._rules.check_name),
+            metadata.validate_metadata(meta, {}),
+            self._rules.validate(obj),
+        )
+        record = self._encode(obj)
+        if not write.dry_run and (stored := await self.storage.put(record, replacing=0)):
+            return stored
+        if existing := await self.storage.get(record.namespace, record.name):
+            terminating = "deletionTimestamp" in existing.decode()["metadata"]
+            raise status.already_exists(self.resource, record.name, terminating=terminating)
+        if not write.dry_run:
+            raise status.already_exists(self.resource, record.name)
+        return record
+
+    async def update(
+        self,
+        namespace: str,
+        name: str,
+        change: Callable[[Record], Object],
+        write: Write,
+        *,
+        otherwise: Callable[[], Object] | None = None,
+    ) -> Written:
+        """`change` gives the decoded object to store; `otherwise` one to create if none exists."""
+        while True:
+            current = await self.storage.get(namespace, name)
+            if current is not None:
+                obj = self._named(change(current), name)
+                if record := await self._replace(current, obj, write):
+                    return Written(record)
+            elif otherwise is None:
+                raise status.not_found(self.resource, name)
+            else:
+                obj = self._named(otherwise(), name)
+                obj["metadata"].pop("resourceVersion", None)
+                return Written(await self.create(namespace, obj, write), created=True)
+
+    async def edit(
+        self, namespace: str, name: str, edit: Callable[[Object], object], write: Write
+    ) -> Record:
+        """Update through a function that changes the current object in place."""
+
+        def change(current: Record) -> Object:
+            obj = self.load(current)
+            edit(obj)
+            return self.decode(obj)
+
+        return (await self.update(namespace, name, change, write)).record
+
+    async def delete(self, namespace: str, name: str, deletion: Deletion) -> Deleted:
+        while True:
+            current = await self.get(namespace, name)
+            obj = current.decode()
+            deleting.check_preconditions(self.resource, obj["metadata"], deletion)
+            if why := self._rules.check_delete(obj):
+                raise status.forbidden(self.resource, name, why)
+            deleting.mark(self._rules, obj, deletion)
+            marked: Record | None = Record.of(obj, current.revision)
+            assert marked is not None
+            gone = deleting.may_go(self._rules, obj)
+            if deletion.dry_run:
+                return Deleted(marked, gone)
+            if "deletionTimestamp" in obj["metadata"] and marked.value != current.value:
+                marked = await self.storage.put(marked, replacing=current.revision)
+            if marked is not None and gone:
+                marked = await self.storage.delete(marked)
+            if marked is not None:
+                return Deleted(marked, gone)
+
+    @cached_property
+    def _blank(self) -> bytes:
+        return msgspec.json.encode(self.decode({}))
+
+    def _place(self, meta: Object, namespace: str) -> None:
+        if not self.resource.namespaced:
+            meta.pop("namespace", None)
+        elif meta.setdefault("namespace", namespace) != namespace:
+            raise status.bad_request(
+                "the namespace of the provided object does not match the namespace sent on the "
+                "request"
+            )
+
+    def _named(self, obj: Object, name: str) -> Object:
+        given = obj["metadata"].get("name", "")
+        if given != name:
+            raise status.bad_request(
+                f"the name of the object ({given}) does not match the name on the URL ({name})"
+            )
+        return obj
+
+    def _prepare_create(self, obj: Object) -> None:
+        meta = obj["metadata"]
+        for field in _SET_BY_SERVER:
+            meta.pop(field, None)
+        meta["uid"], meta["creationTimestamp"] = str(uuid.uuid4()), timestamp()
+        if self._rules.has_generation:
+            meta["generation"] = 1
+        if "status" in self.resource.subresources and not self._rules.keeps_status_on_create:
+            _copy(obj, msgspec.json.decode(self._blank), "status")
+        self._rules.prepare_create(obj)
+
+    async def _replace(self, current: Record, obj: Object, write: Write) -> Record | None:
+        """None if the stored object has changed since `current` was read."""
+        old = self.load(current)
+        self._place(obj["metadata"], current.namespace)
+        self._check_version(obj["metadata"], current)
+        obj = self._prepare_update(obj, old, write.subresource)
+        meta, old_meta = obj["metadata"], old["metadata"]
+        await self._admit(self.resource, obj, old, write)
+        if write.subresource == "status":
+            own = self._rules.validate_status(obj, old)
+        elif write.subresource:
+            own = self._rules.validate(obj)
+        else:
+            own = chain(self._rules.validate(obj), self._rules.validate_update(obj, old))
+        self._refuse(
+            meta,
+            metadata.validate_metadata(meta, old_meta),
+            metadata.validate_metadata_update(meta, old_meta),
+            own,
+        )
+        if obj == old:
+            return current
+        record = self._encode(obj, current.revision)
+        if write.dry_run:
+            return record
+        if "deletionTimestamp" in meta and deleting.may_go(self._rules, obj):
+            return record if await self.storage.delete(current) else None
+        return await self.storage.put(record, replacing=current.revision)
+
+    def _check_version(self, meta: Object, current: Record) -> None:
+        given = meta.get("resourceVersion") or "0"
+        if given == "0" and self._rules.needs_version_to_update:
+            cause = causes.invalid("metadata.resourceVersion", 0, "must be specified for an update")
+            status.refuse_invalid(self.resource.group, self.resource.plural, current.name, [cause])
+        if given not in ("0", str(current.revision)):
+            raise status.conflict(self.resource, current.name, _MODIFIED)
+
+    def _prepare_update(self, obj: Object, old: Object, subresource: str) -> Object:
+        meta, old_meta = obj["metadata"], old["metadata"]
+        meta.pop("selfLink", None)
+        _copy(meta, old_meta, "resourceVersion", "creationTimestamp", "generation")
+        for field in old_meta.keys() & {"uid", "deletionGracePeriodSeconds"}:
+            meta.setdefault(field, old_meta[field])
+        if "deletionTimestamp" in old_meta:
+            _copy(meta, old_meta, "deletionTimestamp")
+        if subresource == "status":
+            _copy(meta, old_meta, *self._rules.metadata_fixed_in_status)
+            self._rules.prepare_status(obj, old)
+            return _copy(old | {"metadata": meta}, obj, "status")
+        if not subresource:
+            if "status" in self.resource.subresources:
+                _copy(obj, old, "status")
+            self._rules.prepare_update(obj, old)
+        if self._rules.has_generation and self._rules.starts_generation(obj, old):
+            meta["generation"] = old_meta.get("generation", 0) + 1
+        return obj
+
+    def _refuse(self, meta: Object, *checks: Iterable[Cause]) -> None:
+        resource = self.resource
+        status.refuse_invalid(resource.group, resource.kind, meta.get("name", ""), chain(*checks))
+
+    def _encode(self, obj: Object, revision: int = 0) -> Record:
+        record = Record.of(self.resource.to_stored(obj), revision)
+        if len(record.value) > _MAX_STORED_BYTES:
+            raise status.too_large(f"etcd stores no object of more than {_MAX_STORED_BYTES} bytes")
+        return record
+
+
+def _copy(target: Object, source: Object, *fields: str) -> Object:
+    """Make the fields as they are in `source`, present or not."""
+    for field in fields:
+        if field in source:
+            target[field] = source[field]
+        else:
+            target.pop(field, None)
+    return target

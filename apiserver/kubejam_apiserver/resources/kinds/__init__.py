@@ -1,0 +1,1 @@
+"""What is special about each kind: defaults, validation, selectable fields and deletion."""

@@ -1,0 +1,295 @@
+"""The shape of a JSON value: its type, and how patches merge it.
+
+`read` gives a value as it would come back from a round trip through the Go struct behind it, which
+is the form that clients see and that decides whether a write changes anything:
+
+- a wrong type is an error, and an unknown field is dropped and noted;
+- an empty value is dropped, unless Go has a pointer there or always writes the field;
+- a struct that is not a pointer is always present;
+- times and quantities take their one spelling;
+- an absent field takes its type's default.
+
+    {"containerPort": 80, "name": "", "typo": 1}  ->  {"containerPort": 80, "protocol": "TCP"}
+"""
+
+import base64
+import datetime
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from kubejam_apiserver.resources.quantity import canonical_quantity
+
+Path = tuple["Path", str | int] | None
+
+_MAX_DEPTH = 100
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
+_JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool"}
+
+
+def format_path(path: Path) -> str:
+    text = ""
+    while path is not None:
+        path, step = path
+        text = (f"[{step}]" if isinstance(step, int) else f".{step}") + text
+    return text.lstrip(".")
+
+
+class ShapeError(Exception):
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(f"{format_path(path)}: {problem}" if path else problem)
+
+
+@dataclass(slots=True)
+class Reading:
+    partial: bool = False
+    """Keep exactly the fields that were given, as server-side apply needs them."""
+    unknown: list[str] = field(default_factory=list)
+
+
+def check_depth(value: Any, depth: int = 0) -> None:
+    if depth > _MAX_DEPTH:
+        raise ShapeError(None, f"values nest more than {_MAX_DEPTH} deep")
+    for item in value.values() if type(value) is dict else value:
+        if type(item) is dict or type(item) is list:
+            check_depth(item, depth + 1)
+
+
+class Shape:
+    """Any JSON value at all. The subclasses narrow it."""
+
+    name = "any"
+    omitted_when_empty = False
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        return value
+
+    def zero(self) -> Any:
+        return None
+
+    def _mismatch(self, value: Any, path: Path) -> ShapeError:
+        found = _JSON_TYPES.get(type(value), "number")
+        return ShapeError(path, f"cannot unmarshal {found} into a field of type {self.name}")
+
+
+class Opaque(Shape):
+    """A Go type that carries JSON of its own, such as RawExtension."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Scalar(Shape):
+    omitted_when_empty = True
+
+    def __init__(self, name: str, zero: Any) -> None:
+        self.name = name
+        self._zero = zero
+        self._type = type(zero)
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) is not self._type:
+            raise self._mismatch(value, path)
+        return value
+
+    def zero(self) -> Any:
+        return self._zero
+
+
+class Integer(Scalar):
+    def __init__(self, bits: int) -> None:
+        super().__init__(f"int{bits}", 0)
+        self._bound = 1 << bits - 1
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) is not int or not -self._bound <= value < self._bound:
+            raise self._mismatch(value, path)
+        return value
+
+
+class Number(Scalar):
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) not in (int, float):
+            raise self._mismatch(value, path)
+        return value
+
+
+class Bytes(Scalar):
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        text = super().read(value, path, reading).replace("\n", "").replace("\r", "")
+        try:
+            return base64.b64encode(base64.b64decode(text, validate=True)).decode()
+        except ValueError:
+            raise ShapeError(path, "illegal base64 data") from None
+
+
+class IntOrString(Shape):
+    name = "int or string"
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        return value if type(value) is str else INT32.read(value, path, reading)
+
+    def zero(self) -> Any:
+        return 0
+
+
+class Quantity(Shape):
+    name = "quantity"
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) not in (str, int, float):
+            raise self._mismatch(value, path)
+        try:
+            return canonical_quantity(str(value))
+        except ValueError as error:
+            raise ShapeError(path, str(error)) from None
+
+    def zero(self) -> Any:
+        return "0"
+
+
+class Time(Shape):
+    name = "time"
+
+    def __init__(self, precision: str) -> None:
+        self.precision = precision
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) is not str:
+            raise self._mismatch(value, path)
+        try:
+            if not _RFC_3339.fullmatch(value):
+                raise ValueError(value)
+            return self.format(datetime.datetime.fromisoformat(value).astimezone(datetime.UTC))
+        except (ValueError, OverflowError):
+            raise ShapeError(path, f'"{value}" is not a time like 2006-01-02T15:04:05Z') from None
+
+    def format(self, moment: datetime.datetime) -> str:
+        return moment.isoformat(timespec=self.precision).removesuffix("+00:00") + "Z"
+
+
+class Array(Shape):
+    name = "array"
+    omitted_when_empty = True
+
+    def __init__(self, item: Shape, schema: dict[str, Any]) -> None:
+        self.item = item
+        self.list_type: str = schema.get("x-kubernetes-list-type", "atomic")
+        self.keys: tuple[str, ...] = tuple(schema.get("x-kubernetes-list-map-keys", ()))
+        self.merges = "merge" in schema.get("x-kubernetes-patch-strategy", "")
+        """Whether a strategic merge patch merges this list, by `merge_key` if it holds objects."""
+        self.merge_key: str | None = schema.get("x-kubernetes-patch-merge-key")
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) is not list:
+            raise self._mismatch(value, path)
+        item = self.item
+        return [
+            item.zero() if entry is None else item.read(entry, (path, index), reading)
+            for index, entry in enumerate(value)
+        ]
+
+
+class Map(Shape):
+    name = "map"
+    omitted_when_empty = True
+
+    def __init__(self, item: Shape, *, atomic: bool = False) -> None:
+        self.item = item
+        self.atomic = atomic
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) is not dict:
+            raise self._mismatch(value, path)
+        item = self.item
+        return {
+            key: item.zero() if entry is None else item.read(entry, (path, key), reading)
+            for key, entry in sorted(value.items())
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    shape: Shape
+    pointer: bool = False
+    always: bool = False
+    default: Any = None
+    protobuf: tuple[int, ...] = ()
+    """The field's number, after those of the inlined structs that hold it."""
+    replaced: bool = False
+    """Whether a strategic merge patch replaces the value instead of merging it."""
+
+    @property
+    def kept_when_empty(self) -> bool:
+        return self.pointer or self.always or not self.shape.omitted_when_empty
+
+    @property
+    def never_absent(self) -> bool:
+        return self.always or not (self.pointer or self.shape.omitted_when_empty)
+
+    def absent_value(self, reading: Reading) -> Any:
+        if self.default is not None:
+            return self.shape.read(self.default, None, reading)
+        if self.pointer:
+            return None
+        return (
+            self.shape.read({}, None, reading) if type(self.shape) is Struct else self.shape.zero()
+        )
+
+
+class Struct(Shape):
+    def __init__(self, name: str, *, atomic: bool = False) -> None:
+        self.name = name
+        self.atomic = atomic
+        self.fields: dict[str, Field] = {}
+        self.finish: Callable[[dict[str, Any]], None] | None = None
+        """Sets the defaults that depend on other fields."""
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) is not dict:
+            raise self._mismatch(value, path)
+        result, fields = {}, self.fields
+        for name, given in value.items():
+            known = fields.get(name)
+            if known is None:
+                reading.unknown.append(format_path((path, name)))
+            elif given is not None:
+                read = known.shape.read(given, (path, name), reading)
+                if read or reading.partial or known.kept_when_empty:
+                    result[name] = read
+            elif reading.partial:
+                result[name] = None
+        if not reading.partial:
+            for name, known in self._never_absent:
+                if name not in result:
+                    result[name] = known.absent_value(reading)
+            if self.finish is not None:
+                self.finish(result)
+        return result
+
+    def zero(self) -> Any:
+        """Without defaults, as a bookmark carries it."""
+        return {
+            name: None if known.pointer else known.shape.zero()
+            for name, known in self.fields.items()
+            if known.never_absent
+        }
+
+    @cached_property
+    def _never_absent(self) -> list[tuple[str, Field]]:
+        return [
+            (name, known)
+            for name, known in self.fields.items()
+            if known.never_absent or known.default is not None
+        ]
+
+
+ANY = Shape()
+STRING = Scalar("string", "")
+BOOLEAN = Scalar("bool", False)
+INT32 = Integer(32)
+INT64 = Integer(64)
+NUMBER = Number("float64", 0)
+BYTES = Bytes("[]byte", "")

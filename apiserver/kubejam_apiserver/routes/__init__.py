@@ -1,0 +1,1 @@
+"""URLs to registry calls, and their results to bytes."""

@@ -1,0 +1,110 @@
+"""Request bodies, from bytes to well-typed objects."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from kubejam_apiserver import status
+from kubejam_apiserver.causes import Cause
+from kubejam_apiserver.filters.request import JSON, Request
+from kubejam_apiserver.resources.shapes import Reading, ShapeError, Struct, check_depth
+from kubejam_apiserver.routes.call import Call
+from kubejam_wire.errors import BadInput
+from kubejam_wire.kube.objects import Object
+
+YAML = "application/yaml"
+
+_SHALLOW = 100  # A body with no more brackets than this cannot nest too deep.
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        value = msgspec.json.decode(data)
+        if data.count(b"{") + data.count(b"[") > _SHALLOW and isinstance(value, dict | list):
+            check_depth(value)
+    except (msgspec.DecodeError, UnicodeDecodeError, ShapeError) as error:
+        raise status.bad_request(f"the body cannot be read as JSON: {error}") from None
+    except RecursionError:
+        raise status.bad_request("the body cannot be read as JSON: it nests too deep") from None
+    return value
+
+
+def parse_yaml(data: bytes) -> Any:
+    from kubejam_wire.documents import decode_text, parse_documents
+
+    if data.startswith(b"{"):
+        with suppress(status.StatusError):
+            return parse_json(data)
+    try:
+        documents = parse_documents(decode_text(data, "the body"), "the body")
+    except BadInput as error:
+        raise status.bad_request(f"error decoding YAML: {error}") from None
+    return documents[0].value if documents else None
+
+
+async def read_value(request: Request, shape: Struct) -> Object:
+    """The body as a JSON object, in whichever encoding it came."""
+    data, content_type = await request.body(), request.content_type or JSON
+    if content_type == JSON:
+        value = parse_json(data)
+    elif content_type == YAML:
+        value = parse_yaml(data)
+    else:
+        raise status.unsupported_media_type((JSON, YAML))
+    if not isinstance(value, dict):
+        raise status.bad_request(
+            f"the object provided is unrecognized (must be of type {shape.name})"
+        )
+    return value
+
+
+async def read_object(call: Call) -> Object:
+    """The body as an object of the call's resource."""
+    resource = call.resource
+    value = await read_value(call.request, resource.shape)
+    check_type(value, resource.api_version, resource.kind)
+    return decode(call.request, resource.kind, lambda r: call.collection.decode(value, r))
+
+
+async def read_struct(request: Request, shape: Struct) -> Object:
+    """The body as an object that is not stored, such as a Binding."""
+    value = await read_value(request, shape)
+    check_type(value, None, shape.name)
+    return decode(request, shape.name, lambda reading: shape.read(value, None, reading))
+
+
+def check_type(value: Object, api_version: str | None, kind: str) -> None:
+    """Either may be left out, but neither may differ."""
+    given_version, given_kind = value.get("apiVersion") or api_version, value.get("kind") or kind
+    if given_kind != kind or (api_version and given_version != api_version):
+        raise status.bad_request(
+            f'{given_kind} in version "{given_version}" cannot be handled as a {kind}'
+            + (f' in version "{api_version}"' if api_version else "")
+        )
+
+
+def decode(request: Request, kind: str, read: Callable[[Reading], Object]) -> Object:
+    """Run a read, and treat the unknown fields that it met as `fieldValidation` asks."""
+    reading, validation = Reading(), request.query.get("fieldValidation") or "Warn"
+    try:
+        obj = read(reading)
+    except ShapeError as error:
+        raise _unreadable(request, kind, str(error)) from None
+    unknown = [f'unknown field "{path}"' for path in reading.unknown]
+    if unknown and validation == "Strict":
+        raise _unreadable(request, kind, "strict decoding error: " + ", ".join(unknown))
+    if validation == "Warn":
+        request.warnings += unknown
+    return obj
+
+
+def _unreadable(request: Request, kind: str, problem: str) -> status.StatusError:
+    if request.verb == "patch":
+        cause = Cause("FieldValueInvalid", "patch", f"Invalid value: {problem}")
+        details = status.details("", "", "", [cause])
+        return status.StatusError(
+            422, "Invalid", f"the patched {kind} is invalid: {problem}", details
+        )
+    return status.bad_request(f"the body cannot be handled as a {kind}: {problem}")

@@ -1,0 +1,23 @@
+"""A request that has found its collection."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.registry.collection import Collection
+from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.resources.resource import Resource
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    request: Request
+    collection: Collection
+    registry: Registry
+
+    @property
+    def resource(self) -> Resource:
+        return self.collection.resource
+
+
+Route = Callable[[Call], Awaitable[None]]

@@ -1,0 +1,105 @@
+"""The query parameters of reads and writes, checked as the real server checks them."""
+
+from kubejam_apiserver import causes, selectors, status
+from kubejam_apiserver.causes import Causes
+from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.routes.call import Call
+from kubejam_apiserver.storage.paging import Continuation, ListOptions
+from kubejam_apiserver.storage.selection import Selection
+
+_MATCH = "resourceVersionMatch"
+_MANAGER_LENGTH = 128
+
+
+def selection(call: Call) -> Selection:
+    request, rules = call.request, call.resource.rules
+    known = ("metadata.name", "metadata.namespace", *rules.fields)
+    fields = selectors.parse_fields(request.query.get("fieldSelector", ""), known)
+    if request.name:
+        fields = (selectors.Requirement("metadata.name", "In", (request.name,)), *fields)
+    labels = selectors.parse_labels(request.query.get("labelSelector", ""))
+    return Selection(rules, request.namespace, labels, fields)
+
+
+def resource_version(request: Request) -> int | None:
+    text = request.query.get("resourceVersion")
+    if text and not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise status.bad_request(f'invalid resource version: "{text}" is not a decimal number')
+    return int(text) if text else None
+
+
+def list_options(request: Request) -> ListOptions:
+    status.refuse_options("ListOptions", _list_causes(request))
+    version, limit = resource_version(request), max(0, request.integer("limit") or 0)
+    if token := request.query.get("continue"):
+        continuation = Continuation.decode(token)
+        if version:
+            raise status.bad_request(
+                "specifying resource version is not allowed when using continue"
+            )
+        return ListOptions(limit=limit, continuation=continuation)
+    match = request.query.get(_MATCH)
+    # Before resourceVersionMatch existed, a version beside a limit meant exactly that version.
+    exact = match == "Exact" or bool(not match and version and limit)
+    return ListOptions(version, exact, limit)
+
+
+def _list_causes(request: Request) -> Causes:
+    query = request.query
+    if match := query.get(_MATCH):
+        if not query.get("resourceVersion"):
+            yield causes.forbidden(
+                _MATCH, f"{_MATCH} is forbidden unless resourceVersion is provided"
+            )
+        if query.get("continue"):
+            yield causes.forbidden(_MATCH, f"{_MATCH} is forbidden when continue is provided")
+        yield from causes.check_choice(_MATCH, match, ("Exact", "NotOlderThan", ""))
+        if match == "Exact" and query.get("resourceVersion") == "0":
+            yield causes.forbidden(_MATCH, f'{_MATCH} "exact" is forbidden for resourceVersion "0"')
+    if "sendInitialEvents" in query:
+        yield causes.forbidden("sendInitialEvents", "sendInitialEvents is forbidden for list")
+
+
+def check_watch_options(request: Request) -> None:
+    status.refuse_options("ListOptions", _watch_causes(request))
+
+
+def _watch_causes(request: Request) -> Causes:
+    match, streaming = request.query.get(_MATCH), "sendInitialEvents" in request.query
+    if streaming and match != "NotOlderThan":
+        yield causes.forbidden(
+            _MATCH, f"sendInitialEvents requires setting {_MATCH} to NotOlderThan"
+        )
+    if match:
+        if not streaming:
+            problem = f"{_MATCH} is forbidden for watch unless sendInitialEvents is provided"
+            yield causes.forbidden(_MATCH, problem)
+        yield from causes.check_choice(_MATCH, match, ("NotOlderThan",))
+        if request.query.get("continue"):
+            yield causes.forbidden(_MATCH, f"{_MATCH} is forbidden when continue is provided")
+
+
+def write_options(request: Request) -> Write:
+    query = request.query
+    if query:
+        status.refuse_options(f"{request.verb.title()}Options", _write_causes(request))
+    manager = query.get("fieldManager") or request.header("user-agent").partition("/")[0]
+    return Write(
+        manager="".join(filter(str.isprintable, manager))[:_MANAGER_LENGTH] or "unknown",
+        subresource=request.subresource,
+        dry_run="dryRun" in query,
+        warnings=request.warnings,
+    )
+
+
+def _write_causes(request: Request) -> Causes:
+    query = request.query
+    yield from causes.check_choice("dryRun", query.get("dryRun"), ("All",))
+    validation = query.get("fieldValidation")
+    yield from causes.check_choice("fieldValidation", validation, ("", "Ignore", "Strict", "Warn"))
+    manager = query.get("fieldManager", "")
+    if len(manager.encode()) > _MANAGER_LENGTH:
+        yield causes.too_long("fieldManager", _MANAGER_LENGTH)
+    if not manager.isprintable():
+        yield causes.invalid("fieldManager", manager, "must consist of printable characters")

@@ -1,0 +1,66 @@
+"""Finds the route for a request."""
+
+from kubejam_apiserver import status
+from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.routes import discovery, health, reads, subresources, writes
+from kubejam_apiserver.routes.call import Call, Route
+from kubejam_apiserver.routes.watch import OpenWatches
+from kubejam_wire.clock import Clock
+from kubejam_wire.kube.objects import CLOCK_PATH
+
+
+class Router:
+    def __init__(self, registry: Registry, clock: Clock, watches: OpenWatches) -> None:
+        self._registry = registry
+        self._clock = clock
+        self._verbs: dict[str, Route] = {
+            "get": reads.get,
+            "list": reads.list_objects,
+            "watch": watches.open,
+            "create": writes.create,
+            "update": writes.update,
+            "patch": writes.patch,
+            "delete": writes.delete,
+            "deletecollection": writes.delete_collection,
+        }
+
+    async def __call__(self, request: Request) -> None:
+        if request.plural:
+            await self._serve_resource(request)
+        elif request.verb != "get":
+            raise status.method_not_allowed()
+        elif request.path == CLOCK_PATH:
+            request.reply_json({"speed": self._clock.speed})
+        elif document := discovery.document(request, self._registry.catalog):
+            request.reply_json(document)
+        elif not await health.serve(request, self._registry):
+            request.reply_text("404 page not found\n", 404)
+
+    async def _serve_resource(self, request: Request) -> None:
+        resource = self._registry.catalog.find(request.api_version, request.plural)
+        if resource is None or (request.namespace and not resource.namespaced):
+            raise status.no_such_route()
+        across_namespaces = resource.namespaced and not request.namespace
+        if across_namespaces and request.name:
+            raise status.no_such_route()
+        subresource = request.subresource.partition("/")[0]
+        entry = resource.subresources.get(subresource) if subresource else resource.discovery
+        if entry is None:
+            raise status.no_such_route()
+        if (
+            request.verb not in entry["verbs"]
+            or (across_namespaces and request.verb not in ("list", "watch"))
+            or (not subresource and not _names_its_object(request))
+        ):
+            raise status.method_not_allowed()
+        route = subresources.route(resource, subresource, request.verb) or self._verbs[request.verb]
+        collection = await self._registry.collection(resource)
+        await route(Call(request, collection, self._registry))
+
+
+def _names_its_object(request: Request) -> bool:
+    """A create goes to the collection, and an update or a patch to one object."""
+    if request.verb in ("update", "patch"):
+        return bool(request.name)
+    return request.verb != "create" or not request.name

@@ -1,0 +1,101 @@
+"""One apiserver: its storage, its controllers and its port."""
+
+import secrets
+from typing import Self
+
+from kubejam_apiserver.controllers import table as controllers
+from kubejam_apiserver.controllers.environment import Environment
+from kubejam_apiserver.filters.authentication import Authenticator
+from kubejam_apiserver.filters.chain import FilterChain
+from kubejam_apiserver.registry.admission.namespaces import NamespaceLifecycle
+from kubejam_apiserver.registry.admission.scheduling import SchedulingAdmission
+from kubejam_apiserver.registry.admission.service_accounts import ServiceAccountAdmission
+from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.routes.router import Router
+from kubejam_apiserver.routes.watch import OpenWatches
+from kubejam_apiserver.settings import ServerSettings
+from kubejam_apiserver.storage.compactor import compact_periodically
+from kubejam_etcdshim.embedded import EmbeddedEtcd
+from kubejam_wire.client.endpoint import Endpoint
+from kubejam_wire.clock import Clock
+from kubejam_wire.kube.access import Access, Token
+from kubejam_wire.kube.objects import LEASE_NAMESPACE
+from kubejam_wire.pki import Authority
+from kubejam_wire.server.link import Limits
+from kubejam_wire.server.listener import Listener
+from kubejam_wire.tasks import Tasks
+from kubejam_wire.tls import client_context
+
+_SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", LEASE_NAMESPACE)
+_LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class ApiServer:
+    """Use it with `async with`. It is ready to serve once that has been entered."""
+
+    def __init__(self, settings: ServerSettings, clock: Clock) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.authority = Authority()
+        self.token = secrets.token_urlsafe(32)
+        self.etcd = EmbeddedEtcd()
+        self.registry = Registry(self.etcd)
+        self.registry.admission += (
+            NamespaceLifecycle(self.registry),
+            ServiceAccountAdmission(self.registry, token_secrets=settings.token_secrets),
+            SchedulingAdmission(self.registry),
+        )
+        self.watches = OpenWatches(clock)
+        self.controllers = Environment(self.registry, clock, settings, self.authority.pem)
+        self._enabled = controllers.select(settings.controllers)
+        self._tasks = Tasks()
+        self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
+        self._public_host = settings.advertise_address or self._local_host
+        hosts = (self._local_host, self._public_host, "localhost", "127.0.0.1", *settings.tls_sans)
+        self.listener = Listener(
+            FilterChain(Authenticator(self.token), Router(self.registry, clock, self.watches)),
+            self.authority.server_context(hosts),
+            settings.bind_address,
+            settings.port,
+            Limits(max_streams=settings.max_streams),
+        )
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._start()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.listener.aclose()
+        await self.etcd.aclose()
+        self.registry.close()
+        await self.controllers.aclose()
+        await self._tasks.aclose()
+
+    @property
+    def url(self) -> str:
+        """Where other processes reach the server."""
+        host = self._public_host
+        return f"https://{f'[{host}]' if ':' in host else host}:{self.listener.port}"
+
+    def access(self) -> Access:
+        """The administrator's way in from this machine, over TLS like anyone else's."""
+        tls = client_context(self.authority.pem)
+        return Access(Endpoint(self._local_host, self.listener.port, tls), Token(self.token))
+
+    async def _start(self) -> None:
+        await self.registry.start()
+        namespaces = await self.registry.named("namespaces")
+        for name in _SYSTEM_NAMESPACES:
+            obj = namespaces.decode({"metadata": {"name": name}})
+            await namespaces.create("", obj, Write("kube-apiserver"))
+        for controller in self._enabled:
+            await controller(self.controllers).start()
+        await self.controllers.settled()
+        self._tasks.spawn(self.watches.send_bookmarks())
+        self._tasks.spawn(compact_periodically(self.etcd))
+        await self.listener.start()

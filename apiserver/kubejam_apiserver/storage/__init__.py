@@ -1,0 +1,1 @@
+"""Objects in etcd, and the watch cache in front of it."""

@@ -1,0 +1,76 @@
+"""One version of one object, kept as the bytes that etcd holds.
+
+A stored value is JSON that starts `{"kind":…,"apiVersion":…,"metadata":{"name":…` and has no
+resourceVersion, since that is the key's revision. Splicing it in spares a reply all decoding.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from kubejam_apiserver.resources.kinds.base import Kind
+from kubejam_wire.kube.objects import Object
+
+_METADATA = b'"metadata":{'
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Object).decode
+
+
+class Attributes(NamedTuple):
+    labels: Mapping[str, str]
+    fields: Mapping[str, str]
+
+
+class Record:
+    __slots__ = ("_attributes", "name", "namespace", "revision", "value")
+
+    def __init__(self, namespace: str, name: str, value: bytes, revision: int) -> None:
+        self.namespace = namespace
+        self.name = name
+        self.value = value
+        self.revision = revision
+        """0 for the result of a dry run."""
+        self._attributes: Attributes | None = None
+
+    def __repr__(self) -> str:
+        return f"<Record {self.namespace}/{self.name} at {self.revision}>"
+
+    @classmethod
+    def of(cls, obj: Object, revision: int = 0) -> "Record":
+        meta = {key: value for key, value in obj["metadata"].items() if key != "resourceVersion"}
+        head = {"kind": obj["kind"], "apiVersion": obj["apiVersion"], "metadata": meta}
+        value = _encode(head | obj | {"metadata": meta})
+        return cls(meta.get("namespace", ""), meta["name"], value, revision)
+
+    def at(self, revision: int) -> "Record":
+        record = Record(self.namespace, self.name, self.value, revision)
+        record._attributes = self._attributes
+        return record
+
+    def json(self) -> bytes:
+        if not self.revision:
+            return self.value
+        version = b'%s"resourceVersion":"%d",' % (_METADATA, self.revision)
+        return self.value.replace(_METADATA, version, 1)
+
+    def json_without_kind(self) -> bytes:
+        """As lists of built-in kinds give their items."""
+        rest = self.value[self.value.index(_METADATA) + len(_METADATA) :]
+        return b'{%s"resourceVersion":"%d",%s' % (_METADATA, self.revision, rest)
+
+    def decode(self) -> Object:
+        """A copy that the caller may change."""
+        obj = _decode(self.value)
+        if self.revision:
+            obj["metadata"]["resourceVersion"] = str(self.revision)
+        return obj
+
+    def attributes(self, rules: Kind) -> Attributes:
+        """What selectors look at, worked out when one first does."""
+        if self._attributes is None:
+            obj = _decode(self.value)
+            identity = {"metadata.name": self.name, "metadata.namespace": self.namespace}
+            labels = obj["metadata"].get("labels") or {}
+            self._attributes = Attributes(labels, identity | rules.field_values(obj))
+        return self._attributes
