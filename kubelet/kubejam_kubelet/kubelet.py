@@ -1,0 +1,138 @@
+"""One emulated node. Its watches, status writes, events and heartbeats share one pool."""
+
+import random
+from collections.abc import Iterator
+
+from kubejam_kubelet.events import EventRecorder
+from kubejam_kubelet.node import heartbeat
+from kubejam_kubelet.node.heartbeat import Heartbeat
+from kubejam_kubelet.node.identity import Identity, manifest
+from kubejam_kubelet.objects.cache import CacheManager
+from kubejam_kubelet.objects.manager import GetManager, Manager
+from kubejam_kubelet.objects.watch import WatchManager
+from kubejam_kubelet.pods.status import StatusManager
+from kubejam_kubelet.pods.store import Pods
+from kubejam_kubelet.pods.worker import PodContext
+from kubejam_kubelet.releases import Release, Strategy
+from kubejam_wire.client.connection import HealthCheck
+from kubejam_wire.client.pool import Pool
+from kubejam_wire.clock import Clock
+from kubejam_wire.errors import CannotRun
+from kubejam_wire.kube.access import Access
+from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube.objects import TTL_ANNOTATION, Object, dig
+from kubejam_wire.kube.ratelimit import TokenBucket
+from kubejam_wire.kube.reflector import Reflector, ReflectorContext, Store
+from kubejam_wire.tasks import Tasks
+
+_PING_AFTER = 30.0
+_PING_TIMEOUT = 15.0
+_DEFAULT_TTL = 60.0
+
+
+class Kubelet:
+    def __init__(
+        self,
+        access: Access,
+        clock: Clock,
+        release: Release,
+        identity: Identity,
+        pod_addresses: Iterator[str],
+        rng: random.Random,
+    ) -> None:
+        self.identity = identity
+        self._release = release
+        self._tasks = tasks = Tasks()
+        pings = HealthCheck(clock.real(_PING_AFTER), clock.real(_PING_TIMEOUT))
+        health_check = pings if release.health_check_pings else None
+        self.pool = Pool(access.endpoint, release.pool, health_check=health_check, rng=rng)
+        user_agent = f"kubelet/{release.version} (linux/amd64) kubejam"
+
+        def throttled_client() -> Client:
+            bucket = TokenBucket(clock, release.qps, release.burst)
+            return Client(access, self.pool, clock, user_agent=user_agent, bucket=bucket)
+
+        self._client = throttled_client()
+        urgent = Client(access, self.pool, clock, user_agent=user_agent, timeout=heartbeat.TIMEOUT)
+        self.heartbeat = Heartbeat(urgent, identity, release, rng)
+        context = ReflectorContext(self._client, release.reflector, tasks, rng)
+        self.objects = self._manager(context)
+        self.pods = Pods(
+            PodContext(
+                release,
+                clock,
+                rng,
+                tasks,
+                self.objects,
+                StatusManager(self._client, tasks),
+                EventRecorder(throttled_client(), tasks, identity.name, identity.labels),
+                identity.address,
+                pod_addresses,
+            ),
+            required_toleration=identity.taint,
+        )
+        watches: list[tuple[str, str, Store]] = [
+            ("/api/v1/pods", f"spec.nodeName={identity.name}", self.pods),
+            ("/api/v1/nodes", f"metadata.name={identity.name}", self.heartbeat),
+            *((path, selector, _Unused()) for path, selector in release.standing_watches),
+        ]
+        self._standing = [Reflector(context, *watch) for watch in watches]
+
+    def __repr__(self) -> str:
+        return f"<Kubelet {self.identity.name}, {len(self.pods.workers)} pods, {self.pool!r}>"
+
+    async def start(self) -> None:
+        """Returns once the Node is registered, and Ready."""
+        try:
+            await self._register()
+        except REQUEST_ERRORS as error:
+            raise CannotRun(f"cannot register the node {self.identity.name}: {error}") from error
+        for reflector in self._standing:
+            reflector.start()
+        self._tasks.spawn(self.heartbeat.keep_status())
+        if self._release.lease:
+            self._tasks.spawn(self.heartbeat.keep_lease())
+
+    async def aclose(self) -> None:
+        """Stop as a machine that loses power: the Node and its pods stay in the API."""
+        for reflector in self._standing:
+            reflector.stop()
+        self.pods.replace([])
+        await self._tasks.aclose()
+        await self.pool.aclose()
+
+    async def _register(self) -> None:
+        node = manifest(self.identity, self._release.version)
+        try:
+            self.heartbeat.node = await self._client.post("/api/v1/nodes", node)
+        except ApiError as error:
+            if error.code != 409 or not self.identity.may_adopt:
+                raise
+            await self.heartbeat.report(
+                await self._client.get(self.identity.path), **node["status"]
+            )
+
+    def _manager(self, context: ReflectorContext) -> Manager:
+        release = self._release
+        match release.strategy:
+            case Strategy.GET:
+                return GetManager(self._client)
+            case Strategy.CACHE:
+                everything = release.cache_invalidates_on_pod_update
+                return CacheManager(self._client, self._object_ttl, invalidate_all=everything)
+            case Strategy.WATCH:
+                return WatchManager(context, release)
+
+    def _object_ttl(self) -> float:
+        text = dig(self.heartbeat.node, "metadata", "annotations", TTL_ANNOTATION) or ""
+        return float(text) if text.isascii() and text.isdigit() else _DEFAULT_TTL
+
+
+class _Unused:
+    """A real kubelet reads these objects. An emulated one needs only the watch that they cost."""
+
+    def replace(self, items: list[Object]) -> None:
+        pass
+
+    def apply(self, event_type: str, obj: Object) -> None:
+        pass

@@ -1,0 +1,50 @@
+"""What nodes are called and marked with: plainly on kubejam, and as guests anywhere else."""
+
+import re
+from collections.abc import Container
+from itertools import count, islice
+
+from kubejam_kubelet.fleet import node_addresses
+from kubejam_kubelet.node.heartbeat import LEASES
+from kubejam_kubelet.node.identity import Identity
+from kubejam_wire.errors import BadInput
+from kubejam_wire.kube.runs import RUN_LABEL
+
+FAKE_TAINT = "kubejam/fake"
+EMBEDDED_LABEL = "kubejam/embedded"
+"""On the nodes that run inside the server's own process, which no other kubelet may take over."""
+CREATED_IN = ("/api/v1/nodes", LEASES, "/api/v1/events")
+"""Where a node leaves objects behind."""
+
+_PREFIX = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
+_KEEP_OUT = {
+    "node.kubernetes.io/exclude-from-external-load-balancers": "true",
+    "node.kubernetes.io/exclude-disruption": "true",
+}
+
+
+def checked_prefix(prefix: str) -> str:
+    stem = prefix.removesuffix("-")
+    if not _PREFIX.fullmatch(stem):
+        raise BadInput(
+            f'the name prefix "{prefix}" must be at most 40 of a-z, 0-9 and inner hyphens'
+        )
+    return stem
+
+
+def native_nodes(
+    number: int, prefix: str = "node", *, embedded: bool = False, taken: Container[str] = ()
+) -> list[Identity]:
+    labels = {EMBEDDED_LABEL: "true"} if embedded else {}
+    every = (
+        Identity(f"{prefix}-{index}", address, node_labels=labels, may_adopt=True)
+        for index, address in zip(count(), node_addresses(), strict=False)
+    )
+    return list(islice((node for node in every if node.name not in taken), number))
+
+
+def guest_nodes(number: int, prefix: str, run: str) -> list[Identity]:
+    return [
+        Identity(f"{prefix}-{run}-{index}", address, {RUN_LABEL: run}, _KEEP_OUT, FAKE_TAINT)
+        for index, address in zip(range(number), node_addresses(), strict=False)
+    ]

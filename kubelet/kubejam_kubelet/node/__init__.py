@@ -1,0 +1,1 @@
+"""The node itself: its Node object, its Lease and its heartbeats."""

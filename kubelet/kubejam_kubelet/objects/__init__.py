@@ -1,0 +1,1 @@
+"""How a kubelet gets the ConfigMaps and Secrets that its pods refer to."""

@@ -1,0 +1,96 @@
+"""The ConfigMaps and Secrets that a pod refers to, and how many pods hold each."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubejam_wire.kube.objects import Object, containers, dig
+
+CONFIGMAP = "configmap"
+SECRET = "secret"
+
+_WITH_SECRET_REF = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
+_VOLUME_FIELDS = (
+    (CONFIGMAP, ("configMap",), "name"),
+    (SECRET, ("secret",), "secretName"),
+    (SECRET, ("azureFile",), "secretName"),
+    (SECRET, ("csi", "nodePublishSecretRef"), "name"),
+    *((SECRET, (source, "secretRef"), "name") for source in _WITH_SECRET_REF),
+)
+
+
+class Reference(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def collection_path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/{self.kind}s"
+
+
+class Use(NamedTuple):
+    """One place where a pod names an object."""
+
+    reference: Reference
+    optional: bool
+    volume: str | None = None
+    """The volume that mounts it, or None for an environment variable or a pull secret."""
+    at_start_only: bool = False
+    """Environment variables are read once. Volumes and pull secrets are read on every sync."""
+
+
+def uses(pod: Object) -> list[Use]:
+    namespace = pod["metadata"]["namespace"]
+    return [
+        Use(Reference(kind, namespace, source[field]), bool(source.get("optional")), volume, once)
+        for kind, source, field, volume, once in _sources(pod["spec"])
+        if source and source.get(field)
+    ]
+
+
+def _sources(spec: Object) -> Iterator[tuple[str, Object | None, str, str | None, bool]]:
+    for volume in spec.get("volumes") or ():
+        for kind, path, field in _VOLUME_FIELDS:
+            if path[0] in volume:
+                yield kind, dig(volume, *path), field, volume["name"], False
+        for source in dig(volume, "projected", "sources") or ():
+            yield CONFIGMAP, source.get("configMap"), "name", volume["name"], False
+            yield SECRET, source.get("secret"), "name", volume["name"], False
+    for secret in spec.get("imagePullSecrets") or ():  # A missing one never holds a pod back.
+        yield SECRET, secret | {"optional": True}, "name", None, False
+    for container in containers(spec):
+        for source in container.get("envFrom") or ():
+            yield CONFIGMAP, source.get("configMapRef"), "name", None, True
+            yield SECRET, source.get("secretRef"), "name", None, True
+        for variable in container.get("env") or ():
+            yield CONFIGMAP, dig(variable, "valueFrom", "configMapKeyRef"), "name", None, True
+            yield SECRET, dig(variable, "valueFrom", "secretKeyRef"), "name", None, True
+
+
+class Difference(NamedTuple):
+    first_held: list[Reference]
+    added: list[Reference]
+    """New to this pod, whether or not others hold them."""
+    last_released: list[Reference]
+
+
+class ReferenceCounts:
+    """A pod's new references count before its old ones go, so one that stays is never dropped."""
+
+    def __init__(self) -> None:
+        self._by_pod: dict[str, frozenset[Reference]] = {}
+        self._counts: Counter[Reference] = Counter()
+
+    def hold(self, pod_uid: str, references: frozenset[Reference]) -> Difference:
+        """Replace what a pod holds. An empty set forgets the pod."""
+        before = self._by_pod.pop(pod_uid, frozenset())
+        if references:
+            self._by_pod[pod_uid] = references
+        added, dropped = sorted(references - before), sorted(before - references)
+        self._counts.update(added)
+        self._counts.subtract(dropped)
+        released = [reference for reference in dropped if not self._counts[reference]]
+        for reference in released:
+            del self._counts[reference]
+        return Difference([r for r in added if self._counts[r] == 1], added, released)
