@@ -1,0 +1,133 @@
+"""A run in the terminal: live progress, then a table and a few sentences."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from kubejam.scenarios.model import Outcome, Progress, Row, Scenario, Variant, Verdict
+from kubejam.terminal import printable
+
+_STYLES = {Verdict.INCIDENT: "bold red", Verdict.HEALTHY: "green", Verdict.INCONCLUSIVE: "yellow"}
+_PIPED_WIDTH = 120
+_SECONDS_BETWEEN_LINES = 10
+
+
+def make_console() -> Console:
+    """Text is never read as markup."""
+    width = None if Console().is_terminal else _PIPED_WIDTH
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
+class ProgressView:
+    """Bars on a terminal. In a pipe, a line for each variant now and then."""
+
+    def __init__(self, console: Console, names: Sequence[str]) -> None:
+        self._console = console
+        self._progress = dict.fromkeys(names, Progress(0, 0, 1, "starting", alarming=False))
+        self._verdicts: dict[str, Verdict] = {}
+        self._printed = dict.fromkeys(names, time.monotonic())
+        self._live = None
+        if console.is_interactive:
+            self._live = Live(console=console, get_renderable=self._bars, transient=True)
+
+    def __enter__(self) -> Self:
+        if self._live is not None:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live is not None:
+            self._live.stop()
+
+    def update(self, name: str, report: Progress | Outcome) -> None:
+        if isinstance(report, Outcome):
+            self._verdicts[name] = report.verdict
+        else:
+            self._progress[name] = report
+        due = (
+            name in self._verdicts
+            or time.monotonic() - self._printed[name] > _SECONDS_BETWEEN_LINES
+        )
+        if self._live is None and due:
+            self._printed[name], now = time.monotonic(), self._progress[name]
+            width = max(map(len, self._progress))
+            done = f"{now.done}/{now.total}"
+            self._console.print(
+                f"{name:{width}} {now.seconds:5.0f} s {done:>9}  {self._note(name)}"
+            )
+
+    def _note(self, name: str) -> Text:
+        if verdict := self._verdicts.get(name):
+            return Text(verdict, _STYLES[verdict])
+        progress = self._progress[name]
+        return Text(progress.note, "red" if progress.alarming else "")
+
+    def _bars(self) -> Table:
+        grid = Table.grid(padding=(0, 1))
+        for justify in ("left", "left", "right", "right", "left"):
+            grid.add_column(justify=justify, no_wrap=True)
+        for name, now in self._progress.items():
+            colour = "red" if now.alarming else "green"
+            bar = ProgressBar(now.total, now.done, width=10, complete_style=colour)
+            done = f"{now.done}/{now.total}" if now.seconds else ""
+            grid.add_row(name, bar, done, f"{now.seconds:.0f} s", self._note(name))
+        return grid
+
+
+def print_results(
+    console: Console,
+    scenario: Scenario,
+    results: Mapping[Variant, Outcome],
+    missed: Sequence[Variant],
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    table.add_column()
+    roomy = console.width >= 100
+    for variant in results:
+        header = (
+            variant.name if roomy or len(variant.name) <= 8 else variant.name.replace("-", "-\n")
+        )
+        table.add_column(f" {header}" if roomy else header, justify="right", no_wrap=True)
+    table.add_row("Verdict", *(Text(o.verdict, _STYLES[o.verdict]) for o in results.values()))
+    for row in scenario.rows:
+        table.add_row(row.label, *(_cell(row, outcome) for outcome in results.values()))
+    console.print()
+    console.print(table)
+    for variant, outcome in results.items():
+        verdict = Text(outcome.verdict, _STYLES[outcome.verdict])
+        unexpected = f", but {variant.expected} was expected" if variant in missed else ""
+        console.print()
+        console.print(
+            Text.assemble((variant.name, "bold"), ": ", verdict, unexpected, "."), end=" "
+        )
+        console.print(f"{variant.differs}.", style="dim", soft_wrap=True)
+        console.print(printable(outcome.explanation), soft_wrap=not console.is_terminal)
+
+
+def _cell(row: Row, outcome: Outcome) -> str:
+    value = outcome.measured[row.key]
+    if value is None:
+        return "-"
+    text = f"{value:.1f}" if isinstance(value, float) and 0 < value < 10 else f"{value:.0f}"
+    return f"{text} {row.unit}".strip()
+
+
+def print_catalogue(console: Console, scenarios: Iterable[Scenario]) -> None:
+    for scenario in scenarios:
+        settings = (field.name for field in msgspec.structs.fields(scenario.settings))
+        console.print(scenario.name, style="bold")
+        console.print(f"  {scenario.summary}\n  {scenario.upstream}")
+        console.print(f"  settings: {', '.join(settings)}")
+        console.print("  variants:")
+        width = max(len(variant.name) for variant in scenario.variants)
+        for variant in scenario.variants:
+            console.print(f"    {variant.name:{width}}  {variant.differs}")
+    console.print("\nRun one with: kubejam repro NAME")

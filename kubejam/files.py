@@ -1,0 +1,31 @@
+"""Files that kubejam writes for its users."""
+
+import os
+import secrets
+import tempfile
+from pathlib import Path
+
+from kubejam_wire.errors import BadInput, CannotRun
+
+
+def prepare_folder(folder: Path) -> None:
+    """Find out before the work, not after it, whether its result can be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadInput(f"cannot write to the folder {folder}: {error.strerror}") from error
+
+
+def write_atomically(path: Path, data: bytes, mode: int) -> None:
+    """A reader sees the old file or the whole new one, never a part and never a looser mode."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+        draft.replace(path)
+    except OSError as error:
+        raise CannotRun(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)

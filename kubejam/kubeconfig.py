@@ -1,0 +1,64 @@
+"""The kubeconfig that lets a user in to a kubejam server."""
+
+import base64
+import json
+from pathlib import Path
+
+from kubejam.files import prepare_folder, write_atomically
+from kubejam_wire.errors import BadInput
+
+_NAME = "kubejam"
+_TEMPLATE = """\
+apiVersion: v1
+kind: Config
+current-context: kubejam
+clusters:
+- name: kubejam
+  cluster:
+    server: {url}
+    certificate-authority-data: {ca}
+users:
+- name: kubejam
+  user:
+    token: {token}
+contexts:
+- name: kubejam
+  context:
+    cluster: kubejam
+    user: kubejam
+    namespace: default
+extensions:
+- name: kubejam
+  extension:
+    format: 1
+"""
+
+
+def check_replaceable(path: Path) -> None:
+    prepare_folder(path.parent)
+    if path.exists() and not (path.is_file() and _is_ours_or_empty(path)):
+        raise BadInput(
+            f"{path} exists and is not a kubeconfig that kubejam wrote; "
+            "remove it, or pass another --kubeconfig"
+        )
+
+
+def write_kubeconfig(path: Path, url: str, ca: str, token: str) -> None:
+    check_replaceable(path)
+    encoded = base64.b64encode(ca.encode()).decode()
+    text = _TEMPLATE.format(url=url, ca=encoded, token=json.dumps(token))
+    write_atomically(path, text.encode(), 0o600)
+
+
+def _is_ours_or_empty(path: Path) -> bool:
+    """kubectl keeps the extension when it edits the file. Any entry of a user's makes it theirs."""
+    from kubejam_wire.documents import parse_documents, read_text
+
+    try:
+        if not (text := read_text(path)).strip():
+            return True
+        (document,) = parse_documents(text, str(path))
+        sections = ("clusters", "users", "contexts", "extensions")
+        return all([e["name"] for e in document.value[name]] == [_NAME] for name in sections)
+    except (BadInput, LookupError, TypeError, ValueError):
+        return False

@@ -1,0 +1,72 @@
+"""The event loop of a process that is kubejam's own, and how signals end it."""
+
+import asyncio
+import gc
+import resource
+import signal
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# `timeout` and some shells deliver one interruption twice, which must not cut a clean-up short.
+_SAME_SIGNAL = 0.5
+_OPEN_FILES = 65536
+
+
+def run_until_signalled(main: Coroutine[Any, Any, T]) -> T:
+    """A signal cancels `main`, and raises KeyboardInterrupt once that has cleaned up."""
+    _tune()
+    handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+    try:
+        with asyncio.Runner(loop_factory=_loop_factory()) as runner:
+            loop = runner.get_loop()
+            task = loop.create_task(main)
+            cancel = _canceller(task)
+            for number, handler in handlers.items():
+                if handler != signal.SIG_IGN:  # As under nohup.
+                    loop.add_signal_handler(number, cancel)
+            return loop.run_until_complete(task)
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+async def forever() -> None:
+    await asyncio.Event().wait()
+
+
+def _canceller(task: asyncio.Task[T]) -> Callable[[], None]:
+    last = -_SAME_SIGNAL
+
+    def cancel() -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SAME_SIGNAL:
+            last = time.monotonic()
+            task.cancel()
+
+    return cancel
+
+
+def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
+    try:
+        import uvloop
+    except ImportError:
+        return asyncio.new_event_loop
+    return uvloop.new_event_loop
+
+
+def _tune() -> None:
+    # With the default thresholds, opening 50,000 watches brings full collections of over a second.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,1 @@
+"""Incidents, each run beside its fixes: one process a variant, and a measured verdict."""

@@ -1,0 +1,82 @@
+"""What a scenario is, and what passes between a run and the process of each variant."""
+
+import enum
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kubejam.manifests import Manifest
+
+RESULT_FORMAT = 1
+
+Measured = dict[str, Any]
+
+
+class Verdict(enum.StrEnum):
+    INCIDENT = "incident"
+    HEALTHY = "healthy"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    name: str
+    differs: str
+    expected: Verdict = Verdict.HEALTHY
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A line of the table: one measured value, for every variant."""
+
+    label: str
+    key: str
+    unit: str = ""
+
+
+class Order(msgspec.Struct, frozen=True):
+    """One variant to run."""
+
+    scenario: str
+    variant: str
+    settings: dict[str, Any]
+    speed: float
+    workload: list[Manifest]
+
+
+class Progress(msgspec.Struct, frozen=True, tag=True):
+    seconds: float
+    done: int
+    total: int
+    note: str
+    alarming: bool
+
+
+class Outcome(msgspec.Struct, frozen=True, tag=True):
+    verdict: Verdict
+    measured: Measured
+    explanation: str
+
+
+class Failure(msgspec.Struct, frozen=True, tag=True):
+    message: str
+    bad_input: bool
+
+
+Report = Progress | Outcome | Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    name: str
+    upstream: str
+    summary: str
+    settings: type[msgspec.Struct]
+    variants: Sequence[Variant]
+    rows: Sequence[Row]
+    workload: Callable[[Path | None], list[Manifest]]
+    """The manifests of a user's template, checked, or the built-in ones."""
+    run: Callable[[Order, Callable[[Progress], None]], Awaitable[Outcome]]

@@ -1,0 +1,145 @@
+"""One variant: a server and a one-node kubelet over TLS, the workload, and the measuring."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+
+from kubejam.manifests import Manifest
+from kubejam.scenarios.model import Outcome, Progress
+from kubejam.scenarios.stream_exhaustion.observers import Completions, Readiness
+from kubejam.scenarios.stream_exhaustion.verdict import Measurements, judge
+from kubejam.scenarios.workload import count_work, create_workload, work_paths
+from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.settings import ServerSettings
+from kubejam_kubelet.fleet import Fleet
+from kubejam_kubelet.naming import native_nodes
+from kubejam_kubelet.releases import Release
+from kubejam_wire.clock import Clock
+from kubejam_wire.kube.client import Client, connect
+from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings, Store
+from kubejam_wire.lag import LagMonitor
+from kubejam_wire.tasks import Tasks
+
+WINDOW = 600.0
+"""Emulated seconds that an incident is watched for. A run that still makes progress goes on."""
+
+_REAL_SECONDS_BETWEEN_LOOKS = 0.2
+
+
+class Trial:
+    def __init__(
+        self,
+        release: Release,
+        server: ServerSettings,
+        template: list[Manifest],
+        jobs: int,
+        clock: Clock,
+    ) -> None:
+        self._release = release
+        self._template = template
+        self._jobs = jobs
+        self._total = count_work(template, jobs)
+        self._clock = clock
+        self._server = ApiServer(server, clock)
+        self._completions = Completions(clock)
+        self._readiness = Readiness(clock)
+        self._reflectors: list[Reflector] = []
+
+    async def run(self, seed: int, progress: Callable[[Progress], None]) -> Outcome:
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self._server)
+            access = self._server.access()
+            fleet = await stack.enter_async_context(Fleet(access, self._clock, self._release, seed))
+            await fleet.start(native_nodes(1))
+            (self._kubelet,) = fleet.kubelets.values()
+            # The user has a connection of their own, which the kubelet's trouble does not touch.
+            user = await stack.enter_async_context(connect(access))
+            self._observe(user, stack)
+            self._lag = LagMonitor()
+            stack.callback(self._lag.stop)
+            self._start = self._clock.now()
+            creating = asyncio.create_task(create_workload(user, self._template, self._jobs))
+            stack.callback(creating.cancel)
+            while not self._over(measured := self._measure()):
+                progress(self._progress(measured))
+                await asyncio.sleep(_REAL_SECONDS_BETWEEN_LOOKS)
+                if creating.done():
+                    creating.result()
+            progress(self._progress(measured))
+            warning = await _last_warning(user) if measured.jobs_finished < self._total else None
+        return judge(measured, self._clock.speed, warning)
+
+    def _observe(self, user: Client, stack: AsyncExitStack) -> None:
+        tasks = Tasks()
+        stack.push_async_callback(tasks.aclose)
+        context = ReflectorContext(user, ReflectorSettings(), tasks, random.Random())
+        stores: dict[str, Store] = dict.fromkeys(work_paths(self._template), self._completions)
+        for path, store in (stores | {"/api/v1/nodes": self._readiness}).items():
+            self._reflectors.append(reflector := Reflector(context, path, "", store))
+            stack.callback(reflector.stop)
+            reflector.start()
+
+    def _over(self, measured: Measurements) -> bool:
+        if measured.jobs_finished >= self._total:
+            return True
+        idle = measured.seconds - (measured.last_finished_seconds or 0)
+        decided = measured.incident or measured.symptoms_under_lag > 0 or idle >= WINDOW
+        return measured.seconds >= WINDOW and decided
+
+    def _measure(self) -> Measurements:
+        clock, start, now = self._clock, self._start, self._clock.now()
+        pool, heartbeat = self._kubelet.pool, self._kubelet.heartbeat
+        finished, outages = list(self._completions.times.values()), self._readiness.outages(now)
+        failures = heartbeat.recent_failures
+        lagged = {f for f in failures if self._lag.explains(f.started, f.ended)}
+        grace = self._server.settings.node_grace_period
+        silences = [(clock.monotonic(down - grace), clock.monotonic(down)) for down, _ in outages]
+        end = finished[-1] if len(finished) >= self._total else now
+        return Measurements(
+            seconds=_tenths(now - start),
+            jobs=self._total,
+            jobs_finished=len(finished),
+            jobs_failed=self._completions.failed,
+            last_finished_seconds=_tenths(finished[-1] - start) if finished else None,
+            longest_stall_seconds=_tenths(self._completions.longest_gap(start, end)),
+            peak_watches=max(0, self._server.watches.peak - len(self._reflectors)),
+            stream_limit=self._server.settings.max_streams,
+            peak_streams_per_connection=pool.peak_streams,
+            connections_opened=pool.dialled,
+            pool_full_at_seconds=pool.first_full and _tenths(clock.at(pool.first_full) - start),
+            longest_stream_wait_seconds=_tenths(pool.longest_wait * clock.speed),
+            heartbeats_failed=heartbeat.failed,
+            heartbeats_starved=sum(f.starved and f not in lagged for f in failures),
+            not_ready_seconds=_tenths(sum(up - down for down, up in outages)),
+            flaps=len(outages),
+            longest_lag_seconds=_tenths(self._lag.longest * clock.speed),
+            symptoms_under_lag=len(lagged) + sum(self._lag.explains(*s) for s in silences),
+        )
+
+    def _progress(self, measured: Measurements) -> Progress:
+        pool, ready = self._kubelet.pool, self._readiness.ready
+        streams = "+".join(str(len(connection.streams)) for connection in pool.connections) or "0"
+        note = f"{streams}/{measured.stream_limit} streams"
+        if pool.full:
+            note += f", {pool.waiting} waiting"
+        if not ready:
+            note += ", NotReady"
+        return Progress(
+            measured.seconds, measured.jobs_finished, self._total, note, pool.full or not ready
+        )
+
+
+def _tenths(seconds: float) -> float:
+    return round(max(0.0, seconds), 1)
+
+
+async def _last_warning(user: Client) -> str | None:
+    events = await user.list("/api/v1/events", {"fieldSelector": "type=Warning"})
+    # A pod that waits for room is only a consequence of whatever holds up the others.
+    latest = max(
+        events["items"],
+        key=lambda event: (event.get("reason") != "FailedScheduling", event["lastTimestamp"] or ""),
+        default=None,
+    )
+    return f"{latest.get('reason')}: {latest.get('message')}" if latest else None

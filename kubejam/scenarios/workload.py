@@ -1,0 +1,117 @@
+"""A template of manifests, created once per Job with `%JOB_ID%` replaced by 1, 2, 3 and so on.
+
+An object whose name and namespace lack `%JOB_ID%` is shared by all Jobs, and created once.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from kubejam.manifests import Manifest, parse_manifests
+from kubejam_apiserver.resources.catalog import Catalog
+from kubejam_apiserver.resources.resource import Resource
+from kubejam_wire.documents import read_text
+from kubejam_wire.errors import BadInput
+from kubejam_wire.kube.client import ApiError, Client
+from kubejam_wire.kube.objects import Object, version_path
+
+PLACEHOLDER = "%JOB_ID%"
+
+# YAML does not let a plain value start with %, so a word stands in while the file is parsed.
+_STAND_IN = "xKUBEJAMxJOBxIDx"
+_FINISHING = {("batch/v1", "Job"): "jobs", ("v1", "Pod"): "pods"}
+_FROM_ANOTHER_CLUSTER = ("resourceVersion", "uid", "ownerReferences", "managedFields")
+_NAMESPACES = "/api/v1/namespaces"
+
+
+def load_template(path: Path) -> list[Manifest]:
+    try:
+        parsed = parse_manifests(read_text(path).replace(PLACEHOLDER, _STAND_IN), str(path))
+    except BadInput as error:
+        raise BadInput(str(error).replace(_STAND_IN, PLACEHOLDER)) from None
+    template = [Manifest(m.source, m.line, _replace(m.obj, _STAND_IN, PLACEHOLDER)) for m in parsed]
+    catalog = Catalog()
+    for manifest in template:
+        _resource(catalog, manifest)
+    work = [manifest for manifest in template if _finishes(manifest)]
+    if not work:
+        raise BadInput(f"{path} holds no Job or Pod, so there would be nothing to run")
+    if not any(map(_per_job, work)):
+        kind = work[0].obj["kind"]
+        raise work[0].error(f"put {PLACEHOLDER} in the {kind}'s name, so that each one has its own")
+    return template
+
+
+def count_work(template: list[Manifest], jobs: int) -> int:
+    """How many Jobs and bare Pods there will be."""
+    return sum(jobs if _per_job(manifest) else 1 for manifest in template if _finishes(manifest))
+
+
+def work_paths(template: list[Manifest]) -> set[str]:
+    """The collections in which they can be seen to finish."""
+    kinds = {_kind(manifest) for manifest in template if _finishes(manifest)}
+    return {f"{version_path(kind[0])}/{_FINISHING[kind]}" for kind in kinds}
+
+
+async def create_workload(client: Client, template: list[Manifest], jobs: int) -> None:
+    """Namespaces that the template uses without defining them are created too."""
+    catalog = Catalog()
+    namespaces = {item["metadata"]["name"] for item in (await client.get(_NAMESPACES))["items"]}
+    for manifest, obj in _instances(template, jobs):
+        resource, meta = _resource(catalog, manifest), obj["metadata"]
+        path = version_path(resource.api_version)
+        try:
+            if resource.namespaced:
+                namespace = meta.get("namespace") or "default"
+                if namespace not in namespaces:
+                    await client.post(_NAMESPACES, {"metadata": {"name": namespace}})
+                    namespaces.add(namespace)
+                path += f"/namespaces/{namespace}"
+            elif resource.name == "namespaces":
+                if meta.get("name") in namespaces:
+                    continue
+                namespaces.add(meta.get("name"))
+            strict = {"fieldValidation": "Strict"}
+            await client.request("POST", f"{path}/{resource.plural}", strict, obj)
+        except ApiError as error:
+            raise manifest.error(f"the API refused this {resource.kind}: {error}") from None
+
+
+def _instances(template: list[Manifest], jobs: int) -> Iterator[tuple[Manifest, Object]]:
+    # A Job's namespace comes first, and the Job itself last, whatever the order in the file.
+    ordered = sorted(template, key=lambda m: (m.obj["kind"] != "Namespace", _finishes(m)))
+    for job in range(1, jobs + 1):
+        for manifest in ordered:
+            if job == 1 or _per_job(manifest):
+                obj = _replace(manifest.obj, PLACEHOLDER, str(job))
+                for field in _FROM_ANOTHER_CLUSTER:
+                    obj["metadata"].pop(field, None)
+                yield manifest, obj
+
+
+def _replace(obj: Object, old: str, new: str) -> Object:
+    text = msgspec.json.encode(obj).replace(old.encode(), new.encode())
+    return msgspec.json.decode(text, type=Object)
+
+
+def _kind(manifest: Manifest) -> tuple[str, str]:
+    return manifest.obj["apiVersion"], manifest.obj["kind"]
+
+
+def _finishes(manifest: Manifest) -> bool:
+    return _kind(manifest) in _FINISHING
+
+
+def _per_job(manifest: Manifest) -> bool:
+    meta = manifest.obj["metadata"]
+    return not meta.get("name") or PLACEHOLDER in meta["name"] + (meta.get("namespace") or "")
+
+
+def _resource(catalog: Catalog, manifest: Manifest) -> Resource:
+    api_version, kind = _kind(manifest)
+    if resource := catalog.by_kind(api_version, kind):
+        return resource
+    near = next((r for r in catalog if r.kind.lower() == kind.lower()), None)
+    hint = f"; write apiVersion: {near.api_version} and kind: {near.kind}" if near else ""
+    raise manifest.error(f"Kubernetes 1.34 has no kind {kind} in {api_version}{hint}")
