@@ -10,6 +10,7 @@ from kubejam_apiserver.filters.chain import FilterChain
 from kubejam_apiserver.registry.admission.namespaces import NamespaceLifecycle
 from kubejam_apiserver.registry.admission.scheduling import SchedulingAdmission
 from kubejam_apiserver.registry.admission.service_accounts import ServiceAccountAdmission
+from kubejam_apiserver.registry.admission.services import ServiceAllocation
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.routes.router import Router
@@ -45,6 +46,7 @@ class ApiServer:
             NamespaceLifecycle(self.registry),
             ServiceAccountAdmission(self.registry, token_secrets=settings.token_secrets),
             SchedulingAdmission(self.registry),
+            ServiceAllocation(self.registry),
         )
         self.watches = OpenWatches(clock)
         self.controllers = Environment(self.registry, clock, settings, self.authority.pem)

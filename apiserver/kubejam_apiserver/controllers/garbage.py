@@ -13,11 +13,11 @@ from functools import partial
 import msgspec
 
 from kubejam_apiserver.controllers.environment import Controller, edit, ignoring
-from kubejam_apiserver.controllers.informer import Feed
 from kubejam_apiserver.controllers.summaries import Meta, Owner, Summary
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.options import Deletion
 from kubejam_apiserver.resources.kinds.metadata import FOREGROUND, ORPHAN
+from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 
@@ -44,7 +44,7 @@ class GarbageCollector(Controller):
 
     async def _follow(self, collection: Collection) -> None:
         if collection.resource.rules.cached:
-            await Feed(partial(self._on_event, collection)).start(collection)
+            await Feed(partial(self._on_event, collection)).start(collection.storage)
 
     def _on_event(self, collection: Collection, event_type: str, record: Record) -> None:
         meta = _summarize(record.value).metadata

@@ -1,45 +1,16 @@
 """A resource's objects in summary, kept current by a watch inside the process."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import msgspec
 
 from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_apiserver.registry.collection import Collection
-from kubejam_apiserver.status import StatusError
+from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
-from kubejam_apiserver.storage.selection import Selection
-from kubejam_apiserver.storage.watching import WatchEvent
 
 S = TypeVar("S", bound=Summary)
-
-
-class Feed:
-    """Calls a function with every object of a collection, and then with every change."""
-
-    def __init__(self, on_event: Callable[[str, Record], None]) -> None:
-        self._on_event = on_event
-
-    async def start(self, collection: Collection) -> None:
-        everything = Selection(collection.resource.rules)
-        await collection.storage.watch(everything, self, version=None, initial=True)
-
-    def backlog(self, events: Iterator[WatchEvent]) -> None:
-        for event in events:
-            self.event(*event)
-
-    def event(self, event_type: str, record: Record) -> None:
-        self._on_event(event_type, record)
-
-    def caught_up(self, revision: int) -> None:
-        pass
-
-    def bookmark(self, revision: int) -> None:
-        pass
-
-    def ended(self, error: StatusError | None) -> None:
-        pass
 
 
 class Informer(Generic[S]):
@@ -53,7 +24,7 @@ class Informer(Generic[S]):
         self._by_controller: dict[str, dict[Key, S]] = {}
 
     async def start(self) -> None:
-        await Feed(self._on_event).start(self.collection)
+        await Feed(self._on_event).start(self.collection.storage)
 
     def subscribe(self, handler: Callable[[Key, S | None, S | None], None]) -> None:
         self._handlers.append(handler)

@@ -3,12 +3,12 @@
 import asyncio
 
 from kubejam_apiserver.controllers.environment import Controller, edit, ignoring
-from kubejam_apiserver.controllers.informer import Feed
 from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.options import Deletion
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.kinds.cluster import CONTENT_FINALIZER
+from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.paging import ListOptions
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
@@ -27,7 +27,7 @@ class NamespaceDeletion(Controller):
 
     async def _follow(self, collection: Collection) -> None:
         if collection.resource.namespaced and collection.resource.rules.cached:
-            await Feed(self._on_content).start(collection)
+            await Feed(self._on_content).start(collection.storage)
 
     def _on_namespace(self, key: Key, old: Summary | None, new: Summary | None) -> None:
         if new is None:

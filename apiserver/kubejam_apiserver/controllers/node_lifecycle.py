@@ -7,10 +7,10 @@ from when this controller sees it, so the node's own clock does not matter.
 from collections.abc import Iterable
 
 from kubejam_apiserver.controllers.environment import Controller, edit, fetch
-from kubejam_apiserver.controllers.informer import Feed
 from kubejam_apiserver.controllers.summaries import Key, Node, Pod
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.taints import NOT_READY, UNREACHABLE, UNSCHEDULABLE
+from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import (
     HEARTBEAT_ANNOTATION,
@@ -37,9 +37,8 @@ class NodeLifecycle(Controller):
         self._nodes = await self.env.informer("nodes", Node)
         self._pods = await self.env.informer("pods", Pod)
         self._nodes.subscribe(self._on_node)
-        await Feed(self._on_lease).start(
-            await self.env.registry.named("leases.coordination.k8s.io")
-        )
+        leases = await self.env.registry.named("leases.coordination.k8s.io")
+        await Feed(self._on_lease).start(leases.storage)
         self.env.tasks.spawn(self._monitor())
 
     def _on_node(self, key: Key, old: Node | None, new: Node | None) -> None:

@@ -41,7 +41,7 @@ class CachedStorage(EtcdStorage):
         return f"<WatchCache {len(self._objects)} objects, {watchers} watchers, at {self.revision}>"
 
     async def open(self, since: int) -> None:
-        everything = Selection(self._rules)
+        everything = Selection(self.rules)
         try:
             page = await super().page(everything, ListOptions(since, exact=True))
         except status.StatusError:
@@ -126,8 +126,8 @@ class CachedStorage(EtcdStorage):
 
     def _file(self, previous: Record | None, current: Record | None) -> set[IndexKey]:
         """Replace an object, and return the index keys that it had or has."""
-        before = set(index_keys(previous, self._rules)) if previous else set()
-        after = set(index_keys(current, self._rules)) if current else set()
+        before = set(index_keys(previous, self.rules)) if previous else set()
+        after = set(index_keys(current, self.rules)) if current else set()
         record = current or previous
         assert record is not None
         key = relative_key(record.namespace, record.name)

@@ -26,7 +26,7 @@ class EtcdStorage:
     def __init__(self, client: etcd.Client, prefix: str, rules: Kind) -> None:
         self._client = client
         self._prefix = prefix.encode()
-        self._rules = rules
+        self.rules = rules
         self._lease = 0
         self._lease_uses = 0
         self._lease_granted = 0.0
@@ -48,7 +48,7 @@ class EtcdStorage:
     async def put(self, record: Record, replacing: int) -> Record | None:
         """Store it if the key is still at the revision `replacing`, where 0 means absent."""
         key = self._key(record.namespace, record.name)
-        lease = await self._shared_lease(ttl) if (ttl := self._rules.time_to_live) else 0
+        lease = await self._shared_lease(ttl) if (ttl := self.rules.time_to_live) else 0
         return await self._commit(record, replacing, etcd.Put(key, record.value, lease))
 
     async def delete(self, record: Record) -> Record | None:

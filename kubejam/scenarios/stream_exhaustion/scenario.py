@@ -25,7 +25,7 @@ class Settings(msgspec.Struct, frozen=True):
         int,
         Meta(ge=0, le=1_000_000, description="N from 1 to 1000000, or 0 for each variant's own"),
     ] = 0
-    seed: Annotated[int, Meta(ge=0, lt=2**63, description="a whole number N from 0 up")] = (
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="a whole number N from 0 up")] = (
         msgspec.field(default_factory=lambda: random.randrange(1_000_000))
     )
 

@@ -104,7 +104,8 @@ class Link(TCPServer):
         self.http.abandon_all()
         if self._lingering is not None:
             self._lingering.cancel()
-        self._transport.close()
+        if not self._transport.is_closing():  # After a second close, asyncio cannot abort.
+            self._transport.close()
         self._lingering = self.loop.call_later(linger, self.abort)
 
     def abort(self) -> None:

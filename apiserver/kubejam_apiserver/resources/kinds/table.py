@@ -1,6 +1,6 @@
 """Which rules each built-in resource has. One that is not listed has the generic ones."""
 
-from kubejam_apiserver.resources.kinds import cluster, config, event, job, pod
+from kubejam_apiserver.resources.kinds import cluster, config, event, job, pod, service
 from kubejam_apiserver.resources.kinds.base import Kind
 
 _RULES: dict[str, Kind] = {
@@ -12,6 +12,7 @@ _RULES: dict[str, Kind] = {
     "nodes": cluster.Node(),
     "pods": pod.Pod(),
     "secrets": config.Secret(),
+    "services": service.Service(),
 }
 
 

@@ -1,0 +1,62 @@
+# Needs only Python 3.11 or later, and make. `make interop` also needs micromamba, mamba or conda.
+
+PYTHON ?= python3
+CONDA ?= $(firstword $(shell command -v micromamba mamba conda 2>/dev/null) micromamba)
+PROGRAMS ?= $(CURDIR)/.programs
+ARGS ?=
+
+DEMO := .venv-demo
+DEV := .venv
+PIP := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+# Each environment of real programs, and the conda-forge packages in it.
+PACKAGES.kubernetes := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
+PACKAGES.go-1.11 := go=1.11.3
+PACKAGES.go-1.12 := go=1.12.5
+PACKAGES.go-current := go-nocgo
+ENVIRONMENTS := kubernetes go-1.11 go-1.12 go-current
+
+.PHONY: demo test lint interop programs constraints clean
+
+demo: $(DEMO)/installed
+	@$(DEMO)/bin/kubejam repro stream-exhaustion $(ARGS)
+
+test: $(DEV)/installed
+	$(DEV)/bin/pytest $(ARGS)
+
+lint: $(DEV)/installed
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy
+	$(DEV)/bin/lint-imports
+
+interop: $(DEV)/installed programs
+	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest -m interop $(ARGS)
+
+programs: $(ENVIRONMENTS:%=$(PROGRAMS)/%/installed)
+
+# Pins today's versions of every dependency.
+constraints:
+	rm -rf .venv-pins && $(PYTHON) -m venv .venv-pins
+	.venv-pins/bin/python -m pip install --quiet '.[dev]'
+	.venv-pins/bin/python -m pip freeze --exclude kubejam > constraints.txt
+	rm -rf .venv-pins
+
+clean:
+	rm -rf $(DEMO) $(DEV) .programs
+
+$(DEMO)/installed: pyproject.toml constraints.txt
+	@echo "Installing kubejam into $(DEMO)"
+	@$(call environment,$(DEMO),--no-compile --editable .)
+
+$(DEV)/installed: pyproject.toml constraints.txt
+	$(call environment,$(DEV),--editable '.[dev]')
+
+$(PROGRAMS)/%/installed:
+	@command -v $(CONDA) >/dev/null || { echo "The real programs come from conda-forge: install micromamba first."; exit 1; }
+	rm -rf $(@D)
+	$(CONDA) create --yes --quiet --prefix $(@D) --override-channels --channel conda-forge $(PACKAGES.$*)
+	touch $@
+
+environment = $(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("kubejam needs Python 3.11 or later: make PYTHON=...")' \
+	&& $(PYTHON) -m venv $(1) && $(1)/bin/python $(PIP) $(2) && touch $@

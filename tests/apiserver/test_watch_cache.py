@@ -1,0 +1,102 @@
+"""What only kubejam can be made to show: expiry on demand, timers, and the cost of an event."""
+
+import json
+
+import pytest
+
+from kubejam_apiserver.storage import cache
+from kubejam_apiserver.storage.selection import Selection
+from kubejam_wire.kube.client import ApiError
+from tests.objects import configmap, manifest, names, pod
+
+
+@pytest.fixture
+async def rig(start_rig):
+    return await start_rig(controllers=(), max_streams=1000)
+
+
+def version(obj):
+    return obj["metadata"]["resourceVersion"]
+
+
+async def events(stream):
+    return [json.loads(line) for line in (await stream.read_all()).splitlines()]
+
+
+async def test_an_event_is_matched_against_its_own_watchers_only(rig, monkeypatch):
+    for index in range(200):
+        await rig.client.watch(rig.path("pods"), {"fieldSelector": f"metadata.name=p{index}"})
+        await rig.client.watch("/api/v1/pods", {"fieldSelector": f"spec.nodeName=n{index}"})
+        await rig.client.watch(rig.path("pods", namespace=f"ns{index}"), {})
+    asked, matches = [], Selection.matches
+    monkeypatch.setattr(
+        Selection, "matches", lambda s, r: (asked.append(s.index), matches(s, r))[1]
+    )
+    await rig.create(pod("p7", nodeName="n9"))
+    assert sorted(asked) == [("field", "n9"), ("name", "default", "p7")]
+
+
+async def test_a_cancelled_watch_leaves_the_cache(rig):
+    stream = await rig.client.watch(rig.path("secrets"), {})
+    storage = (await rig.server.registry.named("secrets")).storage
+    assert "1 watchers" in repr(storage)
+    stream.cancel()
+    await rig.until(lambda: "0 watchers" in repr(storage) and not len(rig.server.watches))
+
+
+async def test_a_watch_from_before_the_history_gets_a_410_event(rig, monkeypatch):
+    monkeypatch.setattr(cache, "HISTORY", 2)
+    a, b, *_ = [await rig.create(configmap(name)) for name in "abcd"]
+    path, params = rig.path("configmaps"), {"timeoutSeconds": "1"}
+    (error,) = await events(await rig.client.watch(path, params | {"resourceVersion": version(a)}))
+    assert (error["type"], error["object"]["code"], error["object"]["reason"]) == (
+        "ERROR",
+        410,
+        "Expired",
+    )
+    replayed = await events(await rig.client.watch(path, params | {"resourceVersion": version(b)}))
+    assert [event["object"]["metadata"]["name"] for event in replayed] == ["c", "d"]
+
+
+async def test_compaction_expires_pages_exact_lists_and_uncached_watches(rig):
+    for name in "abc":
+        await rig.create(configmap(name))
+    path = rig.path("configmaps")
+    first = await rig.client.get(path, {"limit": "1"})
+    await rig.create(configmap("d"))
+    await rig.server.etcd.compact(int(version(await rig.create(configmap("e")))))
+    for params in (
+        {"limit": "1", "continue": first["metadata"]["continue"]},
+        {"resourceVersion": version(first), "resourceVersionMatch": "Exact"},
+    ):
+        with pytest.raises(ApiError) as failure:
+            await rig.client.get(path, params)
+        assert (failure.value.code, failure.value.reason) == (410, "Expired")
+    stream = await rig.client.watch(rig.path("events"), {"resourceVersion": version(first)})
+    assert [event["object"]["code"] for event in await events(stream)] == [410]
+
+
+@pytest.mark.parametrize("plural", ["secrets", "events"])
+@pytest.mark.parametrize(("wanted", "count"), [("true", 3), ("false", 0)])
+async def test_bookmarks_come_each_minute_and_at_the_end(rig, plural, wanted, count):
+    start = version(await rig.client.get(rig.path(plural)))
+    params = {"resourceVersion": start, "allowWatchBookmarks": wanted, "timeoutSeconds": "70"}
+    stream = await rig.client.watch(rig.path(plural), params)
+    latest = version(await rig.create(configmap()))
+    seen = [(event["type"], version(event["object"])) for event in await events(stream)]
+    assert seen == [("BOOKMARK", latest)] * count
+
+
+async def test_a_large_initial_state_does_not_count_as_a_slow_watcher(rig):
+    for index in range(20):
+        await rig.create(configmap(f"c{index:02}", {"k": "x" * 900_000}))
+    stream = await rig.client.watch(rig.path("configmaps"), {"timeoutSeconds": "60"})
+    await rig.create(configmap("a-later-one"))
+    seen = names({"items": [event["object"] for event in await events(stream)]})
+    assert seen == [*(f"c{index:02}" for index in range(20)), "a-later-one"]
+
+
+async def test_events_expire_after_an_hour(rig):
+    await rig.create(manifest("v1", "Event", "e", involvedObject={"namespace": "default"}))
+    await rig.until_gone("events", "e", within=2 * 3700)
+    assert rig.clock.real(rig.clock.now()) >= 3600

@@ -1,0 +1,73 @@
+import asyncio
+import gc
+import logging
+import time
+from contextlib import AsyncExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rig import Rig
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_QUIET = 0.002
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--real-apiserver",
+        action="store_true",
+        help="run tests/contract against kube-apiserver instead of kubejam",
+    )
+
+
+@pytest.fixture
+async def stack(caplog):
+    """Owns what a test starts. Afterwards no task may be left, and no crash logged."""
+    async with AsyncExitStack() as exits:
+        yield exits
+    await asyncio.sleep(0)
+    gc.collect(1)
+    assert asyncio.all_tasks() == {asyncio.current_task()}
+    crashes = [r for r in caplog.get_records("call") if r.levelno >= logging.ERROR]
+    assert not crashes
+
+
+@pytest.fixture
+async def virtual_time(monkeypatch):
+    """When the event loop has nothing to do but wait for a timer, time jumps to that timer."""
+    selector = asyncio.get_running_loop()._selector
+    select, monotonic, skipped = selector.select, time.monotonic, 0.0
+
+    def impatient_select(timeout):
+        nonlocal skipped
+        if timeout is None or timeout <= _QUIET:
+            return select(timeout)
+        ready = select(_QUIET)
+        if not ready:
+            skipped += timeout - _QUIET
+        return ready
+
+    monkeypatch.setattr(selector, "select", impatient_select)
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + skipped)
+
+
+@pytest.fixture
+def start_rig(virtual_time, stack):
+    async def start(**server_settings):
+        return await Rig.start(stack, **server_settings)
+
+    return start
+
+
+@pytest.fixture
+async def rig(start_rig):
+    return await start_rig()

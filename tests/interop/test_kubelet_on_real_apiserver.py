@@ -1,0 +1,138 @@
+"""`kubejam kubelet` as a guest of kube-apiserver, judged by that server's own metrics."""
+
+import os
+import pty
+import re
+
+import pytest
+
+from tests.clients import Credentials
+from tests.commands import KUBEJAM, Background, kubejam
+from tests.interop.real_apiserver import real_apiserver
+from tests.objects import configmap, mounting, names, node, pod
+
+pytestmark = pytest.mark.interop
+
+LIMIT, PODS = 20, 45  # More watches than two connections can carry.
+CREATED = (
+    "/api/v1/nodes",
+    "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases",
+    "/api/v1/events",
+)
+
+
+@pytest.fixture(scope="module")
+def kubeconfig(tmp_path_factory):
+    limit = f"--http2-max-streams-per-connection={LIMIT}"
+    with real_apiserver(tmp_path_factory.mktemp("real"), limit) as path:
+        yield path
+
+
+@pytest.fixture
+def http(kubeconfig):
+    with Credentials(kubeconfig).client() as client:
+        yield client
+
+
+def metric(http, name, **labels):
+    lines = (line for line in http.get("/metrics").text.splitlines() if line.startswith(name + "{"))
+    chosen = (line for line in lines if all(f'{k}="{v}"' in line for k, v in labels.items()))
+    return sum(float(line.rpartition(" ")[2]) for line in chosen)
+
+
+def watches(http):
+    """On single ConfigMaps, less the one that the server holds itself."""
+    labels = {"resource": "configmaps", "scope": "resource"}
+    return metric(http, "apiserver_longrunning_requests", **labels) - 1
+
+
+def fill(http, kubelet):
+    """Give the node more pods with a ConfigMap of their own than one connection has streams."""
+    kubelet.wait_for_text("running kubejam-")
+    name = re.search(r"running (kubejam-\S+)", kubelet.output)[1]
+    tolerations = [{"key": "kubejam/fake", "operator": "Exists"}]
+    for index in range(PODS):
+        own = f"{name}-{index}"
+        for plural, obj in (
+            ("configmaps", configmap(own)),
+            ("pods", pod(own, nodeName=name, tolerations=tolerations, **mounting(own))),
+        ):
+            http.post(f"/api/v1/namespaces/default/{plural}", json=obj).raise_for_status()
+    return name
+
+
+def running(http, name):
+    selector = f"spec.nodeName={name},status.phase=Running"
+    return len(http.get("/api/v1/pods", params={"fieldSelector": selector}).json()["items"])
+
+
+def leftovers(http):
+    return [
+        n for path in CREATED for n in names(http.get(path + "?labelSelector=kubejam/run").json())
+    ]
+
+
+def guest(kubeconfig, *flags):
+    return Background(KUBEJAM, "kubelet", "--kubeconfig", kubeconfig, "--yes", *flags)
+
+
+def test_as_1_13_3_it_fills_one_connection_and_starves(kubeconfig, http):
+    def heartbeats():
+        return metric(http, "apiserver_request_total", resource="nodes", subresource="status")
+
+    with guest(kubeconfig, "--release", "1.13.3") as kubelet:
+        kubelet.wait_for(heartbeats)
+        name = fill(http, kubelet)
+        kubelet.wait_for(lambda: watches(http) == LIMIT - 3)
+        before = heartbeats()
+        kubelet.wait_for_text("timed out waiting for a stream on a full connection")
+        assert (watches(http), heartbeats()) == (LIMIT - 3, before)
+        assert running(http, name) < PODS
+        kubelet.wait_for_text("closing every connection")
+        assert kubelet.interrupt() == 0
+    assert leftovers(http) == []
+
+
+def test_as_1_34_it_opens_more_connections(kubeconfig, http):
+    def renewals():
+        return metric(http, "apiserver_request_total", resource="leases", verb="PUT")
+
+    http.post("/api/v1/nodes", json=node("bystander")).raise_for_status()
+    with guest(kubeconfig) as kubelet:
+        name = fill(http, kubelet)
+        kubelet.wait_for(lambda: running(http, name) == PODS)
+        kubelet.wait_for(lambda: watches(http) == PODS)
+        before = renewals()
+        kubelet.wait_for(lambda: renewals() > before)
+        registered = http.get(f"/api/v1/nodes/{name}").json()
+        assert {"key": "kubejam/fake", "effect": "NoSchedule"} in registered["spec"]["taints"]
+        assert len(leftovers(http)) > 2 and "heartbeat failed" not in kubelet.output
+        assert kubelet.interrupt() == 0
+    assert (leftovers(http), names(http.get("/api/v1/nodes").json())) == ([], ["bystander"])
+
+
+def test_without_a_terminal_it_needs_yes(kubeconfig, http):
+    result = kubejam("kubelet", "--kubeconfig", kubeconfig)
+    assert result.returncode == 2 and "pass --yes" in result.stderr
+    assert Credentials(kubeconfig).server in result.stderr and leftovers(http) == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "then"), [(b"n\n", "nothing was changed"), (b"y\n", "running kubejam-")]
+)
+def test_on_a_terminal_it_asks(kubeconfig, http, answer, then):
+    keyboard, terminal = pty.openpty()
+    with Background(KUBEJAM, "kubelet", "--kubeconfig", kubeconfig, stdin=terminal) as kubelet:
+        kubelet.wait_for_text("Go ahead?")
+        os.write(keyboard, answer)
+        kubelet.wait_for_text(then)
+        assert (kubelet.interrupt() == 0) if answer == b"y\n" else (kubelet.process.wait() == 3)
+    os.close(keyboard), os.close(terminal)
+    assert leftovers(http) == []
+
+
+def test_a_missing_permission_is_named(kubeconfig, tmp_path):
+    token, limited = Credentials(kubeconfig).token, tmp_path / "limited"
+    limited.write_text(kubeconfig.read_text().replace(token, f"{token}-limited"))
+    result = kubejam("kubelet", "--kubeconfig", limited, "--yes")
+    assert result.returncode == 3 and 'cannot create resource "nodes"' in result.stderr
