@@ -53,6 +53,12 @@ def too_long(field: str, limit: int) -> Cause:
     return _cause("FieldValueTooLong", field, "Too long", f"may not be more than {limit} bytes")
 
 
+def too_many(field: str, number: int, limit: int) -> Cause:
+    return _cause(
+        "FieldValueTooMany", field, f"Too many: {number}", f"must have at most {limit} items"
+    )
+
+
 def unsupported(field: str, value: Any, choices: Iterable[Any]) -> Cause:
     supported = "supported values: " + ", ".join(map(show, choices))
     return _cause("FieldValueNotSupported", field, "Unsupported value", show(value), supported)

@@ -4,31 +4,33 @@ import secrets
 from typing import Self
 
 from kubejam_apiserver.controllers import table as controllers
-from kubejam_apiserver.controllers.environment import Environment
+from kubejam_apiserver.controllers.definitions import Definitions
+from kubejam_apiserver.controllers.environment import Controller, Environment
 from kubejam_apiserver.filters.authentication import Authenticator
 from kubejam_apiserver.filters.chain import FilterChain
+from kubejam_apiserver.registry.admission.definitions import DefinitionLifecycle
 from kubejam_apiserver.registry.admission.namespaces import NamespaceLifecycle
 from kubejam_apiserver.registry.admission.scheduling import SchedulingAdmission
 from kubejam_apiserver.registry.admission.service_accounts import ServiceAccountAdmission
 from kubejam_apiserver.registry.admission.services import ServiceAllocation
-from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.admission.unemulated import warn_of_unemulated
+from kubejam_apiserver.registry.bootstrap import create_system_objects
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.routes.router import Router
 from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.compactor import compact_periodically
+from kubejam_apiserver.tokens import Tokens
 from kubejam_etcdshim.embedded import EmbeddedEtcd
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.clock import Clock
 from kubejam_wire.kube.access import Access, Token
-from kubejam_wire.kube.objects import LEASE_NAMESPACE
 from kubejam_wire.pki import Authority
 from kubejam_wire.server.link import Limits
 from kubejam_wire.server.listener import Listener
 from kubejam_wire.tasks import Tasks
 from kubejam_wire.tls import client_context
 
-_SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", LEASE_NAMESPACE)
 _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -44,20 +46,28 @@ class ApiServer:
         self.registry = Registry(self.etcd)
         self.registry.admission += (
             NamespaceLifecycle(self.registry),
+            DefinitionLifecycle(self.registry),
             ServiceAccountAdmission(self.registry, token_secrets=settings.token_secrets),
             SchedulingAdmission(self.registry),
             ServiceAllocation(self.registry),
+            warn_of_unemulated,
         )
         self.watches = OpenWatches(clock)
-        self.controllers = Environment(self.registry, clock, settings, self.authority.pem)
-        self._enabled = controllers.select(settings.controllers)
+        authenticator = Authenticator(self.token, Tokens(), self.registry)
+        self.controllers = Environment(
+            self.registry, clock, settings, self.authority.pem, authenticator.tokens
+        )
+        self._enabled: list[type[Controller]] = [
+            Definitions,
+            *controllers.select(settings.controllers),
+        ]
         self._tasks = Tasks()
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
         self._public_host = settings.advertise_address or self._local_host
         hosts = (self._local_host, self._public_host, "localhost", "127.0.0.1", *settings.tls_sans)
         self.listener = Listener(
-            FilterChain(Authenticator(self.token), Router(self.registry, clock, self.watches)),
-            self.authority.server_context(hosts),
+            FilterChain(authenticator, Router(self.registry, authenticator, clock, self.watches)),
+            self.authority.server_context(hosts, settings.client_cas),
             settings.bind_address,
             settings.port,
             Limits(max_streams=settings.max_streams),
@@ -91,10 +101,7 @@ class ApiServer:
 
     async def _start(self) -> None:
         await self.registry.start()
-        namespaces = await self.registry.named("namespaces")
-        for name in _SYSTEM_NAMESPACES:
-            obj = namespaces.decode({"metadata": {"name": name}})
-            await namespaces.create("", obj, Write("kube-apiserver"))
+        await create_system_objects(self.registry, self.listener.port)
         for controller in self._enabled:
             await controller(self.controllers).start()
         await self.controllers.settled()

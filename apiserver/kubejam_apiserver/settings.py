@@ -9,6 +9,8 @@ class ServerSettings:
     port: int = 0
     advertise_address: str | None = None
     tls_sans: tuple[str, ...] = ()
+    client_cas: str = ""
+    """PEM certificates whose client certificates are accepted."""
     max_streams: int = 100
     controllers: tuple[str, ...] = ("*",)
     """As kube-controller-manager reads them: `*` is all, and `-name` leaves one out."""

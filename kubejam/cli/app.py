@@ -69,6 +69,9 @@ def serve(
         list[str] | None,
         Option(metavar="NAME", help="Another name for the certificate. Repeatable."),
     ] = None,
+    client_ca_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Accept client certificates from these CAs.")
+    ] = None,
     http2_max_streams_per_connection: Annotated[
         int, Option(min=0, max=2**31 - 1, metavar="N", help="The stream limit. 0 means 100.")
     ] = 100,
@@ -77,11 +80,17 @@ def serve(
     from kubejam.cli import serve as command
     from kubejam_apiserver.settings import ServerSettings
 
+    client_cas = ""
+    if client_ca_file is not None:
+        from kubejam_wire.documents import read_text
+
+        client_cas = read_text(client_ca_file)
     settings = ServerSettings(
         bind_address=bind_address,
         port=port,
         advertise_address=advertise_address,
         tls_sans=tuple(tls_san or ()),
+        client_cas=client_cas,
         max_streams=http2_max_streams_per_connection or 100,
         controllers=tuple(name.strip() for name in controllers.split(",")),
     )

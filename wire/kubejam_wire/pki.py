@@ -30,14 +30,19 @@ class Authority:
             .add_extension(_key_usage(authority=True), critical=True)
         )
 
-    def server_context(self, hosts: Iterable[str]) -> ssl.SSLContext:
-        """Serves HTTP/2 and HTTP/1.1, and verifies a client certificate if one is offered."""
+    def server_context(self, hosts: Iterable[str], client_cas: str = "") -> ssl.SSLContext:
+        """For HTTP/2 and HTTP/1.1. A client certificate must be ours, or from `client_cas`."""
         names = x509.SubjectAlternativeName([_alternative_name(h) for h in dict.fromkeys(hosts)])
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["h2", "http/1.1"])
         context.verify_mode = ssl.CERT_OPTIONAL
         context.num_tickets = 0
         context.load_verify_locations(cadata=self.pem)
+        try:
+            if client_cas:
+                context.load_verify_locations(cadata=client_cas)
+        except (ssl.SSLError, TypeError):
+            raise BadInput("the client CA file holds no PEM certificate") from None
         load_identity(
             context, self._issue(_name("kubejam"), ExtendedKeyUsageOID.SERVER_AUTH, names)
         )

@@ -70,10 +70,14 @@ class ServiceAccounts(_Publisher):
             accounts.subscribe(lambda key, old, new: queue.add(key))
 
     async def _create_token_secret(self, key: Key) -> None:
-        if await fetch(self._collection, key) is None:
+        if (obj := await fetch(self._collection, key)) is None:
             return
         namespace, account = key
-        data = {"ca.crt": self.env.root_ca, "namespace": namespace}
+        data = {
+            "ca.crt": self.env.root_ca,
+            "namespace": namespace,
+            "token": self.env.tokens.issue(obj),
+        }
         secret = {
             "metadata": {
                 "name": token_secret_name(namespace, account),

@@ -10,10 +10,13 @@ from typing import Any
 from kubejam_apiserver.controllers.informer import Informer, S
 from kubejam_apiserver.controllers.queue import K, WorkQueue
 from kubejam_apiserver.registry.collection import Collection
-from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.options import Deletion, Write
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.status import StatusError
+from kubejam_apiserver.storage.paging import ListOptions
+from kubejam_apiserver.storage.selection import Selection
+from kubejam_apiserver.tokens import Tokens
 from kubejam_wire.clock import Clock
 from kubejam_wire.kube.objects import Object, timestamp
 from kubejam_wire.tasks import Tasks
@@ -23,12 +26,18 @@ MANAGER = "kube-controller-manager"
 
 class Environment:
     def __init__(
-        self, registry: Registry, clock: Clock, settings: ServerSettings, root_ca: str
+        self,
+        registry: Registry,
+        clock: Clock,
+        settings: ServerSettings,
+        root_ca: str,
+        tokens: Tokens,
     ) -> None:
         self.registry = registry
         self.clock = clock
         self.settings = settings
         self.root_ca = root_ca
+        self.tokens = tokens
         self.tasks = Tasks()
         self._informers: dict[tuple[str, type], Informer[Any]] = {}
         self._queues: list[WorkQueue[Any]] = []
@@ -117,3 +126,19 @@ async def edit(
     """Change an object, unless it is gone."""
     with ignoring(404):
         await collection.edit(*key, change, Write(MANAGER, subresource))
+
+
+async def delete_all(collection: Collection, namespace: str) -> int:
+    """Return how many objects are held back, by finalizers or a grace period."""
+    page = await collection.storage.page(
+        Selection(collection.resource.rules, namespace), ListOptions()
+    )
+    left = 0
+    for record in page.records:
+        with ignoring(404):
+            deleted = await collection.delete(
+                record.namespace, record.name, Deletion(propagation="Background")
+            )
+            left += not deleted.gone
+        await asyncio.sleep(0)
+    return left

@@ -51,7 +51,7 @@ class GarbageCollector(Controller):
         uid, old = meta.uid, self._vertices.get(meta.uid)
         gone = event_type == "DELETED"
         if old is not None:
-            if old.meta == meta and not gone:
+            if old == _Vertex(collection, meta) and not gone:
                 return
             self._forget(old.meta)
         if gone or _waits_under(meta, FOREGROUND):

@@ -1,17 +1,12 @@
 """Empties a namespace that is being deleted, then lets it go."""
 
-import asyncio
-
-from kubejam_apiserver.controllers.environment import Controller, edit, ignoring
+from kubejam_apiserver.controllers.environment import Controller, delete_all, edit
 from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_apiserver.registry.collection import Collection
-from kubejam_apiserver.registry.options import Deletion
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.kinds.cluster import CONTENT_FINALIZER
 from kubejam_apiserver.storage.feed import Feed
-from kubejam_apiserver.storage.paging import ListOptions
 from kubejam_apiserver.storage.record import Record
-from kubejam_apiserver.storage.selection import Selection
 from kubejam_wire.kube.objects import Object
 
 _SETTLE = 0.05  # Lets a burst of deletions pass before the namespace is looked through again.
@@ -45,31 +40,13 @@ class NamespaceDeletion(Controller):
             return
         remaining = {}
         for collection in self.env.registry.opened():
-            if collection.resource.namespaced and (
-                left := await _delete_all(collection, namespace)
-            ):
+            if collection.resource.namespaced and (left := await delete_all(collection, namespace)):
                 remaining[collection.resource.name] = left
         namespaces, key = self._namespaces.collection, ("", namespace)
         if remaining:
             await edit(namespaces, key, lambda obj: _report(obj, remaining), "status")
         else:
             await edit(namespaces, key, _finalize, "finalize")
-
-
-async def _delete_all(collection: Collection, namespace: str) -> int:
-    """Return how many objects are held back, by finalizers or a grace period."""
-    page = await collection.storage.page(
-        Selection(collection.resource.rules, namespace), ListOptions()
-    )
-    left = 0
-    for record in page.records:
-        with ignoring(404):
-            deleted = await collection.delete(
-                namespace, record.name, Deletion(propagation="Background")
-            )
-            left += not deleted.gone
-        await asyncio.sleep(0)
-    return left
 
 
 def _report(namespace: Object, remaining: dict[str, int]) -> None:

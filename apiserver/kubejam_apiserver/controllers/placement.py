@@ -1,11 +1,9 @@
 """Whether a pod may run on a node: its node selector, required node affinity and tolerations."""
 
 from kubejam_apiserver import selectors
-from kubejam_apiserver.controllers.summaries import Node
+from kubejam_apiserver.controllers.summaries import REQUIRED, Node
 from kubejam_apiserver.resources.taints import UNSCHEDULABLE, tolerated
 from kubejam_wire.kube.objects import Object, dig
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class Placement:
@@ -14,7 +12,7 @@ class Placement:
         self._selector = selectors.from_label_selector(
             {"matchLabels": pod_spec.get("nodeSelector")}
         )
-        required = dig(pod_spec, "affinity", "nodeAffinity", _REQUIRED)
+        required = dig(pod_spec, "affinity", "nodeAffinity", REQUIRED)
         self._terms = required and [
             (
                 selectors.from_expressions(term.get("matchExpressions")),

@@ -59,7 +59,8 @@ class Scheduler(Controller):
         if pod is None or not _needs_node(self._pods.objects.get(key)):
             return
         placement, obstacles = Placement(pod["spec"]), Counter[str]()
-        for node in self._nodes.values():
+        pinned = self._nodes.get(self._pods.objects[key].node)
+        for node in [pinned] if pinned else self._nodes.values():
             if (obstacle := self._obstacle(placement, node)) is None:
                 await self._bind(key, node.metadata.name)
                 return

@@ -2,10 +2,12 @@
 
 import msgspec
 
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, dig
 
 Key = tuple[str, str]
 """Namespace and name."""
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class _Part(msgspec.Struct, rename="camel", frozen=True, gc=False):
@@ -55,6 +57,7 @@ class _PodSpec(_Part, frozen=True):
     node_name: str = ""
     scheduler_name: str = ""
     scheduling_gates: tuple[Object, ...] = ()
+    affinity: Object | None = None
 
 
 class _ContainerStatus(_Part, frozen=True):
@@ -70,6 +73,14 @@ class _PodStatus(_Part, frozen=True):
 class Pod(Summary, frozen=True):
     spec: _PodSpec
     status: _PodStatus
+
+    @property
+    def node(self) -> str:
+        """Where it runs, or the one node that its affinity names, as a DaemonSet's pod has it."""
+        match dig(self.spec.affinity, "nodeAffinity", REQUIRED, "nodeSelectorTerms"):
+            case [{"matchFields": [{"operator": "In", "values": [str(name)]}]}]:
+                return self.spec.node_name or name
+        return self.spec.node_name
 
     @property
     def finished(self) -> bool:

@@ -3,30 +3,43 @@
 from collections.abc import Sequence
 
 from kubejam_apiserver.controllers.accounts import RootCaPublisher, ServiceAccounts
+from kubejam_apiserver.controllers.daemonsets import DaemonSets
+from kubejam_apiserver.controllers.deployments import Deployments
+from kubejam_apiserver.controllers.disruption import DisruptionBudgets
 from kubejam_apiserver.controllers.environment import Controller
+from kubejam_apiserver.controllers.evictions import OrphanedPods, TaintEviction
 from kubejam_apiserver.controllers.garbage import GarbageCollector
 from kubejam_apiserver.controllers.jobs import Jobs
 from kubejam_apiserver.controllers.namespaces import NamespaceDeletion
 from kubejam_apiserver.controllers.node_lifecycle import NodeLifecycle
+from kubejam_apiserver.controllers.replicasets import ReplicaSets
 from kubejam_apiserver.controllers.scheduler import Scheduler
+from kubejam_apiserver.controllers.statefulsets import StatefulSets
 from kubejam_apiserver.controllers.ttl import NodeTtl
 from kubejam_wire.errors import BadInput
 
 CONTROLLERS: dict[str, type[Controller]] = {
+    "daemonset": DaemonSets,
+    "deployment": Deployments,
+    "disruption": DisruptionBudgets,
     "garbagecollector": GarbageCollector,
     "job": Jobs,
     "namespace": NamespaceDeletion,
     "nodelifecycle": NodeLifecycle,
+    "podgc": OrphanedPods,
+    "replicaset": ReplicaSets,
     "root-ca-cert-publisher": RootCaPublisher,
     "scheduler": Scheduler,
     "serviceaccount": ServiceAccounts,
+    "statefulset": StatefulSets,
+    "taint-eviction": TaintEviction,
     "ttl": NodeTtl,
 }
 
 
 def select(choices: Sequence[str]) -> list[type[Controller]]:
     """`*` is all, `name` one, `-name` all but that one, and `none` or nothing at all is none."""
-    choices = [choice for choice in choices if choice not in ("", "none")]
+    choices = [choice for choice in choices if choice not in ("", "none", "-*")]
     for choice in choices:
         if choice != "*" and choice.removeprefix("-") not in CONTROLLERS:
             known = ", ".join(CONTROLLERS)

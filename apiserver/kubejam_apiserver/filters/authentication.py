@@ -1,24 +1,81 @@
 """Who is asking. Whoever is known may do anything: authorization is not emulated."""
 
 import hmac
+from collections.abc import Sequence
+from typing import Any
 
 from kubejam_apiserver.filters.request import ANONYMOUS, Request, User
+from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.status import StatusError
+from kubejam_apiserver.tokens import ISSUER, Tokens
 
-ADMIN = User("admin", ("system:masters", "system:authenticated"))
-
+_AUTHENTICATED = "system:authenticated"
+_ADMIN = User("admin", ("system:masters", _AUTHENTICATED))
 _OPEN_ROUTES = ("healthz", "livez", "readyz", "version")
 
 
 class Authenticator:
-    def __init__(self, admin_token: str) -> None:
+    def __init__(self, admin_token: str, tokens: Tokens, registry: Registry) -> None:
+        self.tokens = tokens
         self._admin_token = admin_token.encode()
+        self._registry = registry
 
-    def authenticate(self, request: Request) -> User:
+    async def authenticate(self, request: Request) -> User:
         scheme, _, token = request.header("authorization").strip().partition(" ")
-        if scheme.lower() == "bearer" and token:
-            if hmac.compare_digest(token.encode(), self._admin_token):
-                return ADMIN
-        elif request.path.partition("/")[2].partition("/")[0] in _OPEN_ROUTES:
+        user = _from_certificate(request.exchange.link.certificate)
+        if user is None and scheme.lower() == "bearer" and token:
+            user = (await self.review(token))[0]
+        elif user is None and request.path.partition("/")[2].partition("/")[0] in _OPEN_ROUTES:
             return ANONYMOUS
-        raise StatusError(401, "Unauthorized", "Unauthorized")
+        if user is None:
+            raise StatusError(401, "Unauthorized", "Unauthorized")
+        return _impersonated(request) or user
+
+    async def review(
+        self, token: str, audiences: Sequence[str] = (ISSUER,)
+    ) -> tuple[User | None, list[str]]:
+        """Whose token it is, and for which of the audiences."""
+        if ISSUER in audiences and hmac.compare_digest(token.encode(), self._admin_token):
+            return _ADMIN, [ISSUER]
+        claims = self.tokens.claims(token)
+        if claims is None or not (shared := [name for name in audiences if name in claims["aud"]]):
+            return None, []
+        holders = dict(claims["kubernetes.io"])
+        namespace = holders.pop("namespace")
+        for kind, holder in holders.items():
+            collection = await self._registry.named(f"{kind}s")
+            record = await collection.storage.get(
+                namespace if collection.resource.namespaced else "", holder["name"]
+            )
+            if record is None or record.decode()["metadata"]["uid"] != holder["uid"]:
+                return None, []
+        groups = (*_account_groups(claims["sub"]), _AUTHENTICATED)
+        return User(claims["sub"], groups, holders["serviceaccount"]["uid"]), shared
+
+
+def _account_groups(name: str) -> tuple[str, ...]:
+    match name.split(":"):
+        case ["system", "serviceaccount", namespace, _]:
+            return "system:serviceaccounts", f"system:serviceaccounts:{namespace}"
+    return ()
+
+
+def _from_certificate(certificate: dict[str, Any] | None) -> User | None:
+    """TLS has verified it. The common name is the user, and each organization a group."""
+    subject = [pair for part in (certificate or {}).get("subject", ()) for pair in part]
+    if not (name := dict(subject).get("commonName")):
+        return None
+    return User(
+        name, (*(value for key, value in subject if key == "organizationName"), _AUTHENTICATED)
+    )
+
+
+def _impersonated(request: Request) -> User | None:
+    if not (name := request.header("impersonate-user")):
+        return None
+    groups = [*filter(None, request.header("impersonate-group").split(", "))] or _account_groups(
+        name
+    )
+    return User(
+        name, tuple(dict.fromkeys((*groups, _AUTHENTICATED))), request.header("impersonate-uid")
+    )

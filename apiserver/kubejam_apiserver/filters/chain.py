@@ -25,7 +25,7 @@ class FilterChain:
     async def __call__(self, exchange: Exchange) -> None:
         request = Request(exchange)
         try:
-            request.user = self._authenticator.authenticate(request)
+            request.user = await self._authenticator.authenticate(request)
             async with asyncio.timeout(_deadline(request)):
                 await self._route(request)
         except Exception as error:

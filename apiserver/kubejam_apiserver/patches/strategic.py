@@ -18,7 +18,7 @@ from collections.abc import Hashable
 from typing import Any, cast
 
 from kubejam_apiserver import status
-from kubejam_apiserver.resources.shapes import ANY, Array, Map, Shape, Struct
+from kubejam_apiserver.resources.shapes import Array, Shape, Struct
 from kubejam_wire.kube.objects import Object
 
 _PATCH = "$patch"
@@ -57,9 +57,8 @@ def strategic_merge_patch(target: Any, patch: Object, shape: Shape) -> Object:
 
 
 def _child(shape: Shape, key: str) -> tuple[Shape, bool]:
-    if isinstance(shape, Struct) and key in shape.fields:
-        return shape.fields[key].shape, shape.fields[key].replaced
-    return (shape.item if isinstance(shape, Map) else ANY), False
+    child, named = shape.child(key)
+    return child, named and isinstance(shape, Struct) and shape.fields[key].replaced
 
 
 def _merge(target: Any, patch: Any, shape: Shape) -> Any:

@@ -28,4 +28,4 @@ async def bind(pods: Collection, namespace: str, binding: Object, *, dry_run: bo
             return
         raise status.conflict(pods.resource, name, why)
 
-    await pods.edit(namespace, name, assign, Write(subresource="binding", dry_run=dry_run))
+    await pods.edit(namespace, name, assign, Write(None, "binding", dry_run))

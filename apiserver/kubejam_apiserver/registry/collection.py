@@ -1,6 +1,6 @@
 """The objects of one resource, and the rules that every write to them passes.
 
-decode and default → namespace and name → what the server decides → admission → validation → etcd
+decode and default → managedFields → what the server decides → admission → validation → etcd
 
 An update reads the stored object, works out the new one, and commits only if the stored one has
 not changed meanwhile; otherwise it starts again. One that changes nothing is not committed.
@@ -16,6 +16,7 @@ import msgspec
 
 from kubejam_apiserver import causes, names, status
 from kubejam_apiserver.causes import Cause
+from kubejam_apiserver.ownership import managers
 from kubejam_apiserver.registry import deletion as deleting
 from kubejam_apiserver.registry.options import Deletion, Write
 from kubejam_apiserver.resources.kinds import metadata
@@ -58,6 +59,7 @@ class Collection:
     def decode(self, value: Object, reading: Reading | None = None) -> Object:
         """A well-typed copy with its defaults. Raises ShapeError."""
         obj: Object = self.resource.shape.read(value, None, reading or Reading())
+        obj.setdefault("metadata", {})
         obj["apiVersion"], obj["kind"] = self.resource.api_version, self.resource.kind
         self._rules.default(obj)
         return obj
@@ -77,6 +79,7 @@ class Collection:
         self._place(meta, namespace)
         if meta.get("resourceVersion"):
             raise status.bad_request("resourceVersion should not be set on objects to be created")
+        self._track(None, obj, write)
         generated = not meta.get("name") and bool(meta.get("generateName"))
         for _ in range(_NAME_ATTEMPTS if generated else 0):
             meta["name"] = names.generate_name(meta["generateName"])
@@ -86,16 +89,18 @@ class Collection:
         await self._admit(self.resource, obj, None, write)
         self._refuse(
             meta,
-            metadata.validate_name(meta, self._rules.check_name),
+            metadata.validate_name(meta, self._rules.name_rule),
             metadata.validate_metadata(meta, {}),
             self._rules.validate(obj),
+            self._rules.validate_create(obj),
         )
         record = self._encode(obj)
         if not write.dry_run and (stored := await self.storage.put(record, replacing=0)):
             return stored
         if existing := await self.storage.get(record.namespace, record.name):
-            terminating = "deletionTimestamp" in existing.decode()["metadata"]
-            raise status.already_exists(self.resource, record.name, terminating=terminating)
+            raise status.already_exists(
+                self.resource, record.name, terminating=existing.terminating
+            )
         if not write.dry_run:
             raise status.already_exists(self.resource, record.name)
         return record
@@ -157,7 +162,11 @@ class Collection:
 
     @cached_property
     def _blank(self) -> bytes:
-        return msgspec.json.encode(self.decode({}))
+        return msgspec.json.encode({} if self.resource.custom else self.decode({}))
+
+    def _track(self, old: Object | None, obj: Object, write: Write) -> None:
+        if write.manager is not None:
+            managers.track_update(self.resource, old, obj, write.manager, write.subresource)
 
     def _place(self, meta: Object, namespace: str) -> None:
         if not self.resource.namespaced:
@@ -192,22 +201,18 @@ class Collection:
         old = self.load(current)
         self._place(obj["metadata"], current.namespace)
         self._check_version(obj["metadata"], current)
+        self._track(old, obj, write)
         obj = self._prepare_update(obj, old, write.subresource)
         meta, old_meta = obj["metadata"], old["metadata"]
         await self._admit(self.resource, obj, old, write)
-        if write.subresource == "status":
-            own = self._rules.validate_status(obj, old)
-        elif write.subresource:
-            own = self._rules.validate(obj)
-        else:
-            own = chain(self._rules.validate(obj), self._rules.validate_update(obj, old))
+        own = self._rules.validate_change(obj, old, write.subresource)
         self._refuse(
             meta,
             metadata.validate_metadata(meta, old_meta),
             metadata.validate_metadata_update(meta, old_meta),
             own,
         )
-        if obj == old:
+        if managers.same_but_for_times(obj, old):
             return current
         record = self._encode(obj, current.revision)
         if write.dry_run:
@@ -236,7 +241,10 @@ class Collection:
             _copy(meta, old_meta, *self._rules.metadata_fixed_in_status)
             self._rules.prepare_status(obj, old)
             return _copy(old | {"metadata": meta}, obj, "status")
-        if not subresource:
+        if path := self._rules.subresource_paths.get(subresource):
+            outer, inner = path
+            obj = old | {"metadata": meta, outer: _copy(dict(old[outer]), obj[outer], inner)}
+        elif not subresource:
             if "status" in self.resource.subresources:
                 _copy(obj, old, "status")
             self._rules.prepare_update(obj, old)

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    manager: str = "kubejam"
-    """Who is writing, for managedFields."""
+    manager: str | None = None
+    """Who is writing. None leaves managedFields as they are given, as after server-side apply."""
     subresource: str = ""
     dry_run: bool = False
-    applied: bool = False
-    """The object comes from server-side apply, which has already set its managedFields."""
     warnings: list[str] = field(default_factory=list)
 
 

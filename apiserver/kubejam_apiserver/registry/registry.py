@@ -25,6 +25,8 @@ class Registry:
         self._first_revision = 0
         self._collections: dict[Resource, Collection] = {}
         self._owners: dict[str, Collection] = {}
+        self._custom: dict[str, list[Resource]] = {}
+        self._history_starts: dict[str, int] = {}
         self._observers: list[Callable[[Collection], Awaitable[None]]] = []
         self._opening = asyncio.Lock()
 
@@ -49,6 +51,28 @@ class Registry:
                     self._collections[resource] = Collection(resource, storage, self._admit)
         return self._collections[resource]
 
+    async def install(self, stored: Resource, served: list[Resource]) -> None:
+        """Serve a custom resource, in place of its earlier definition. Open watches end."""
+        was_open = stored.name in self._owners
+        self.uninstall(stored.name)
+        self._custom[stored.name] = served
+        self._history_starts[stored.name] = await self.revision()
+        for resource in served:
+            self.catalog.add(resource)
+        if was_open:  # It holds objects, which controllers must go on seeing.
+            await self._storage(stored)
+
+    def uninstall(self, name: str) -> None:
+        self._history_starts.pop(name, None)
+        for resource in self._custom.pop(name, ()):
+            self.catalog.remove(resource)
+            self._collections.pop(resource, None)
+        if owner := self._owners.pop(name, None):
+            owner.storage.close()
+
+    def if_open(self, name: str) -> Collection | None:
+        return self._owners.get(name)
+
     def opened(self) -> list[Collection]:
         """The collections that can hold objects, since one that was never opened has none."""
         return list(self._owners.values())
@@ -63,7 +87,7 @@ class Registry:
         if resource.name not in self._owners:
             kind = CachedStorage if resource.rules.cached else EtcdStorage
             storage = kind(self._client, f"{self._prefix}/{resource.name}/", resource.rules)
-            await storage.open(self._first_revision)
+            await storage.open(self._history_starts.get(resource.name, self._first_revision))
             self._owners[resource.name] = Collection(resource, storage, self._admit)
             for observer in self._observers:
                 await observer(self._owners[resource.name])

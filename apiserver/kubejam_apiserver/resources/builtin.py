@@ -45,6 +45,10 @@ def discovery() -> dict[str, list[Object]]:
     return {version: msgspec.json.decode(raw) for version, raw in _table("resources.json").items()}
 
 
+def has_schema(type_name: str) -> bool:
+    return type_name in _table("schemas.json")
+
+
 def schema(type_name: str) -> Object:
     return msgspec.json.decode(_table("schemas.json")[type_name], type=Object)
 
@@ -64,7 +68,10 @@ def struct(type_name: str) -> Struct:
 def _named(type_name: str) -> Shape:
     if type_name not in _shapes:
         definition = schema(type_name)
-        if "properties" not in definition:
+        stem, alternative, _ = type_name.partition("JSONSchemaPropsOr")
+        if alternative:
+            _shapes[type_name] = shapes.SchemaOr(type_name, _named(stem + "JSONSchemaProps"))
+        elif "properties" not in definition:
             _shapes[type_name] = shapes.Opaque(type_name.rpartition(".")[2])
         else:
             _build_struct(type_name, definition)
@@ -91,8 +98,10 @@ def _build_struct(type_name: str, definition: Object) -> None:
             protobuf=tuple(go.get("protobuf", ())),
             replaced=described.get("x-kubernetes-patch-strategy") == "replace",
         )
-    if type_name == META + "ObjectMeta":  # The one time that Go leaves out when it is unset.
-        built.fields["creationTimestamp"] = replace(built.fields["creationTimestamp"], pointer=True)
+    if type_name == META + "ObjectMeta":
+        # Go leaves an unset creation time out, and an empty managedFields asks to clear them.
+        for name in ("creationTimestamp", "managedFields"):
+            built.fields[name] = replace(built.fields[name], pointer=True)
 
 
 def _inline(described: Object) -> Shape:
@@ -100,7 +109,7 @@ def _inline(described: Object) -> Shape:
         shape = _named(type_name)
         if "x-kubernetes-map-type" in described and isinstance(shape, Struct):
             shape = copy.copy(shape)
-            shape.atomic = _atomic(described)
+            shape.granular = not _atomic(described)
         return shape
     if described["type"] == "array":
         return Array(_inline(described["items"]), described)

@@ -1,31 +1,35 @@
 """Every resource that the server has, by group version."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 from kubejam_apiserver.resources import builtin
-from kubejam_apiserver.resources.kinds.table import rules_for
+from kubejam_apiserver.resources.kinds.table import VIEWS, rules_for
 from kubejam_apiserver.resources.resource import Resource
+from kubejam_wire.kube.objects import Object
 
 
 @cache
 def _builtin_resources() -> tuple[Resource, ...]:
-    resources = []
-    for api_version, entries in builtin.discovery().items():
-        group, _, version = api_version.rpartition("/")
-        by_name = {entry["name"]: entry for entry in entries}
-        for plural, entry in by_name.items():
-            if "/" not in plural:
-                prefix = f"{plural}/"
-                subresources = {
-                    name.removeprefix(prefix): sub
-                    for name, sub in by_name.items()
-                    if name.startswith(prefix)
-                }
-                shape = partial(builtin.struct, entry["schema"])
-                rules = rules_for(group, plural)
-                resources.append(Resource(group, version, entry, rules, shape, subresources))
-    return tuple(resources)
+    resources = {
+        (api_version, entry["name"]): _builtin_resource(api_version, entry, entries)
+        for api_version, entries in builtin.discovery().items()
+        for entry in entries
+        if "/" not in entry["name"]
+    }
+    for key, (stored_version, conversion) in VIEWS.items():
+        stored = resources[stored_version, key[1]]
+        resources[key] = replace(resources[key], stored_as=stored, conversion=conversion)
+    return tuple(resources.values())
+
+
+def _builtin_resource(api_version: str, entry: Object, siblings: list[Object]) -> Resource:
+    group, _, version = api_version.rpartition("/")
+    prefix = entry["name"] + "/"
+    below = {e["name"].removeprefix(prefix): e for e in siblings if e["name"].startswith(prefix)}
+    shape = partial(builtin.struct, entry["schema"])
+    return Resource(group, version, entry, rules_for(group, entry["name"]), shape, below)
 
 
 class Catalog:
@@ -37,15 +41,24 @@ class Catalog:
             self.add(resource)
 
     def __iter__(self) -> Iterator[Resource]:
-        """Each resource once, at its preferred version."""
+        """Each resource once, at its first version."""
         return iter(list(self._by_name.values()))
 
     def __getitem__(self, name: str) -> Resource:
         return self._by_name[name]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
     def add(self, resource: Resource) -> None:
         self.versions.setdefault(resource.api_version, {})[resource.plural] = resource
         self._by_name.setdefault(resource.name, resource)
+
+    def remove(self, resource: Resource) -> None:
+        del self.versions[resource.api_version][resource.plural]
+        if not self.versions[resource.api_version]:
+            del self.versions[resource.api_version]
+        self._by_name.pop(resource.name, None)
 
     def by_kind(self, api_version: str, kind: str) -> Resource | None:
         return next(

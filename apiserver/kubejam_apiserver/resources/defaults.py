@@ -9,17 +9,44 @@ _READABLE = {"defaultMode": 0o644}
 _CONTAINER = {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"}
 
 CONSTANT: dict[str, Object] = {
+    "apps.v1.DaemonSetSpec": {"revisionHistoryLimit": 10},
+    "apps.v1.DeploymentSpec": {
+        "replicas": 1,
+        "revisionHistoryLimit": 10,
+        "progressDeadlineSeconds": 600,
+    },
+    "apps.v1.ReplicaSetSpec": {"replicas": 1},
+    "apps.v1.RollingUpdateStatefulSetStrategy": {"partition": 0},
+    "apps.v1.StatefulSetPersistentVolumeClaimRetentionPolicy": {
+        "whenDeleted": "Retain",
+        "whenScaled": "Retain",
+    },
+    "apps.v1.StatefulSetSpec": {
+        "replicas": 1,
+        "revisionHistoryLimit": 10,
+        "podManagementPolicy": "OrderedReady",
+        "persistentVolumeClaimRetentionPolicy": {},
+    },
+    "batch.v1.CronJobSpec": {
+        "concurrencyPolicy": "Allow",
+        "suspend": False,
+        "successfulJobsHistoryLimit": 3,
+        "failedJobsHistoryLimit": 1,
+    },
+    "batch.v1.PodFailurePolicyOnPodConditionsPattern": {"status": "True"},
     "core.v1.AzureDiskVolumeSource": {"readOnly": False},
     "core.v1.ConfigMapVolumeSource": _READABLE,
     "core.v1.Container": _CONTAINER,
     "core.v1.DownwardAPIVolumeSource": _READABLE,
     "core.v1.EphemeralContainer": _CONTAINER,
+    "core.v1.EndpointPort": {"protocol": "TCP"},
     "core.v1.GRPCAction": {"service": ""},
     "core.v1.HTTPGetAction": {"path": "/", "scheme": "HTTP"},
     "core.v1.HostPathVolumeSource": {"type": ""},
     "core.v1.NamespaceStatus": {"phase": "Active"},
     "core.v1.ObjectFieldSelector": {"apiVersion": "v1"},
     "core.v1.PersistentVolumeClaimSpec": {"volumeMode": "Filesystem"},
+    "core.v1.PersistentVolumeClaimStatus": {"phase": "Pending"},
     "core.v1.PodSpec": {
         "dnsPolicy": "ClusterFirst",
         "restartPolicy": "Always",
@@ -73,7 +100,24 @@ def _node_status(status: Object) -> None:
         status.setdefault("allocatable", dict(status["capacity"]))
 
 
+def _rolling(**limits: object) -> Callable[[Object], None]:
+    def finish(strategy: Object) -> None:
+        if strategy.setdefault("type", "RollingUpdate") == "RollingUpdate":
+            strategy["rollingUpdate"] = limits | strategy.get("rollingUpdate", {})
+
+    return finish
+
+
+def _stateful_strategy(strategy: Object) -> None:
+    if "type" not in strategy:
+        strategy["type"] = "RollingUpdate"
+        strategy.setdefault("rollingUpdate", {"partition": 0})
+
+
 COMPUTED: dict[str, Callable[[Object], None]] = {
+    "apps.v1.DaemonSetUpdateStrategy": _rolling(maxUnavailable=1, maxSurge=0),
+    "apps.v1.DeploymentStrategy": _rolling(maxUnavailable="25%", maxSurge="25%"),
+    "apps.v1.StatefulSetUpdateStrategy": _stateful_strategy,
     "core.v1.Container": _container,
     "core.v1.EphemeralContainer": _container,
     "core.v1.NodeStatus": _node_status,

@@ -29,6 +29,8 @@ class Resource:
     stored_as: "Resource | None" = None
     """The resource whose objects this one shows, through `conversion`."""
     conversion: Conversion | None = None
+    custom: Object | None = None
+    """For a custom resource: its version in the definition, and the `listKind`."""
 
     def __repr__(self) -> str:
         return f"<Resource {self.api_version} {self.plural}>"

@@ -62,12 +62,18 @@ class Shape:
 
     name = "any"
     omitted_when_empty = False
+    granular = True
+    """Whether the keys of an object can have different owners."""
 
     def read(self, value: Any, path: Path, reading: Reading) -> Any:
         return value
 
     def zero(self) -> Any:
         return None
+
+    def child(self, key: str) -> tuple["Shape", bool]:
+        """The shape under a key of an object, and whether the schema names that key."""
+        return ANY, False
 
     def _mismatch(self, value: Any, path: Path) -> ShapeError:
         found = _JSON_TYPES.get(type(value), "number")
@@ -76,6 +82,8 @@ class Shape:
 
 class Opaque(Shape):
     """A Go type that carries JSON of its own, such as RawExtension."""
+
+    granular = False
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -170,6 +178,19 @@ class Time(Shape):
         return moment.isoformat(timespec=self.precision).removesuffix("+00:00") + "Z"
 
 
+class SchemaOr(Shape):
+    """In a CustomResourceDefinition: a schema, or else a bool or an array."""
+
+    def __init__(self, name: str, schema: Shape) -> None:
+        self.name = name
+        self.schema = schema
+
+    def read(self, value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) is not (bool if self.name.endswith("Bool") else list):
+            return self.schema.read(value, path, reading)
+        return value
+
+
 class Array(Shape):
     name = "array"
     omitted_when_empty = True
@@ -198,7 +219,10 @@ class Map(Shape):
 
     def __init__(self, item: Shape, *, atomic: bool = False) -> None:
         self.item = item
-        self.atomic = atomic
+        self.granular = not atomic
+
+    def child(self, key: str) -> tuple[Shape, bool]:
+        return self.item, False
 
     def read(self, value: Any, path: Path, reading: Reading) -> Any:
         if type(value) is not dict:
@@ -242,10 +266,13 @@ class Field:
 class Struct(Shape):
     def __init__(self, name: str, *, atomic: bool = False) -> None:
         self.name = name
-        self.atomic = atomic
+        self.granular = not atomic
         self.fields: dict[str, Field] = {}
         self.finish: Callable[[dict[str, Any]], None] | None = None
         """Sets the defaults that depend on other fields."""
+
+    def child(self, key: str) -> tuple[Shape, bool]:
+        return (self.fields[key].shape, True) if key in self.fields else (ANY, False)
 
     def read(self, value: Any, path: Path, reading: Reading) -> Any:
         if type(value) is not dict:
@@ -287,6 +314,7 @@ class Struct(Shape):
 
 
 ANY = Shape()
+ATOMIC = Opaque("value")
 STRING = Scalar("string", "")
 BOOLEAN = Scalar("bool", False)
 INT32 = Integer(32)

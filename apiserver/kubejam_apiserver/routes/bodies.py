@@ -1,20 +1,31 @@
 """Request bodies, from bytes to well-typed objects."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from kubejam_apiserver import status
+from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Cause
 from kubejam_apiserver.filters.request import JSON, Request
-from kubejam_apiserver.resources.shapes import Reading, ShapeError, Struct, check_depth
+from kubejam_apiserver.resources.resource import Resource
+from kubejam_apiserver.resources.shapes import (
+    Path,
+    Reading,
+    ShapeError,
+    Struct,
+    check_depth,
+    format_path,
+)
 from kubejam_apiserver.routes.call import Call
+from kubejam_apiserver.routes.protobuf import ProtobufError, decode_body
 from kubejam_wire.errors import BadInput
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, dig
 
 YAML = "application/yaml"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 
 _SHALLOW = 100  # A body with no more brackets than this cannot nest too deep.
 
@@ -44,15 +55,39 @@ def parse_yaml(data: bytes) -> Any:
     return documents[0].value if documents else None
 
 
-async def read_value(request: Request, shape: Struct) -> Object:
+def _repeated_fields(data: bytes, value: Any) -> list[str]:
+    """The last of a repeated key counts. Only a body with more keys than its value is searched."""
+    if data.count(b'":') <= msgspec.json.encode(value).count(b'":'):
+        return []
+    return list(_repeats(json.loads(data, object_pairs_hook=tuple), None))
+
+
+def _repeats(value: Any, path: Path) -> Iterator[str]:
+    seen = set()
+    for step, item in (
+        value if type(value) is tuple else enumerate(value) if type(value) is list else ()
+    ):
+        if step in seen:
+            yield f'duplicate field "{format_path((path, step))}"'
+        seen.add(step)
+        yield from _repeats(item, (path, step))
+
+
+async def _read_value(request: Request, shape: Struct, *, protobuf: bool = True) -> Object:
     """The body as a JSON object, in whichever encoding it came."""
     data, content_type = await request.body(), request.content_type or JSON
     if content_type == JSON:
         value = parse_json(data)
+        _complain(request, shape.name, _repeated_fields(data, value))
     elif content_type == YAML:
         value = parse_yaml(data)
+    elif content_type == PROTOBUF and protobuf:
+        try:
+            value = decode_body(data, shape)
+        except ProtobufError as error:
+            raise status.bad_request(f"the body cannot be read as protobuf: {error}") from None
     else:
-        raise status.unsupported_media_type((JSON, YAML))
+        raise status.unsupported_media_type((JSON, YAML, PROTOBUF) if protobuf else (JSON, YAML))
     if not isinstance(value, dict):
         raise status.bad_request(
             f"the object provided is unrecognized (must be of type {shape.name})"
@@ -63,14 +98,16 @@ async def read_value(request: Request, shape: Struct) -> Object:
 async def read_object(call: Call) -> Object:
     """The body as an object of the call's resource."""
     resource = call.resource
-    value = await read_value(call.request, resource.shape)
+    value = await _read_value(call.request, resource.shape, protobuf=resource.custom is None)
+    if resource.custom is not None:
+        _check_custom_type(value, resource)
     check_type(value, resource.api_version, resource.kind)
     return decode(call.request, resource.kind, lambda r: call.collection.decode(value, r))
 
 
 async def read_struct(request: Request, shape: Struct) -> Object:
     """The body as an object that is not stored, such as a Binding."""
-    value = await read_value(request, shape)
+    value = await _read_value(request, shape)
     check_type(value, None, shape.name)
     return decode(request, shape.name, lambda reading: shape.read(value, None, reading))
 
@@ -85,19 +122,36 @@ def check_type(value: Object, api_version: str | None, kind: str) -> None:
         )
 
 
+def _check_custom_type(value: Object, resource: Resource) -> None:
+    kind = value.get("kind")
+    if not kind or value.get("apiVersion") != resource.api_version:
+        raise status.bad_request(
+            f"a {resource.kind} must state its kind, and the apiVersion {resource.api_version}"
+        )
+    if kind != resource.kind:
+        cause = causes.invalid("kind", kind, f"must be {resource.kind}")
+        status.refuse_invalid(
+            resource.group, str(kind), str(dig(value, "metadata", "name") or ""), [cause]
+        )
+
+
 def decode(request: Request, kind: str, read: Callable[[Reading], Object]) -> Object:
-    """Run a read, and treat the unknown fields that it met as `fieldValidation` asks."""
-    reading, validation = Reading(), request.query.get("fieldValidation") or "Warn"
+    reading = Reading()
     try:
         obj = read(reading)
     except ShapeError as error:
         raise _unreadable(request, kind, str(error)) from None
-    unknown = [f'unknown field "{path}"' for path in reading.unknown]
-    if unknown and validation == "Strict":
-        raise _unreadable(request, kind, "strict decoding error: " + ", ".join(unknown))
-    if validation == "Warn":
-        request.warnings += unknown
+    _complain(request, kind, [f'unknown field "{path}"' for path in reading.unknown])
     return obj
+
+
+def _complain(request: Request, kind: str, complaints: list[str]) -> None:
+    """Refuse, warn or say nothing, as `fieldValidation` asks."""
+    validation = request.query.get("fieldValidation") or "Warn"
+    if complaints and validation == "Strict":
+        raise _unreadable(request, kind, "strict decoding error: " + ", ".join(complaints))
+    if validation == "Warn":
+        request.warnings += complaints
 
 
 def _unreadable(request: Request, kind: str, problem: str) -> status.StatusError:

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from kubejam_apiserver.filters.authentication import Authenticator
 from kubejam_apiserver.filters.request import Request
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.registry import Registry
@@ -14,6 +15,7 @@ class Call:
     request: Request
     collection: Collection
     registry: Registry
+    authenticator: Authenticator
 
     @property
     def resource(self) -> Resource:

@@ -50,7 +50,16 @@ def document(request: Request, catalog: Catalog) -> Object | None:
 
 def _paths(catalog: Catalog) -> list[str]:
     groups = (f"/apis/{name}" for name in _groups(catalog))
-    fixed = ("/api", "/apis", "/healthz", "/livez", "/readyz", "/version")
+    fixed = (
+        "/api",
+        "/apis",
+        "/healthz",
+        "/livez",
+        "/openapi/v2",
+        "/openapi/v3",
+        "/readyz",
+        "/version",
+    )
     return sorted((*fixed, *groups, *map(version_path, catalog.versions)))
 
 

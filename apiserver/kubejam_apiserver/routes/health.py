@@ -7,11 +7,11 @@ _PROBES = ("healthz", "livez", "readyz")
 _CHECKS = ("ping", "etcd")
 
 
-async def serve(request: Request, registry: Registry) -> bool:
+async def serve(request: Request, registry: Registry) -> None:
     """Answer if the path is a health route."""
     probe, _, check = request.path[1:].partition("/")
     if probe not in _PROBES or check not in ("", *_CHECKS):
-        return False
+        return
     if check != "ping":
         await registry.revision()
     if "verbose" in request.query and not check:
@@ -20,4 +20,3 @@ async def serve(request: Request, registry: Registry) -> bool:
         )
     else:
         request.reply_text("ok")
-    return True

@@ -1,9 +1,18 @@
 """Finds the route for a request."""
 
 from kubejam_apiserver import status
+from kubejam_apiserver.filters.authentication import Authenticator
 from kubejam_apiserver.filters.request import Request
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.routes import discovery, health, reads, subresources, writes
+from kubejam_apiserver.routes import (
+    discovery,
+    health,
+    openapi,
+    patching,
+    reads,
+    subresources,
+    writes,
+)
 from kubejam_apiserver.routes.call import Call, Route
 from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_wire.clock import Clock
@@ -11,7 +20,10 @@ from kubejam_wire.kube.objects import CLOCK_PATH
 
 
 class Router:
-    def __init__(self, registry: Registry, clock: Clock, watches: OpenWatches) -> None:
+    def __init__(
+        self, registry: Registry, authenticator: Authenticator, clock: Clock, watches: OpenWatches
+    ) -> None:
+        self._authenticator = authenticator
         self._registry = registry
         self._clock = clock
         self._verbs: dict[str, Route] = {
@@ -20,7 +32,7 @@ class Router:
             "watch": watches.open,
             "create": writes.create,
             "update": writes.update,
-            "patch": writes.patch,
+            "patch": patching.patch,
             "delete": writes.delete,
             "deletecollection": writes.delete_collection,
         }
@@ -34,7 +46,11 @@ class Router:
             request.reply_json({"speed": self._clock.speed})
         elif document := discovery.document(request, self._registry.catalog):
             request.reply_json(document)
-        elif not await health.serve(request, self._registry):
+        elif request.path.startswith("/openapi/"):
+            openapi.serve(request, self._registry.catalog)
+        else:
+            await health.serve(request, self._registry)
+        if not request.exchange.started:
             request.reply_text("404 page not found\n", 404)
 
     async def _serve_resource(self, request: Request) -> None:
@@ -54,9 +70,9 @@ class Router:
             or (not subresource and not _names_its_object(request))
         ):
             raise status.method_not_allowed()
-        route = subresources.route(resource, subresource, request.verb) or self._verbs[request.verb]
+        route = subresources.route(resource, subresource) or self._verbs[request.verb]
         collection = await self._registry.collection(resource)
-        await route(Call(request, collection, self._registry))
+        await route(Call(request, collection, self._registry, self._authenticator))
 
 
 def _names_its_object(request: Request) -> bool:

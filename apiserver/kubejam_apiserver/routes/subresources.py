@@ -1,29 +1,34 @@
-"""Subresources, and the resources that are asked something but store nothing."""
+"""Which route serves a subresource, or a resource that is asked something but stores nothing."""
 
 from kubejam_apiserver import status
-from kubejam_apiserver.registry.binding import bind
-from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.routes import bodies, query
-from kubejam_apiserver.routes.call import Call, Route
+from kubejam_apiserver.routes import pods, reviews, scale
+from kubejam_apiserver.routes.call import Route
+
+_BY_SUBRESOURCE: dict[str, Route] = {
+    "binding": pods.binding,
+    "eviction": pods.eviction,
+    "scale": scale.scale,
+    "token": reviews.token_request,
+}
+_BY_RESOURCE: dict[str, Route] = {
+    "bindings": pods.binding,
+    "localsubjectaccessreviews": reviews.access_review,
+    "selfsubjectaccessreviews": reviews.access_review,
+    "selfsubjectreviews": reviews.self_review,
+    "selfsubjectrulesreviews": reviews.rules_review,
+    "subjectaccessreviews": reviews.access_review,
+    "tokenreviews": reviews.token_review,
+}
 
 
-def route(resource: Resource, subresource: str, verb: str) -> Route | None:
+def route(resource: Resource, subresource: str) -> Route | None:
     """None where the generic verb serves."""
-    if subresource == "binding" or resource.name == "bindings":
-        return _binding
-    if subresource == "status" or (not subresource and "watch" in resource.discovery["verbs"]):
+    if subresource == "status" or subresource in resource.rules.subresource_paths:
         return None
-    raise status.not_emulated("/".join(filter(None, (resource.plural, subresource))))
-
-
-async def _binding(call: Call) -> None:
-    request, write = call.request, query.write_options(call.request)
-    binding = await bodies.read_struct(request, builtin.struct("io.k8s.api.core.v1.Binding"))
-    name = binding["metadata"].get("name")
-    if not name or name != (request.name or name):
-        raise status.bad_request("name in URL does not match name in Binding object")
-    if not binding["target"].get("name"):
-        raise status.bad_request("target.name: Required value")
-    await bind(await call.registry.named("pods"), request.namespace, binding, dry_run=write.dry_run)
-    request.reply_json(status.success(code=201), 201)
+    if not subresource and "watch" in resource.discovery["verbs"]:
+        return None
+    found = _BY_SUBRESOURCE.get(subresource) if subresource else _BY_RESOURCE.get(resource.plural)
+    if found is None:
+        raise status.not_emulated("/".join(filter(None, (resource.plural, subresource))))
+    return found

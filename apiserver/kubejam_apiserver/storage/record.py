@@ -22,6 +22,17 @@ class Attributes(NamedTuple):
     fields: Mapping[str, str]
 
 
+class _Deadline(msgspec.Struct, rename="camel"):
+    deletion_timestamp: str | None = None
+
+
+class _Lifetime(msgspec.Struct):
+    metadata: _Deadline
+
+
+_decode_lifetime = msgspec.json.Decoder(_Lifetime).decode
+
+
 class Record:
     __slots__ = ("_attributes", "name", "namespace", "revision", "value")
 
@@ -42,6 +53,10 @@ class Record:
         head = {"kind": obj["kind"], "apiVersion": obj["apiVersion"], "metadata": meta}
         value = _encode(head | obj | {"metadata": meta})
         return cls(meta.get("namespace", ""), meta["name"], value, revision)
+
+    @property
+    def terminating(self) -> bool:
+        return _decode_lifetime(self.value).metadata.deletion_timestamp is not None
 
     def at(self, revision: int) -> "Record":
         record = Record(self.namespace, self.name, self.value, revision)

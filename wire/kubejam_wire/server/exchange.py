@@ -13,7 +13,7 @@ from __future__ import annotations
 import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from kubejam_wire.framing import Buffer, ErrorCode, Headers
@@ -25,6 +25,15 @@ if TYPE_CHECKING:
 class BodyTooLarge(Exception):
     def __init__(self, limit: int) -> None:
         super().__init__(f"limit is {limit}")
+
+
+def header_map(fields: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+    """The values of a repeated header are joined with commas."""
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in fields:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
 
 
 class Exchange(ABC):

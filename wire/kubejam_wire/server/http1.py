@@ -11,7 +11,7 @@ from hypercorn.protocol.events import Body, EndBody, Event
 from hypercorn.protocol.h11 import H11Protocol
 
 from kubejam_wire.framing import Buffer, ErrorCode, Headers
-from kubejam_wire.server.exchange import Exchange
+from kubejam_wire.server.exchange import Exchange, header_map
 
 if TYPE_CHECKING:
     from kubejam_wire.server.link import Link
@@ -51,7 +51,7 @@ class Http1(H11Protocol):
         """ALPN has settled the protocol: there is no upgrade to HTTP/2."""
 
     async def _create_stream(self, request: h11.Request) -> None:
-        headers = {n.decode("latin-1"): v.decode("latin-1") for n, v in request.headers}
+        headers = header_map(request.headers)
         method, target = request.method.decode("latin-1"), request.target.decode("latin-1")
         exchange = self.exchanges[0] = Http1Exchange(self, method, target, headers)
         self.stream = cast(Any, exchange)

@@ -10,7 +10,7 @@ from h2.settings import SettingCodes
 from hypercorn.protocol.h2 import H2Protocol
 
 from kubejam_wire.framing import Buffer, ErrorCode, Framer, Headers
-from kubejam_wire.server.exchange import Exchange
+from kubejam_wire.server.exchange import Exchange, header_map
 
 if TYPE_CHECKING:
     from kubejam_wire.server.link import Link
@@ -105,7 +105,7 @@ class Http2(H2Protocol):
             self.link.flush_soon()
 
     def _accept(self, event: events.RequestReceived) -> None:
-        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in event.headers}
+        headers = header_map(event.headers)
         method, target = headers.get(":method"), headers.get(":path")
         if self._going_away:
             self.connection.put_reset(event.stream_id, ErrorCode.REFUSED_STREAM)

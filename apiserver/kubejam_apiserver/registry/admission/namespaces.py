@@ -17,8 +17,7 @@ class NamespaceLifecycle:
             return
         meta, namespaces = obj["metadata"], await self._registry.named("namespaces")
         name = meta["namespace"]
-        record = await namespaces.get("", name)
-        if record.decode()["status"].get("phase") == "Terminating":
+        if (await namespaces.get("", name)).terminating:
             cause = Cause(
                 "NamespaceTerminating",
                 "metadata.namespace",

@@ -1,11 +1,20 @@
 """What a kind may add to the generic registry. The base class adds nothing."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from kubejam_apiserver import names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.kinds.metadata import validate_finalizer_domains
 from kubejam_wire.kube.objects import Object, dig
+
+
+class ScalePaths(NamedTuple):
+    """Where the `scale` subresource finds its numbers, if the resource has one."""
+
+    wanted: tuple[str, ...] = ("spec", "replicas")
+    actual: tuple[str, ...] = ("status", "replicas")
+    selector: tuple[str, ...] = ("spec", "selector")
 
 
 class Kind:
@@ -23,9 +32,16 @@ class Kind:
     orphans_by_default = False
     metadata_fixed_in_status: tuple[str, ...] = ()
     """The metadata that a write to `status` cannot change."""
+    subresource_paths: Mapping[str, tuple[str, str]] = {}
+    """The one field that each subresource of the kind's own writes."""
+    scale = ScalePaths()
+    name_rule: names.NameRule = staticmethod(names.dns_subdomain)
 
-    def check_name(self, name: str) -> list[str]:
-        return names.dns_subdomain(name)
+    def __init__(self, **settings: object) -> None:
+        """A kind that differs only in the settings above needs no class of its own."""
+        for name, value in settings.items():
+            assert hasattr(self, name), name
+            setattr(self, name, value)
 
     def default(self, obj: Object) -> None:
         """Fill in the defaults that its shape does not hold. This runs on every decode."""
@@ -42,11 +58,22 @@ class Kind:
     def validate(self, obj: Object) -> Causes:
         yield from ()
 
+    def validate_create(self, obj: Object) -> Causes:
+        yield from ()
+
     def validate_update(self, obj: Object, old: Object) -> Causes:
         yield from ()
 
     def validate_status(self, obj: Object, old: Object) -> Causes:
         yield from ()
+
+    def validate_change(self, obj: Object, old: Object, subresource: str) -> Causes:
+        if subresource == "status":
+            yield from self.validate_status(obj, old)
+            return
+        yield from self.validate(obj)
+        if not subresource:
+            yield from self.validate_update(obj, old)
 
     def starts_generation(self, obj: Object, old: Object) -> bool:
         parts = (obj.keys() | old.keys()) - {"metadata", "status"}

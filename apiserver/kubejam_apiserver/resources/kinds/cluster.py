@@ -12,9 +12,8 @@ CONTENT_FINALIZER = "kubernetes"
 
 class Namespace(CoreKind):
     fields = {"status.phase": ""}
-
-    def check_name(self, name: str) -> list[str]:
-        return names.dns_label(name)
+    subresource_paths = {"finalize": ("spec", "finalizers")}
+    name_rule = staticmethod(names.dns_label)
 
     def default(self, obj: Object) -> None:
         if name := obj["metadata"].get("name"):

@@ -1,25 +1,41 @@
-"""Event. There are many, they expire, and as on a real server they have no watch cache."""
+"""Event. There are many, they expire, and as on a real server they have no watch cache.
+
+`events.k8s.io` shows the same objects under other field names.
+"""
 
 from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.kinds.base import Kind
 from kubejam_wire.kube.objects import Object
 
-_REFERENCE_FIELDS = (
-    "kind",
-    "namespace",
-    "name",
-    "uid",
-    "apiVersion",
-    "resourceVersion",
-    "fieldPath",
-)
+_REFERENCE = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
+_NEWER_NAMES = {
+    "involvedObject": "regarding",
+    "message": "note",
+    "reportingComponent": "reportingController",
+    "source": "deprecatedSource",
+    "firstTimestamp": "deprecatedFirstTimestamp",
+    "lastTimestamp": "deprecatedLastTimestamp",
+    "count": "deprecatedCount",
+}
+_OLDER_NAMES = {newer: older for older, newer in _NEWER_NAMES.items()}
+_ALWAYS_IN_CORE = {"reportingComponent": "", "reportingInstance": ""}
+
+
+def to_events_group(event: Object) -> Object:
+    renamed = {_NEWER_NAMES.get(name, name): value for name, value in event.items() if value != ""}
+    return renamed | {"apiVersion": "events.k8s.io/v1"}
+
+
+def from_events_group(event: Object) -> Object:
+    renamed = {_OLDER_NAMES.get(name, name): value for name, value in event.items()}
+    return _ALWAYS_IN_CORE | renamed | {"apiVersion": "v1"}
 
 
 class Event(Kind):
     fields = dict.fromkeys(
         (
-            *(f"involvedObject.{field}" for field in _REFERENCE_FIELDS),
+            *(f"involvedObject.{f}" for f in _REFERENCE),
             "reason",
             "reportingComponent",
             "source",
@@ -30,9 +46,7 @@ class Event(Kind):
     cached = False
     time_to_live = 3600
     created_by_update = True
-
-    def check_name(self, name: str) -> list[str]:
-        return names.path_segment(name)
+    name_rule: names.NameRule = staticmethod(names.path_segment)
 
     def validate(self, obj: Object) -> Causes:
         own, about = obj["metadata"]["namespace"], obj["involvedObject"].get("namespace", "")
@@ -48,5 +62,38 @@ class Event(Kind):
             )
 
     def field_values(self, obj: Object) -> dict[str, str]:
-        source = obj["source"].get("component") or obj["reportingComponent"]
-        return super().field_values(obj) | {"source": source}
+        """Under the names of both groups, since one stored object serves them."""
+        about, reporter = obj["involvedObject"], obj["reportingComponent"]
+        values = {
+            f"{p}.{f}": about.get(f, "")
+            for p in ("involvedObject", "regarding")
+            for f in _REFERENCE
+        }
+        values |= {"reportingComponent": reporter, "reportingController": reporter}
+        values |= {field: obj.get(field, "") for field in ("reason", "type")}
+        return values | {"source": obj["source"].get("component") or reporter}
+
+
+class GroupEvent(Event):
+    fields = dict.fromkeys(
+        (*(f"regarding.{f}" for f in _REFERENCE), "reason", "reportingController", "type"), ""
+    )
+    name_rule = staticmethod(names.dns_subdomain)
+
+    def validate(self, obj: Object) -> Causes:
+        yield from super().validate(from_events_group(obj))
+
+    def validate_create(self, obj: Object) -> Causes:
+        if obj["eventTime"] is None:
+            yield causes.required("eventTime")
+        if (kind := obj.get("type", "")) not in ("Normal", "Warning"):
+            yield causes.invalid("type", "", f"has invalid value: {kind}")
+        for newer, older in _OLDER_NAMES.items():
+            if newer.startswith("deprecated") and obj.get(newer):
+                yield causes.invalid(older, "", "needs to be unset")
+
+    def validate_update(self, obj: Object, old: Object) -> Causes:
+        for name in sorted((obj.keys() | old.keys()) - {"metadata", "series"}):
+            yield from causes.check_unchanged(
+                _OLDER_NAMES.get(name, name), obj.get(name), old.get(name)
+            )

@@ -31,6 +31,7 @@ class Pod(CoreKind):
     indexed_field = "spec.nodeName"
     has_generation = True
     returns_deleted = True
+    subresource_paths = {"ephemeralcontainers": ("spec", "ephemeralContainers")}
     metadata_fixed_in_status = ("ownerReferences", "deletionTimestamp")
 
     def default(self, obj: Object) -> None:
@@ -64,6 +65,14 @@ class Pod(CoreKind):
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)
         yield from validate_pod_spec("spec", obj["spec"])
+
+    def validate_create(self, obj: Object) -> Causes:
+        spec = obj["spec"]
+        if "ephemeralContainers" in spec:
+            yield causes.forbidden("spec.ephemeralContainers", "cannot be set on create")
+        if "nodeName" in spec and "schedulingGates" in spec:
+            problem = "cannot be set until all schedulingGates have been cleared"
+            yield causes.forbidden("spec.nodeName", problem)
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         spec, was = obj["spec"], old["spec"]

@@ -25,9 +25,7 @@ class Service(CoreKind):
     fields = {"spec.clusterIP": "", "spec.type": ""}
     created_by_update = True
     returns_deleted = True
-
-    def check_name(self, name: str) -> list[str]:
-        return names.dns_1035_label(name)
+    name_rule = staticmethod(names.dns_1035_label)
 
     def default(self, obj: Object) -> None:
         spec = obj["spec"]

@@ -1,0 +1,152 @@
+"""Values seen through their shapes: as one field, or as parts that can have different owners.
+
+Structs and maps come apart by key, and lists of type `map` or `set` by item. Everything else is
+atomic: it is owned, compared and replaced whole.
+"""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import msgspec
+
+from kubejam_apiserver.ownership.sets import FieldSet, is_member, make_node
+from kubejam_apiserver.resources.shapes import ATOMIC, Array, Shape, Struct
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+_ABSENT: Any = object()
+
+
+class Part(NamedTuple):
+    value: Any
+    shape: Shape
+    named: bool
+    """A field that the schema declares, as opposed to a map's key or a list's item."""
+
+
+class Unmergeable(Exception):
+    pass
+
+
+def _parts(value: Any, shape: Shape, *, strict: bool = False) -> dict[str, Part] | None:
+    """By step, or None for a value that does not come apart."""
+    if type(value) is dict and shape.granular:
+        return {f"f:{key}": Part(item, *shape.child(key)) for key, item in value.items()}
+    if type(value) is not list or not isinstance(shape, Array) or shape.list_type == "atomic":
+        return None
+    parts = {}
+    for item in value:
+        step = _item_step(item, shape, strict=strict)
+        if strict and step in parts:
+            raise Unmergeable(f"duplicate entries for key {step[2:]}")
+        parts[step] = Part(item, shape.item if shape.keys else ATOMIC, False)
+    return parts
+
+
+def _item_step(item: Any, shape: Array, *, strict: bool) -> str:
+    if not shape.keys or type(item) is not dict:
+        return "v:" + _encode(item).decode()
+    fields = shape.item.fields if isinstance(shape.item, Struct) else {}
+    key = {name: item.get(name, name in fields and fields[name].default) for name in shape.keys}
+    key = {name: value for name, value in key.items() if name in item or value}
+    if strict and not key:
+        raise Unmergeable(f"a list item omits its key field {', '.join(shape.keys)}")
+    return "k:" + _encode(key).decode()
+
+
+def field_set(value: Any, shape: Shape) -> FieldSet:
+    """What a manager comes to own by applying a value. Raises Unmergeable."""
+    result = {}
+    for step, (item, child, named) in (_parts(value, shape, strict=True) or {}).items():
+        member = not named or item == {} or _parts(item, child) is None
+        if (node := make_node(member, field_set(item, child))) is not None:
+            result[step] = node
+    return result
+
+
+class Comparison(NamedTuple):
+    changed: FieldSet
+    """Added or modified."""
+    removed: FieldSet
+
+
+def compare(old: Any, new: Any, shape: Shape) -> Comparison:
+    before, after = _parts(old, shape) or {}, _parts(new, shape) or {}
+    result = Comparison({}, {})
+    for step, (value, child, _) in after.items():
+        was = before[step].value if step in before else _ABSENT
+        if was is _ABSENT:
+            result.changed[step] = _everything(value, child)
+        elif was != value or type(was) is not type(value):
+            whole = not _same_sort(was, value, child)
+            changed, removed = compare(was, value, child)
+            if (node := make_node(whole, changed)) is not None:
+                result.changed[step] = node
+            if removed:
+                result.removed[step] = removed
+    for step in before.keys() - after.keys():
+        result.removed[step] = _everything(before[step].value, before[step].shape)
+    return result
+
+
+def _same_sort(a: Any, b: Any, shape: Shape) -> bool:
+    """Whether both come apart in the same way, with null standing for an empty one."""
+    if a is None or b is None:
+        return bool(_parts(b if a is None else a, shape))
+    return type(a) is type(b) and _parts(type(a)(), shape) is not None
+
+
+def _everything(value: Any, shape: Shape) -> FieldSet:
+    parts = _parts(value, shape) if value else None
+    if not parts:
+        return {}
+    return {".": {}} | {step: _everything(item, child) for step, (item, child, _) in parts.items()}
+
+
+def merge(live: Any, applied: Any, shape: Shape) -> Any:
+    """The live value with the applied one laid over it."""
+    if not _same_sort(live, applied, shape) or live is None:
+        return applied
+    before, given = _parts(live, shape) or {}, _parts(applied, shape) or {}
+    merged = {step: part.value for step, part in before.items()}
+    for step, (value, child, _) in given.items():
+        merged[step] = merge(merged[step], value, child) if step in merged else value
+    if type(live) is dict:
+        return {step[2:]: value for step, value in merged.items()}
+    return [merged[step] for step in _interleave(list(before), list(given))]
+
+
+def _interleave(live: list[str], applied: list[str]) -> list[str]:
+    """Applied items come in their order. The others stay before the shared item they preceded."""
+    wanted, present = set(applied), set(live)
+    shared = deque(step for step in applied if step in present)
+    rest, order = deque(live), []
+    for step in applied:
+        while rest and not (shared and rest[0] == shared[0]):
+            if (other := rest.popleft()) not in wanted:
+                order.append(other)
+        order.append(step)
+        if shared and step == shared[0]:
+            shared.popleft()
+            if rest:
+                rest.popleft()
+    return order + [step for step in rest if step not in wanted]
+
+
+def prune(value: Any, shape: Shape, dropped: FieldSet, owned: FieldSet) -> Any:
+    """Remove what is in `dropped` and in nobody's `owned`.
+
+    A declared field counts as being in a set if anything below it is.
+    """
+    parts = _parts(value, shape)
+    if not parts or not dropped:
+        return value
+    kept = {}
+    for step, (item, child, named) in parts.items():
+        gone, held = dropped.get(step), owned.get(step)
+        if gone is None:
+            kept[step] = item
+        elif (held is not None) if named else (is_member(held) or not is_member(gone)):
+            kept[step] = prune(item, child, gone, held or {})
+    if type(value) is dict:
+        return {step[2:]: item for step, item in kept.items()}
+    return list(kept.values())

@@ -1,0 +1,26 @@
+"""The objects that every cluster starts with."""
+
+from kubejam_apiserver.registry.admission.services import NETWORK
+from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.registry import Registry
+from kubejam_wire.kube.objects import LEASE_NAMESPACE, Object
+
+_NAMESPACES = ("default", "kube-system", "kube-public", LEASE_NAMESPACE)
+
+
+async def create_system_objects(registry: Registry, port: int) -> None:
+    for name in _NAMESPACES:
+        await _create(registry, "namespaces", {"metadata": {"name": name}})
+    labels = {"component": "apiserver", "provider": "kubernetes"}
+    spec = {
+        "clusterIP": str(NETWORK[1]),
+        "ports": [{"name": "https", "port": 443, "targetPort": port}],
+    }
+    await _create(
+        registry, "services", {"metadata": {"name": "kubernetes", "labels": labels}, "spec": spec}
+    )
+
+
+async def _create(registry: Registry, resource: str, obj: Object) -> None:
+    collection = await registry.named(resource)
+    await collection.create("default", collection.decode(obj), Write("kube-apiserver"))

@@ -1,0 +1,243 @@
+"""Which columns each resource has. One that is not listed shows its name and creation time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from kubejam_apiserver.resources.columns.column import (
+    AGE,
+    NAME,
+    NONE,
+    Cell,
+    Column,
+    at,
+    count,
+    joined,
+    labels_text,
+    since,
+    wide,
+)
+from kubejam_apiserver.resources.columns.pods import POD
+from kubejam_apiserver.resources.columns.workloads import WORKLOADS
+from kubejam_apiserver.resources.jsonpath import JsonPath
+from kubejam_apiserver.resources.kinds.base import field_text
+from kubejam_apiserver.resources.resource import Resource
+from kubejam_apiserver.selectors import format_label_selector
+from kubejam_wire.kube.objects import Object, condition, dig
+
+_ROLE_LABEL = "node-role.kubernetes.io/"
+_ACCESS_MODES = {
+    "ReadWriteOnce": "RWO",
+    "ReadOnlyMany": "ROX",
+    "ReadWriteMany": "RWX",
+    "ReadWriteOncePod": "RWOP",
+}
+
+
+def _node_status(node: Object) -> str:
+    ready = condition(node, "Ready")
+    state = "Unknown" if ready is None else "Ready" if ready["status"] == "True" else "NotReady"
+    return state + (",SchedulingDisabled" if node["spec"].get("unschedulable") else "")
+
+
+def _node_roles(node: Object) -> str:
+    labels = node["metadata"].get("labels", {})
+    roles = {key.removeprefix(_ROLE_LABEL) for key in labels if key.startswith(_ROLE_LABEL)}
+    return joined(sorted(filter(None, roles | {labels.get("kubernetes.io/role")})))
+
+
+def _node_address(kind: str) -> Cell:
+    def cell(node: Object) -> object:
+        return next(
+            (a["address"] for a in node["status"].get("addresses", ()) if a["type"] == kind), NONE
+        )
+
+    return cell
+
+
+def _balancer_addresses(obj: Object) -> list[str]:
+    entries = dig(obj, "status", "loadBalancer", "ingress") or ()
+    return sorted({entry.get("ip") or entry.get("hostname", "") for entry in entries})
+
+
+def _external_address(service: Object) -> str:
+    spec = service["spec"]
+    if spec["type"] == "ExternalName":
+        return str(spec["externalName"])
+    if spec["type"] == "LoadBalancer":
+        return joined([*_balancer_addresses(service), *spec.get("externalIPs", ())], "<pending>")
+    return joined(spec.get("externalIPs", ()))
+
+
+def _service_ports(service: Object) -> str:
+    return joined(
+        ":".join(str(port[key]) for key in ("port", "nodePort") if key in port)
+        + f"/{port['protocol']}"
+        for port in service["spec"].get("ports", ())
+    )
+
+
+def _first_seen(event: Object) -> str:
+    return since(event["firstTimestamp"] or event["eventTime"])
+
+
+def _last_seen(event: Object) -> str:
+    moment = dig(event, "series", "lastObservedTime") or event["lastTimestamp"]
+    return since(moment) if moment else _first_seen(event)
+
+
+def _event_object(event: Object) -> str:
+    about = event["involvedObject"]
+    return "/".join(filter(None, (about.get("kind", "").lower(), about.get("name"))))
+
+
+def _event_source(event: Object) -> str:
+    component = event["source"].get("component") or event["reportingComponent"]
+    instance = event["source"].get("host") or event["reportingInstance"]
+    return f"{component}, {instance}" if instance else component
+
+
+def _subjects(kind: str) -> Cell:
+    def cell(binding: Object) -> str:
+        chosen = (s for s in binding.get("subjects", ()) if s["kind"] == kind)
+        return ", ".join("/".join(filter(None, (s.get("namespace"), s["name"]))) for s in chosen)
+
+    return cell
+
+
+def _size(*fields: str) -> Cell:
+    return lambda obj: sum(len(obj.get(field, ())) for field in fields)
+
+
+def _access_modes(claim: Object) -> str:
+    modes = claim["status"].get("accessModes", ()) if "volumeName" in claim["spec"] else ()
+    return joined((short for mode, short in _ACCESS_MODES.items() if mode in modes), "")
+
+
+_EVENT = (
+    Column("Last Seen", _last_seen),
+    Column("Type", at("type")),
+    Column("Reason", at("reason")),
+    Column("Object", _event_object),
+    wide("Subobject", at("involvedObject.fieldPath")),
+    wide("Source", _event_source),
+    Column("Message", lambda event: event.get("message", "").strip()),
+    wide("First Seen", _first_seen),
+    wide("Count", lambda event: dig(event, "series", "count") or event.get("count", 1)),
+    NAME._replace(priority=1),
+)
+_BINDING = (
+    NAME,
+    Column("Role", lambda obj: f"{obj['roleRef']['kind']}/{obj['roleRef']['name']}"),
+    AGE,
+    *(wide(f"{kind}s", _subjects(kind)) for kind in ("User", "Group", "ServiceAccount")),
+)
+_DEFAULT = (NAME, Column("Created At", at("metadata.creationTimestamp"), "date"))
+
+_COLUMNS: dict[str, Sequence[Column]] = {
+    **WORKLOADS,
+    "pods": POD,
+    "events": _EVENT,
+    "configmaps": (NAME, Column("Data", _size("data", "binaryData")), AGE),
+    "secrets": (NAME, Column("Type", at("type")), Column("Data", _size("data")), AGE),
+    "serviceaccounts": (NAME, Column("Secrets", _size("secrets")), AGE),
+    "namespaces": (NAME, Column("Status", at("status.phase")), AGE),
+    "nodes": (
+        NAME,
+        Column("Status", _node_status),
+        Column("Roles", _node_roles),
+        AGE,
+        Column("Version", at("status.nodeInfo.kubeletVersion")),
+        wide("Internal-IP", _node_address("InternalIP")),
+        wide("External-IP", _node_address("ExternalIP")),
+        wide("OS-Image", at("status.nodeInfo.osImage", "<unknown>")),
+        wide("Kernel-Version", at("status.nodeInfo.kernelVersion", "<unknown>")),
+        wide("Container-Runtime", at("status.nodeInfo.containerRuntimeVersion", "<unknown>")),
+    ),
+    "services": (
+        NAME,
+        Column("Type", at("spec.type")),
+        Column("Cluster-IP", at("spec.clusterIP", NONE)),
+        Column("External-IP", _external_address),
+        Column("Port(s)", _service_ports),
+        AGE,
+        wide("Selector", lambda obj: labels_text(obj["spec"].get("selector"))),
+    ),
+    "persistentvolumeclaims": (
+        NAME,
+        Column("Status", at("status.phase")),
+        Column("Volume", at("spec.volumeName")),
+        Column("Capacity", at("status.capacity.storage")),
+        Column("Access Modes", _access_modes),
+        Column("StorageClass", at("spec.storageClassName")),
+        Column("VolumeAttributesClass", at("spec.volumeAttributesClassName", "<unset>")),
+        AGE,
+        wide("VolumeMode", at("spec.volumeMode")),
+    ),
+    "leases.coordination.k8s.io": (NAME, Column("Holder", at("spec.holderIdentity")), AGE),
+    "ingresses.networking.k8s.io": (
+        NAME,
+        Column("Class", at("spec.ingressClassName", NONE)),
+        Column(
+            "Hosts",
+            lambda obj: joined(
+                (r["host"] for r in obj["spec"].get("rules", ()) if "host" in r), "*"
+            ),
+        ),
+        Column("Address", lambda obj: joined(_balancer_addresses(obj), "")),
+        Column("Ports", lambda obj: "80, 443" if "tls" in obj["spec"] else "80"),
+        AGE,
+    ),
+    "networkpolicies.networking.k8s.io": (
+        NAME,
+        Column(
+            "Pod-Selector", lambda obj: format_label_selector(obj["spec"]["podSelector"]) or NONE
+        ),
+        AGE,
+    ),
+    "poddisruptionbudgets.policy": (
+        NAME,
+        Column("Min Available", lambda obj: str(obj["spec"].get("minAvailable", "N/A"))),
+        Column("Max Unavailable", lambda obj: str(obj["spec"].get("maxUnavailable", "N/A"))),
+        count("Allowed Disruptions", "status.disruptionsAllowed"),
+        AGE,
+    ),
+    "rolebindings.rbac.authorization.k8s.io": _BINDING,
+    "clusterrolebindings.rbac.authorization.k8s.io": _BINDING,
+}
+
+
+def columns_of(resource: Resource) -> Sequence[Column]:
+    """Their cells read the stored form of a built-in kind, and the served form of a custom one."""
+    if resource.custom is None:
+        return _COLUMNS.get((resource.stored_as or resource).name, _DEFAULT)
+    age = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+    return (NAME, *map(_printer_column, resource.custom.get("additionalPrinterColumns", [age])))
+
+
+def _printer_column(column: Object) -> Column:
+    path, kind = JsonPath(column["jsonPath"]), column["type"]
+    about = {key: column[key] for key in ("priority", "format", "description") if key in column}
+    return Column(column["name"], lambda obj: _typed(path.first(obj), kind), kind, **about)
+
+
+def _typed(value: Any, kind: str) -> Any:
+    """None for a value that does not fit the column."""
+    match kind, value:
+        case _, None:
+            return None
+        case "string", dict() | list():
+            return msgspec.json.encode(value).decode()
+        case "string", _:
+            return field_text(value)
+        case "date", str():
+            try:
+                return since(value)
+            except (ValueError, OverflowError):
+                return "<invalid>"
+        case _, bool():
+            return value if kind == "boolean" else None
+        case "integer" | "number", int() | float():
+            return int(value) if kind == "integer" else value
+    return None

@@ -1,0 +1,1 @@
+"""Custom resources: a definition's schema as shapes, validation and rows of the catalog."""

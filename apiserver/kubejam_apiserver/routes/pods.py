@@ -1,0 +1,36 @@
+"""A pod's `binding` and `eviction`."""
+
+from kubejam_apiserver import status
+from kubejam_apiserver.registry.binding import bind
+from kubejam_apiserver.registry.eviction import evict
+from kubejam_apiserver.resources import builtin
+from kubejam_apiserver.routes import bodies, query
+from kubejam_apiserver.routes.call import Call
+from kubejam_apiserver.routes.writes import deletion_from
+from kubejam_wire.kube.objects import Object
+
+
+async def binding(call: Call) -> None:
+    request, write = call.request, query.write_options(call.request)
+    asked = await _read(call, "io.k8s.api.core.v1.Binding")
+    if not asked["target"].get("name"):
+        raise status.bad_request("target.name: Required value")
+    await bind(await call.registry.named("pods"), request.namespace, asked, dry_run=write.dry_run)
+    request.reply_json(status.success(code=201), 201)
+
+
+async def eviction(call: Call) -> None:
+    request, write = call.request, query.write_options(call.request)
+    options = (await _read(call, "io.k8s.api.policy.v1.Eviction")).get("deleteOptions", {})
+    deletion = deletion_from(options | ({"dryRun": ["All"]} if write.dry_run else {}))
+    await evict(call.registry, request.namespace, request.name, deletion)
+    request.reply_json(status.success(code=201), 201)
+
+
+async def _read(call: Call, type_name: str) -> Object:
+    shape = builtin.struct(type_name)
+    asked = await bodies.read_struct(call.request, shape)
+    name = asked["metadata"].get("name")
+    if not name or name != (call.request.name or name):
+        raise status.bad_request(f"name in URL does not match name in {shape.name} object")
+    return asked

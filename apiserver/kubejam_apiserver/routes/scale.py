@@ -1,0 +1,81 @@
+"""The `scale` subresource: a Scale made from the object, and its replica count written back."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kubejam_apiserver import causes, selectors, status
+from kubejam_apiserver.patches.json import merge_patch
+from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.resources import builtin
+from kubejam_apiserver.routes import bodies, patching, query
+from kubejam_apiserver.routes.call import Call
+from kubejam_apiserver.storage.record import Record
+from kubejam_wire.kube.objects import Object, dig
+
+_TYPE = "io.k8s.api.autoscaling.v1.Scale"
+_IDENTITY = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
+
+
+async def scale(call: Call) -> None:
+    request, shape = call.request, builtin.struct(_TYPE)
+    if request.verb == "get":
+        record = await call.collection.get(request.namespace, request.name)
+    elif request.verb == "update":
+        given = await bodies.read_struct(request, shape)
+        record = await _write(call, query.write_options(request), lambda _: given)
+    else:
+        record = await _patch(call, patching.patch_options(call))
+    request.reply_json(_scale_of(call, call.collection.load(record)))
+
+
+def _scale_of(call: Call, obj: Object) -> Object:
+    paths, meta = call.resource.rules.scale, obj["metadata"]
+    wanted, selector = dig(obj, *paths.wanted), paths.selector and dig(obj, *paths.selector)
+    if isinstance(selector, dict):
+        plain = call.resource.name == "replicationcontrollers"
+        selector = selectors.format_label_selector({"matchLabels": selector} if plain else selector)
+    return {
+        "kind": "Scale",
+        "apiVersion": "autoscaling/v1",
+        "metadata": {key: meta[key] for key in _IDENTITY if key in meta},
+        "spec": {"replicas": wanted} if wanted else {},
+        "status": {"replicas": dig(obj, *paths.actual) or 0}
+        | ({"selector": selector} if selector else {}),
+    }
+
+
+def _parent(call: Call, scale: Object) -> Object:
+    """What a Scale says, as a merge patch of the object."""
+    meta, replicas = scale["metadata"], dig(scale, "spec", "replicas") or 0
+    problems = causes.check_not_negative("spec.replicas", replicas)
+    status.refuse_invalid("autoscaling", "Scale", call.request.name, problems)
+    stated = {key: meta[key] for key in ("namespace", "uid", "resourceVersion") if meta.get(key)}
+    nested: Any = replicas
+    for key in reversed(call.resource.rules.scale.wanted):
+        nested = {key: nested}
+    return {**nested, "metadata": {"name": meta.get("name", ""), **stated}}
+
+
+async def _write(call: Call, write: Write, change: Callable[[Object], Object]) -> Record:
+    collection, request = call.collection, call.request
+
+    def scaled(current: Record) -> Object:
+        obj = collection.load(current)
+        return collection.decode(merge_patch(obj, _parent(call, change(_scale_of(call, obj)))))
+
+    return (await collection.update(request.namespace, request.name, scaled, write)).record
+
+
+async def _patch(call: Call, write: Write) -> Record:
+    request, shape, resource = call.request, builtin.struct(_TYPE), call.resource
+    if request.content_type == patching.APPLY:
+        config = await patching.read_config(request, shape, "autoscaling/v1", "Scale")
+        config["metadata"].setdefault("name", request.name)
+        head = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return (await patching.apply(call, head | _parent(call, config), write)).record
+    patcher = await patching.read_patch(request, shape)
+
+    def patched(current: Object) -> Object:
+        return bodies.decode(request, "Scale", lambda r: shape.read(patcher(current), None, r))
+
+    return await _write(call, write, patched)
