@@ -2,6 +2,7 @@
 
 import base64
 import json
+import stat
 from pathlib import Path
 
 from kubejam.files import prepare_folder, write_atomically
@@ -36,7 +37,13 @@ extensions:
 
 def check_replaceable(path: Path) -> None:
     prepare_folder(path.parent)
-    if path.exists() and not (path.is_file() and _is_ours_or_empty(path)):
+    try:
+        regular = stat.S_ISREG(path.stat().st_mode)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from error
+    if not (regular and _is_ours_or_empty(path)):
         raise BadInput(
             f"{path} exists and is not a kubeconfig that kubejam wrote; "
             "remove it, or pass another --kubeconfig"

@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import os
 import resource
 import signal
+import threading
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -14,18 +16,25 @@ T = TypeVar("T")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # `timeout` and some shells deliver one interruption twice, which must not cut a clean-up short.
 _SAME_SIGNAL = 0.5
+_PATIENCE = 0.8
 _OPEN_FILES = 65536
 
 
-def run_until_signalled(main: Coroutine[Any, Any, T]) -> T:
-    """A signal cancels `main`, and raises KeyboardInterrupt once that has cleaned up."""
+def run_until_signalled(
+    main: Callable[[], Coroutine[Any, Any, T]], *, may_abandon: bool = False
+) -> T:
+    """A signal cancels `main`, and raises KeyboardInterrupt once that has cleaned up.
+
+    With `may_abandon` there is nothing to clean up but the process itself, so it exits with 0 if
+    closing thousands of connections one by one would keep the user waiting.
+    """
     _tune()
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
     try:
         with asyncio.Runner(loop_factory=_loop_factory()) as runner:
             loop = runner.get_loop()
-            task = loop.create_task(main)
-            cancel = _canceller(task)
+            task = loop.create_task(main())
+            cancel = _canceller(task, may_abandon)
             for number, handler in handlers.items():
                 if handler != signal.SIG_IGN:  # As under nohup.
                     loop.add_signal_handler(number, cancel)
@@ -41,7 +50,7 @@ async def forever() -> None:
     await asyncio.Event().wait()
 
 
-def _canceller(task: asyncio.Task[T]) -> Callable[[], None]:
+def _canceller(task: asyncio.Task[T], may_abandon: bool) -> Callable[[], None]:
     last = -_SAME_SIGNAL
 
     def cancel() -> None:
@@ -49,6 +58,10 @@ def _canceller(task: asyncio.Task[T]) -> Callable[[], None]:
         if time.monotonic() - last >= _SAME_SIGNAL:
             last = time.monotonic()
             task.cancel()
+            if may_abandon:
+                deadline = threading.Timer(_PATIENCE, os._exit, [0])
+                deadline.daemon = True
+                deadline.start()
 
     return cancel
 

@@ -9,11 +9,9 @@ from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import RELEASES
 from kubejam_wire.clock import Clock
-from kubejam_wire.kube.client import ApiError, connect
+from kubejam_wire.kube.client import MERGE_PATCH, ApiError, connect
 from kubejam_wire.kube.objects import dig, version_path
 from tests.waiting import eventually
-
-MERGE = "application/merge-patch+json"
 
 
 class Rig:
@@ -65,7 +63,7 @@ class Rig:
         return (await self.client.get(self.path(plural), params))["items"]
 
     async def patch(self, plural, name, patch):
-        return await self.client.patch(self.path(plural, name), patch, MERGE)
+        return await self.client.patch(self.path(plural, name), patch, MERGE_PATCH)
 
     async def delete(self, plural, name, **options):
         return await self.client.delete(self.path(plural, name), options)

@@ -44,6 +44,8 @@ def repro(
     """Reproduce an incident on real sockets, beside each of its fixes."""
     from kubejam.cli import repro as command
 
+    if name is None and (variant or assignments or template or out):
+        raise BadInput("name the scenario to run; `kubejam repro` lists them")
     if name is None:
         command.list_scenarios()
     else:
@@ -130,6 +132,8 @@ def run() -> None:
     except BadInput as error:
         _fail(str(error), Exit.BAD_INPUT)
     except CannotRun as error:
+        _fail(str(error), Exit.CANNOT_RUN)
+    except OSError as error:
         _fail(str(error), Exit.CANNOT_RUN)
     except Exception as error:
         _fail(describe_crash(error), Exit.CANNOT_RUN)

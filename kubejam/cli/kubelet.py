@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from functools import partial
 
 from kubejam.cli.consent import ask_first
 from kubejam.process import forever, run_until_signalled
@@ -26,16 +27,16 @@ def kubelet(
     access: Access, release: Release, nodes: int, prefix: str | None, *, confirmed: bool
 ) -> None:
     stem = None if prefix is None else naming.checked_prefix(prefix)
-    clock = run_until_signalled(_ask_clock(access))
+    clock = run_until_signalled(lambda: _ask_clock(access))
     if clock is not None:
-        main = _run_at_home(access, clock, release, nodes, stem or "node")
+        main = partial(_run_at_home, access, clock, release, nodes, stem or "node")
     else:
         run = new_run_id()
         identities = naming.guest_nodes(nodes, stem or "kubejam", run)
         ask_first(access, _plan(identities, release, run), confirmed=confirmed)
-        main = _run_as_guest(access, release, identities, run)
+        main = partial(_run_as_guest, access, release, identities, run)
     with suppress(KeyboardInterrupt):
-        run_until_signalled(main)
+        run_until_signalled(main, may_abandon=clock is not None)
 
 
 async def _ask_clock(access: Access) -> Clock | None:

@@ -39,18 +39,22 @@ def repro(
     console = make_console()
     chosen = " ".join(f"{key}={value}" for key, value in settings.items() if value or key == "seed")
     console.print(f"{scenario.name}: {scenario.summary}")
+    for variant in variants:
+        console.print(f"  {variant.name}: {variant.differs}", style="dim")
     console.print(f"{chosen}, speed {speed:g}. Times are emulated seconds.\n", style="dim")
     orders = [Order(name, variant.name, settings, speed, workload) for variant in variants]
     with ProgressView(console, [variant.name for variant in variants]) as view:
-        outcomes = run_until_signalled(run_variants(orders, view.update))
+        outcomes = run_until_signalled(lambda: run_variants(orders, view.update))
 
     results = dict(zip(variants, outcomes, strict=True))
     expecting = not assignments and template is None
     missed = [variant for variant in variants if expecting and _missed(variant, results[variant])]
-    if out is not None:
-        used = settings | {"speed": speed, "template": template and printable(str(template))}
-        _write_result(out / "result.json", name, used, results)
-    print_results(console, scenario, results, missed)
+    try:
+        if out is not None:
+            used = settings | {"speed": speed, "template": template and printable(str(template))}
+            _write_result(out / "result.json", name, used, results)
+    finally:
+        print_results(console, scenario, results, missed)
     if missed:
         return Exit.MISSED
     inconclusive = any(outcome.verdict is Verdict.INCONCLUSIVE for outcome in outcomes)

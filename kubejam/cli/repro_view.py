@@ -20,10 +20,16 @@ _PIPED_WIDTH = 120
 _SECONDS_BETWEEN_LINES = 10
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which here means a missed verdict."""
+        self.quiet = True
+
+
 def make_console() -> Console:
     """Text is never read as markup."""
     width = None if Console().is_terminal else _PIPED_WIDTH
-    return Console(markup=False, emoji=False, highlight=False, width=width)
+    return _Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 class ProgressView:
@@ -101,15 +107,14 @@ def print_results(
         table.add_row(row.label, *(_cell(row, outcome) for outcome in results.values()))
     console.print()
     console.print(table)
-    for variant, outcome in results.items():
+    console.print()
+    # Incidents come last, so that they are what stays on a small screen.
+    for variant, outcome in sorted(results.items(), key=lambda r: r[1].verdict != Verdict.HEALTHY):
         verdict = Text(outcome.verdict, _STYLES[outcome.verdict])
         unexpected = f", but {variant.expected} was expected" if variant in missed else ""
-        console.print()
-        console.print(
-            Text.assemble((variant.name, "bold"), ": ", verdict, unexpected, "."), end=" "
-        )
-        console.print(f"{variant.differs}.", style="dim", soft_wrap=True)
-        console.print(printable(outcome.explanation), soft_wrap=not console.is_terminal)
+        rest = f"{unexpected}. {printable(outcome.explanation)}"
+        text = Text.assemble((variant.name, "bold"), ": ", verdict, rest)
+        console.print(text, soft_wrap=not console.is_terminal)
 
 
 def _cell(row: Row, outcome: Outcome) -> str:

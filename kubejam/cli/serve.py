@@ -19,7 +19,7 @@ def serve(settings: ServerSettings, speed: float, nodes: int, kubeconfig: Path) 
     clock = Clock(speed)
     check_replaceable(kubeconfig)
     with suppress(KeyboardInterrupt):
-        run_until_signalled(_serve(settings, clock, nodes, kubeconfig))
+        run_until_signalled(lambda: _serve(settings, clock, nodes, kubeconfig), may_abandon=True)
 
 
 async def _serve(settings: ServerSettings, clock: Clock, nodes: int, kubeconfig: Path) -> None:

@@ -36,7 +36,7 @@ def main() -> None:
     order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        run_until_signalled(_run(order))
+        run_until_signalled(lambda: _run(order))
     except (BadInput, CannotRun) as error:
         _send(Failure(str(error), isinstance(error, BadInput)))
     except Exception as error:

@@ -13,8 +13,8 @@ from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_wire.documents import read_text
 from kubejam_wire.errors import BadInput
-from kubejam_wire.kube.client import ApiError, Client
-from kubejam_wire.kube.objects import Object, version_path
+from kubejam_wire.kube.client import MERGE_PATCH, ApiError, Client
+from kubejam_wire.kube.objects import Object, dig, version_path
 
 PLACEHOLDER = "%JOB_ID%"
 
@@ -22,12 +22,14 @@ PLACEHOLDER = "%JOB_ID%"
 _STAND_IN = "xKUBEJAMxJOBxIDx"
 _FINISHING = {("batch/v1", "Job"): "jobs", ("v1", "Pod"): "pods"}
 _FROM_ANOTHER_CLUSTER = ("resourceVersion", "uid", "ownerReferences", "managedFields")
+_IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 _NAMESPACES = "/api/v1/namespaces"
 
 
 def load_template(path: Path) -> list[Manifest]:
     try:
-        parsed = parse_manifests(read_text(path).replace(PLACEHOLDER, _STAND_IN), str(path))
+        text = read_text(Path("/dev/stdin") if str(path) == "-" else path)
+        parsed = parse_manifests(text.replace(PLACEHOLDER, _STAND_IN), str(path))
     except BadInput as error:
         raise BadInput(str(error).replace(_STAND_IN, PLACEHOLDER)) from None
     template = [Manifest(m.source, m.line, _replace(m.obj, _STAND_IN, PLACEHOLDER)) for m in parsed]
@@ -36,7 +38,7 @@ def load_template(path: Path) -> list[Manifest]:
         _resource(catalog, manifest)
     work = [manifest for manifest in template if _finishes(manifest)]
     if not work:
-        raise BadInput(f"{path} holds no Job or Pod, so there would be nothing to run")
+        raise BadInput(f"{path} holds no Job or Pod that finishes, so there is nothing to measure")
     if not any(map(_per_job, work)):
         kind = work[0].obj["kind"]
         raise work[0].error(f"put {PLACEHOLDER} in the {kind}'s name, so that each one has its own")
@@ -72,10 +74,20 @@ async def create_workload(client: Client, template: list[Manifest], jobs: int) -
                 if meta.get("name") in namespaces:
                     continue
                 namespaces.add(meta.get("name"))
-            strict = {"fieldValidation": "Strict"}
-            await client.request("POST", f"{path}/{resource.plural}", strict, obj)
+            await _create(client, f"{path}/{resource.plural}", obj)
         except ApiError as error:
-            raise manifest.error(f"the API refused this {resource.kind}: {error}") from None
+            problem = f"the API refused the {resource.kind} that starts here: {error}"
+            raise manifest.error(problem) from None
+
+
+async def _create(client: Client, path: str, obj: Object) -> None:
+    strict, name = {"fieldValidation": "Strict"}, obj["metadata"].get("name")
+    try:
+        await client.request("POST", path, strict, obj)
+    except ApiError as error:
+        if error.code != 409 or (obj["kind"], name) not in _IN_EVERY_NAMESPACE:
+            raise
+        await client.request("PATCH", f"{path}/{name}", strict, obj, MERGE_PATCH)
 
 
 def _instances(template: list[Manifest], jobs: int) -> Iterator[tuple[Manifest, Object]]:
@@ -100,6 +112,8 @@ def _kind(manifest: Manifest) -> tuple[str, str]:
 
 
 def _finishes(manifest: Manifest) -> bool:
+    if _kind(manifest) == ("v1", "Pod"):
+        return dig(manifest.obj, "spec", "restartPolicy") in ("Never", "OnFailure")
     return _kind(manifest) in _FINISHING
 
 

@@ -1,9 +1,10 @@
 """Many nodes in one process, each with its own connections."""
 
 import asyncio
-import ipaddress
+import logging
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import count
 from typing import Self
 
 from kubejam_kubelet.kubelet import Kubelet
@@ -12,19 +13,10 @@ from kubejam_kubelet.releases import Release
 from kubejam_wire.clock import Clock
 from kubejam_wire.kube.access import Access
 
-# Set aside for benchmarks (RFC 2544), so no address of ours leads to a real machine.
-_NODE_NETWORK = ipaddress.ip_network("198.19.192.0/18")
-_POD_NETWORK = ipaddress.ip_network("198.18.0.0/16")
+log = logging.getLogger(__name__)
+
+_LOGGED_EVERY = 250
 _STARTING_AT_ONCE = 16
-
-
-def node_addresses() -> Iterator[str]:
-    return _endlessly(_NODE_NETWORK)
-
-
-def _endlessly(network: ipaddress.IPv4Network | ipaddress.IPv6Network) -> Iterator[str]:
-    while True:
-        yield from map(str, network.hosts())
 
 
 class Fleet:
@@ -38,7 +30,6 @@ class Fleet:
         self._clock = clock
         self._release = release
         self._rng = random.Random(seed)
-        self._pod_addresses = _endlessly(_POD_NETWORK)
 
     async def __aenter__(self) -> Self:
         return self
@@ -48,7 +39,7 @@ class Fleet:
 
     async def start(self, identities: Iterable[Identity]) -> None:
         """Returns once every node is registered. The first failure ends the others' attempts."""
-        pending = iter(identities)
+        pending, started = iter(identities), count(1)
 
         async def start_some() -> None:
             for identity in pending:
@@ -57,10 +48,11 @@ class Fleet:
                     self._clock,
                     self._release,
                     identity,
-                    self._pod_addresses,
                     self._rng,
                 )
                 await kubelet.start()
+                if next(started) % _LOGGED_EVERY == 0:
+                    log.info("%d nodes are starting or running", len(self.kubelets))
 
         try:
             async with asyncio.TaskGroup() as group:

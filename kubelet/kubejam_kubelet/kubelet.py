@@ -1,8 +1,9 @@
 """One emulated node. Its watches, status writes, events and heartbeats share one pool."""
 
+import logging
 import random
-from collections.abc import Iterator
 
+from kubejam_kubelet.addresses import PodAddresses
 from kubejam_kubelet.events import EventRecorder
 from kubejam_kubelet.node import heartbeat
 from kubejam_kubelet.node.heartbeat import Heartbeat
@@ -25,6 +26,8 @@ from kubejam_wire.kube.ratelimit import TokenBucket
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, Store
 from kubejam_wire.tasks import Tasks
 
+log = logging.getLogger(__name__)
+
 _PING_AFTER = 30.0
 _PING_TIMEOUT = 15.0
 _DEFAULT_TTL = 60.0
@@ -37,7 +40,6 @@ class Kubelet:
         clock: Clock,
         release: Release,
         identity: Identity,
-        pod_addresses: Iterator[str],
         rng: random.Random,
     ) -> None:
         self.identity = identity
@@ -67,7 +69,7 @@ class Kubelet:
                 StatusManager(self._client, tasks),
                 EventRecorder(throttled_client(), tasks, identity.name, identity.labels),
                 identity.address,
-                pod_addresses,
+                PodAddresses(identity.address),
             ),
             required_toleration=identity.taint,
         )
@@ -108,6 +110,10 @@ class Kubelet:
         except ApiError as error:
             if error.code != 409 or not self.identity.may_adopt:
                 raise
+            log.info(
+                "%s exists, so it is taken over; no other kubelet should be running it",
+                self.identity.name,
+            )
             await self.heartbeat.report(
                 await self._client.get(self.identity.path), **node["status"]
             )

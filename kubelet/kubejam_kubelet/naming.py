@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from itertools import count, islice
 
-from kubejam_kubelet.fleet import node_addresses
+from kubejam_kubelet.addresses import with_addresses
 from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.node.identity import Identity
 from kubejam_wire.errors import BadInput
@@ -36,15 +36,15 @@ def native_nodes(
     number: int, prefix: str = "node", *, embedded: bool = False, taken: Container[str] = ()
 ) -> list[Identity]:
     labels = {EMBEDDED_LABEL: "true"} if embedded else {}
-    every = (
-        Identity(f"{prefix}-{index}", address, node_labels=labels, may_adopt=True)
-        for index, address in zip(count(), node_addresses(), strict=False)
-    )
-    return list(islice((node for node in every if node.name not in taken), number))
+    free = (name for index in count() if (name := f"{prefix}-{index}") not in taken)
+    return [
+        Identity(*node, node_labels=labels, may_adopt=True)
+        for node in with_addresses(islice(free, number))
+    ]
 
 
 def guest_nodes(number: int, prefix: str, run: str) -> list[Identity]:
+    names = (f"{prefix}-{run}-{index}" for index in range(number))
     return [
-        Identity(f"{prefix}-{run}-{index}", address, {RUN_LABEL: run}, _KEEP_OUT, FAKE_TAINT)
-        for index, address in zip(range(number), node_addresses(), strict=False)
+        Identity(*node, {RUN_LABEL: run}, _KEEP_OUT, FAKE_TAINT) for node in with_addresses(names)
     ]

@@ -32,7 +32,9 @@ def test_a_run_ends_in_a_table_sentences_and_a_result_file(tmp_path):
     )
     result = kubejam(*REPRO, *flags, "-f", TEMPLATE, "--speed", "5", "--out", "new", cwd=tmp_path)
     assert result.returncode == 0, result.stdout
-    assert "Peak streams per connection" in result.stdout and "it dialled instead" in result.stdout
+    assert (
+        "Peak streams per connection" in result.stdout and "It dialled when full" in result.stdout
+    )
     saved = json.loads((tmp_path / "new" / "result.json").read_text())
     assert (saved["format"], saved["scenario"], saved["settings"]["jobs"]) == (1, REPRO[1], 20)
     assert [(v["name"], v["verdict"]) for v in saved["variants"]] == [
@@ -45,6 +47,7 @@ def test_a_run_ends_in_a_table_sentences_and_a_result_file(tmp_path):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
+        (["repro", "--variant", "dial"], "name the scenario"),
         (["repro", "nope"], "choose from: stream-exhaustion"),
         ([*REPRO, "--variant", "1.13"], "choose from: 1.13.3, 1.13.5, dial"),
         ([*REPRO, "--set", "job=3"], "choose from: jobs, max_streams, seed"),

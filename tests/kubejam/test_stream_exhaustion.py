@@ -82,3 +82,19 @@ async def test_a_host_that_stalls_is_no_incident(run, monkeypatch):
     freezing.cancel()
     assert outcome.verdict == "inconclusive"
     assert "Run again with --speed 0.08" in outcome.explanation
+
+
+async def test_one_long_pause_is_not_blamed_on_the_workload(run, monkeypatch):
+    def pause(monotonic=time.monotonic):
+        monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 400)
+
+    asyncio.get_running_loop().call_later(1.5, pause)
+    outcome = await run("1.13.5", jobs=30)
+    assert outcome.verdict == "healthy" or "Run again with --speed" in outcome.explanation
+
+
+async def test_jobs_that_outlast_the_window_are_waited_for_and_warnings_are_passed_on(run):
+    slow = job("j-%JOB_ID%", {"kubejam/run-for": "11m"}, podFailurePolicy={"rules": []})
+    outcome = await run("1.34", [slow], jobs=2)
+    assert outcome.verdict == "healthy" and outcome.measured["last_finished_seconds"] > 660
+    assert "Note: kubejam does not act on a Job's podFailurePolicy." in outcome.explanation

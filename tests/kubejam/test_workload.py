@@ -59,7 +59,8 @@ def test_a_template_that_cannot_work_is_refused(load, content, message):
 async def test_shared_objects_and_namespaces_are_created_once(load, start_rig):
     rig = await start_rig(controllers=())
     objects = [
-        pod("p-%JOB_ID%", {"namespace": "own-%JOB_ID%"}),
+        pod("p-%JOB_ID%", {"namespace": "own-%JOB_ID%"}, restartPolicy="Never"),
+        pod("a-helper-that-never-finishes"),
         configmap("shared", namespace="team"),
         configmap("c-%JOB_ID%", namespace="team", resourceVersion="7"),
         manifest("v1", "Namespace", "team", {"labels": {"from": "the-file"}}),
@@ -70,3 +71,9 @@ async def test_shared_objects_and_namespaces_are_created_once(load, start_rig):
     assert names(await rig.client.get("/api/v1/configmaps")) == ["c-1", "c-2", "shared"]
     assert names(await rig.client.get("/api/v1/namespaces/own-2/pods")) == ["p-2"]
     assert (await rig.get("namespaces", "team"))["metadata"]["labels"]["from"] == "the-file"
+
+
+async def test_what_every_namespace_has_is_merged_into(load, rig):
+    account = manifest("v1", "ServiceAccount", "default", imagePullSecrets=[{"name": "pull"}])
+    await create_workload(rig.client, load(yaml.safe_dump_all([account, *OBJECTS])), 1)
+    assert (await rig.get("serviceaccounts", "default"))["imagePullSecrets"] == [{"name": "pull"}]

@@ -83,3 +83,13 @@ async def test_an_existing_node_is_adopted_only_where_that_is_allowed(rig):
     await rig.create(node("node-0"))
     with pytest.raises(CannotRun, match=r"cannot register the node node-0: .* already exists"):
         await rig.kubelet(identity=replace(native_nodes(1)[0], may_adopt=False))
+
+
+async def test_a_deleted_node_stops_heartbeating_and_says_so(rig, caplog):
+    await rig.kubelet()
+    await rig.clock.sleep(5)
+    await rig.delete("nodes", "node-0")
+    await rig.clock.sleep(5)
+    rig.requests.clear()
+    await rig.clock.sleep(60)
+    assert rig.requests == [] and "node-0 was deleted" in caplog.text

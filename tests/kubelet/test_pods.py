@@ -1,8 +1,8 @@
 import pytest
 
-from kubejam_kubelet.naming import FAKE_TAINT, guest_nodes
+from kubejam_kubelet.naming import FAKE_TAINT, guest_nodes, native_nodes
 from kubejam_wire.kube.objects import condition_is_true, dig
-from tests.objects import container, pod
+from tests.objects import configmap, container, pod
 
 
 def annotated(restart, **annotations):
@@ -28,7 +28,7 @@ async def test_a_pod_that_is_restarted_runs_until_it_is_deleted(rig, kubelet):
     await rig.create(pod(initContainers=[container("setup")]))
     await rig.clock.sleep(500)
     running = await until_container(rig, "ready", True)
-    assert condition_is_true(running, "Ready") and running["status"]["podIP"] == "198.18.0.1"
+    assert condition_is_true(running, "Ready") and running["status"]["podIP"].endswith(".1")
     assert running["status"]["initContainerStatuses"][0]["state"]["terminated"]["exitCode"] == 0
     await rig.delete("pods", "a")
     await rig.until_gone("pods", "a", within=5)
@@ -84,6 +84,37 @@ async def test_a_readiness_gate_holds_the_pod_back(rig, kubelet):
     await rig.client.patch(rig.path("pods", "a") + "/status", opened)
     await rig.clock.sleep(5)
     assert condition_is_true(await rig.get("pods", "a"), "Ready")
+    opened["status"]["conditions"][0]["status"] = "False"
+    await rig.client.patch(rig.path("pods", "a") + "/status", opened)
+    await rig.clock.sleep(5)
+    assert not condition_is_true(await rig.get("pods", "a"), "Ready")
+
+
+async def test_a_pod_fails_at_its_deadline(rig, kubelet):
+    await rig.create(pod(activeDeadlineSeconds=20))
+    failed = await rig.until_field("pods", "a", "status.phase", "Failed")
+    assert failed["status"]["reason"] == "DeadlineExceeded" and rig.clock.now() >= 20
+
+
+async def test_a_missing_key_holds_the_pod_back(rig, kubelet):
+    await rig.create(configmap())
+    variable = {"name": "X", "valueFrom": {"configMapKeyRef": {"name": "a", "key": "x"}}}
+    await rig.create(pod(containers=[container(env=[variable])]))
+    await until_container(rig, "state.waiting.message", 'couldn\'t find key x in configmap "a"')
+    await rig.patch("configmaps", "a", {"data": {"x": "1"}})
+    await until_container(rig, "ready", True)
+
+
+async def test_no_address_is_given_twice_across_restarts_and_processes(rig, kubelet):
+    await rig.create(pod("a", nodeName="node-0"))
+    await rig.until_count("pods", 1, fieldSelector="status.phase=Running")
+    await kubelet.aclose()
+    await rig.kubelet()
+    await rig.kubelet(identity=native_nodes(1, "other")[0])
+    await rig.create(pod("b", nodeName="node-0"))
+    await rig.create(pod("c", nodeName="other-0"))
+    pods = await rig.until_count("pods", 3, fieldSelector="status.phase=Running")
+    assert [len({p["status"][key] for p in pods}) for key in ("podIP", "hostIP")] == [3, 2]
 
 
 async def test_a_guest_runs_only_pods_that_tolerate_its_taint_by_key(rig):

@@ -11,13 +11,16 @@ from collections.abc import Callable
 
 from kubejam_wire.errors import BadInput
 
+MIN_SPEED = 0.01
 MAX_SPEED = 20
 
 
 class Clock:
     def __init__(self, speed: float = 1) -> None:
-        if not 0 < speed <= MAX_SPEED:
-            raise BadInput(f"the speed must be above 0 and at most {MAX_SPEED}, not {speed:g}")
+        if not MIN_SPEED <= speed <= MAX_SPEED:
+            raise BadInput(
+                f"the speed must be at least {MIN_SPEED} and at most {MAX_SPEED}, not {speed:g}"
+            )
         self.speed = speed
         self._origin = time.monotonic()
 

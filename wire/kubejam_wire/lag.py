@@ -22,12 +22,16 @@ class LagMonitor:
     def stop(self) -> None:
         self._timer.cancel()
 
-    def explains(self, start: float, end: float) -> bool:
-        """Whether lag took up so much of a wait that it could be why the wait timed out."""
+    def lost(self, start: float, end: float) -> float:
+        """Seconds of lag inside an interval, counting a tick that is overdue right now."""
         first = bisect_left(self._spans, start, key=itemgetter(1))
         last = bisect_left(self._spans, end, key=itemgetter(0))
-        lost = sum(min(end, until) - max(start, since) for since, until in self._spans[first:last])
-        return lost > _SHARE * (end - start)
+        spans = (*self._spans[first:last], (self._due, time.monotonic()))
+        return sum(max(0, min(end, until) - max(start, since)) for since, until in spans)
+
+    def explains(self, start: float, end: float) -> bool:
+        """Whether lag took up so much of a wait that it could be why the wait timed out."""
+        return self.lost(start, end) > _SHARE * (end - start)
 
     def _arm(self) -> None:
         self._due = time.monotonic() + _TICK

@@ -34,14 +34,12 @@ _SERVER_1_13 = ServerSettings(max_streams=250, node_grace_period=40, token_secre
 _BROKEN = RELEASES["1.13.3"]
 
 _VARIANTS = (
-    Variant(
-        "1.13.3", "Watches kept for finished pods, a waiting pool, limit 250", Verdict.INCIDENT
-    ),
+    Variant("1.13.3", "Watches kept for finished pods, and a pool that waits", Verdict.INCIDENT),
     Variant("1.13.5", "The Cache strategy"),
     Variant("dial", "1.13.3 with Go 1.12's pool, which dials when full"),
     Variant("release-finished", "1.13.3, but finished pods drop their watches"),
     Variant("limit-1000", "1.13.3 with the server's limit raised"),
-    Variant("1.34", "Today's kubelet and today's limit of 100"),
+    Variant("1.34", "Today's kubelet and today's server"),
 )
 _SETUPS = {
     "1.13.3": (_BROKEN, _SERVER_1_13),

@@ -5,6 +5,8 @@ import random
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
+from msgspec.structs import replace
+
 from kubejam.manifests import Manifest
 from kubejam.scenarios.model import Outcome, Progress
 from kubejam.scenarios.stream_exhaustion.observers import Completions, Readiness
@@ -25,6 +27,8 @@ WINDOW = 600.0
 """Emulated seconds that an incident is watched for. A run that still makes progress goes on."""
 
 _REAL_SECONDS_BETWEEN_LOOKS = 0.2
+_CONNECTIONS_SHOWN = 3
+_REPORTING_TIME = 60.0  # For a pod's end to reach its Job, behind the QPS bucket.
 
 
 class Trial:
@@ -45,6 +49,7 @@ class Trial:
         self._completions = Completions(clock)
         self._readiness = Readiness(clock)
         self._reflectors: list[Reflector] = []
+        self._last_running = 0.0
 
     async def run(self, seed: int, progress: Callable[[Progress], None]) -> Outcome:
         async with AsyncExitStack() as stack:
@@ -68,7 +73,9 @@ class Trial:
                     creating.result()
             progress(self._progress(measured))
             warning = await _last_warning(user) if measured.jobs_finished < self._total else None
-        return judge(measured, self._clock.speed, warning)
+        outcome = judge(measured, self._clock.speed, warning)
+        notes = (f"Note: {text}." for text in sorted(user.warnings))
+        return replace(outcome, explanation=" ".join((outcome.explanation, *notes)))
 
     def _observe(self, user: Client, stack: AsyncExitStack) -> None:
         tasks = Tasks()
@@ -83,9 +90,18 @@ class Trial:
     def _over(self, measured: Measurements) -> bool:
         if measured.jobs_finished >= self._total:
             return True
-        idle = measured.seconds - (measured.last_finished_seconds or 0)
-        decided = measured.incident or measured.symptoms_under_lag > 0 or idle >= WINDOW
-        return measured.seconds >= WINDOW and decided
+        if measured.seconds < WINDOW:
+            return False
+        return measured.incident or measured.symptoms_under_lag > 0 or self._stuck()
+
+    def _stuck(self) -> bool:
+        """Nothing has finished for a whole window, lag aside, and no pod is on its way to."""
+        clock, now = self._clock, self._clock.now()
+        since = max(self._completions.times.values(), default=self._start)
+        lost = self._lag.lost(clock.monotonic(since), clock.monotonic(now)) * clock.speed
+        if any(worker.will_finish for worker in self._kubelet.pods.workers.values()):
+            self._last_running = now
+        return now - since - lost >= WINDOW and now - self._last_running >= _REPORTING_TIME
 
     def _measure(self) -> Measurements:
         clock, start, now = self._clock, self._start, self._clock.now()
@@ -119,8 +135,10 @@ class Trial:
 
     def _progress(self, measured: Measurements) -> Progress:
         pool, ready = self._kubelet.pool, self._readiness.ready
-        streams = "+".join(str(len(connection.streams)) for connection in pool.connections) or "0"
-        note = f"{streams}/{measured.stream_limit} streams"
+        used = [len(connection.streams) for connection in pool.connections] or [0]
+        note = f"{'+'.join(map(str, used))}/{measured.stream_limit} streams"
+        if len(used) > _CONNECTIONS_SHOWN:
+            note = f"{sum(used)} streams on {len(used)} connections"
         if pool.full:
             note += f", {pool.waiting} waiting"
         if not ready:

@@ -6,6 +6,7 @@ import msgspec
 
 from kubejam.scenarios.model import Outcome, Verdict
 from kubejam.terminal import counted
+from kubejam_wire.clock import MIN_SPEED
 
 REPEATEDLY = 2
 STALL = 20.0
@@ -72,37 +73,24 @@ def _explain_incident(m: Measurements) -> str:
 
 
 def _explain_health(m: Measurements) -> str:
-    watches = f"up to {m.peak_watches} watches"
+    watches, limit = f"{m.peak_watches} watches", m.stream_limit
     if m.pool_full_at_seconds is not None:
-        streams = (
-            f"The kubelet's connection filled all {m.stream_limit} streams, and a request waited "
-            f"up to {m.longest_stream_wait_seconds:.0f} s, but streams came free again"
-        )
+        wait = m.longest_stream_wait_seconds
+        text = f"All {limit} streams filled and a request waited {wait:.0f} s, but some came free."
     elif m.connections_opened > 1:
-        streams = (
-            f"The kubelet held {watches}. With {m.peak_streams_per_connection} of "
-            f"{m.stream_limit} streams in use it dialled instead of waiting, and opened "
-            f"{m.connections_opened} connections"
-        )
+        text = f"It dialled when full: {watches} on {m.connections_opened} connections."
     else:
-        streams = (
-            f"The kubelet held {watches}, and never used more than "
-            f"{m.peak_streams_per_connection} of {m.stream_limit} streams"
-        )
-    failed = f" ({m.jobs_failed} as failures)" if m.jobs_failed else ""
-    heartbeats = (
-        counted(m.heartbeats_failed, "heartbeat") if m.heartbeats_failed else "No heartbeat"
-    )
-    return (
-        f"{streams}. {heartbeats} failed, and {counted(m.jobs, 'Job')} finished{failed} in "
-        f"{m.last_finished_seconds:.0f} s."
-    )
+        text = f"At most {watches} fit in {limit} streams."
+    if m.heartbeats_failed or m.flaps:
+        heartbeats, flaps = counted(m.heartbeats_failed, "heartbeat"), counted(m.flaps, "flap")
+        text += f" Still, {heartbeats} failed, with {flaps}."
+    return text + (f" {counted(m.jobs_failed, 'Job')} ended in failure." if m.jobs_failed else "")
 
 
 def _explain_lag(m: Measurements, speed: float) -> str:
     real = m.longest_lag_seconds / speed
     # At the slower speed, the longest lag would be a quarter of the heartbeat's 10 s timeout.
-    slower = min(speed / 2, 2.5 / real)
+    slower = max(MIN_SPEED, min(speed / 2, 2.5 / real))
     slower = math.floor(slower) if slower >= 1 else float(f"{slower:.1g}")
     return (
         f"This machine did not keep up: the event loop lagged by up to {real:.2f} real seconds, "
@@ -114,6 +102,6 @@ def _explain_lag(m: Measurements, speed: float) -> str:
 def _explain_stuck(m: Measurements, last_warning: str | None) -> str:
     why = f"The last warning was {last_warning}" if last_warning else "Do its pods ever finish?"
     return (
-        f"Only {m.jobs_finished} of {m.jobs} Jobs finished in {m.seconds:.0f} s, though no "
-        f"heartbeat was starved of streams, so the workload itself is stuck. {why}"
+        f"Only {m.jobs_finished} of {m.jobs} Jobs finished in {m.seconds:.0f} s, though "
+        f"heartbeats were not starving, so the workload itself is stuck. {why}"
     )

@@ -63,13 +63,18 @@ class Heartbeat:
         self._beats = count(1)
         self._last_report = self._clock.now()
         self._lease: Object | None = None
-        self._failing = False
+        self._deleted = False
+        self._last_error = ""
 
     def replace(self, items: list[Object]) -> None:
         self.node = items[0] if items else self.node
 
     def apply(self, event_type: str, node: Object) -> None:
-        self.node = node
+        self.node, self._deleted = node, event_type == "DELETED"
+        if self._deleted:
+            log.warning(
+                "%s was deleted; restart the kubelet to register it again", self._identity.name
+            )
 
     async def keep_status(self) -> None:
         while True:
@@ -87,7 +92,7 @@ class Heartbeat:
             await self._clock.sleep(pause)
 
     async def _round(self, attempt: Callable[[int], Awaitable[None]]) -> bool:
-        for number in range(_ATTEMPTS):
+        for number in range(0 if self._deleted else _ATTEMPTS):
             started = time.monotonic()
             try:
                 await attempt(number)
@@ -104,14 +109,14 @@ class Heartbeat:
         starved = isinstance(error, RequestTimeout) and error.starved
         self.failed += 1
         self.recent_failures.append(Failure(started, time.monotonic(), starved))
-        if starved or not self._failing:
+        if starved or str(error) != self._last_error:
             log.warning("%s: a heartbeat failed: %s", self._identity.name, error)
-        self._failing = True
+        self._last_error = str(error)
 
     def _note_success(self) -> None:
-        if self._failing:
+        if self._last_error:
             log.info("%s: a heartbeat got through again", self._identity.name)
-        self._failing = False
+        self._last_error = ""
 
     def _close_connections(self) -> None:
         pool = self._client.pool

@@ -10,14 +10,16 @@ from kubejam_wire.kube.objects import Object
 
 
 class Version(NamedTuple):
-    """All that is kept of an object. Its data, which may be secret, is dropped on arrival."""
+    """All that is kept of an object. Its values, which may be secret, are dropped on arrival."""
 
     resource_version: int
     immutable: bool
+    keys: tuple[str, ...]
 
     @classmethod
     def of(cls, obj: Object) -> "Version":
-        return cls(int(obj["metadata"]["resourceVersion"]), bool(obj.get("immutable")))
+        keys = (*(obj.get("data") or ()), *(obj.get("binaryData") or ()))
+        return cls(int(obj["metadata"]["resourceVersion"]), bool(obj.get("immutable")), keys)
 
 
 class ReadError(Exception):

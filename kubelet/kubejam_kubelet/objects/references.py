@@ -34,6 +34,8 @@ class Use(NamedTuple):
 
     reference: Reference
     optional: bool
+    keys: tuple[str, ...]
+    """Those that must be in it."""
     volume: str | None = None
     """The volume that mounts it, or None for an environment variable or a pull secret."""
     at_start_only: bool = False
@@ -43,10 +45,20 @@ class Use(NamedTuple):
 def uses(pod: Object) -> list[Use]:
     namespace = pod["metadata"]["namespace"]
     return [
-        Use(Reference(kind, namespace, source[field]), bool(source.get("optional")), volume, once)
+        Use(
+            Reference(kind, namespace, source[field]),
+            bool(source.get("optional")),
+            _keys(source),
+            volume,
+            once,
+        )
         for kind, source, field, volume, once in _sources(pod["spec"])
         if source and source.get(field)
     ]
+
+
+def _keys(source: Object) -> tuple[str, ...]:
+    return tuple(item["key"] for item in (source, *(source.get("items") or ())) if "key" in item)
 
 
 def _sources(spec: Object) -> Iterator[tuple[str, Object | None, str, str | None, bool]]:

@@ -11,6 +11,7 @@ class PodState:
 
     host_ip: str
     phase: str = "Pending"
+    reason: str | None = None
     pod_ip: str | None = None
     start_time: str = field(default_factory=timestamp)
     container: Object = field(default_factory=lambda: {"waiting": {"reason": "ContainerCreating"}})
@@ -29,11 +30,18 @@ def status_of(state: PodState, pod: Object) -> Object:
         "conditions": _conditions(state, pod),
         "containerStatuses": [_container(state, pod, c) for c in spec["containers"]],
     }
+    if state.reason:
+        status["reason"] = state.reason
     if state.pod_ip:
         status |= {"podIP": state.pod_ip, "podIPs": [{"ip": state.pod_ip}]}
     if spec.get("initContainers"):
         status["initContainerStatuses"] = [_init(state, pod, c) for c in spec["initContainers"]]
     return status
+
+
+def gates_open(pod: Object) -> bool:
+    gates = pod["spec"].get("readinessGates") or ()
+    return all(condition_is_true(pod, gate["conditionType"]) for gate in gates)
 
 
 def _conditions(state: PodState, pod: Object) -> list[Object]:
@@ -45,14 +53,12 @@ def _conditions(state: PodState, pod: Object) -> list[Object]:
     if state.phase in ("Succeeded", "Failed"):
         not_ready = {"reason": "PodCompleted" if state.phase == "Succeeded" else "PodFailed"}
     initialized = state.phase != "Pending" or not pod["spec"].get("initContainers")
-    gates = (gate["conditionType"] for gate in pod["spec"].get("readinessGates") or ())
-    gates_open = all(condition_is_true(pod, gate) for gate in gates)
     conditions = []
     for kind, holds, why in (
         ("Initialized", initialized, {"reason": "ContainersNotInitialized"}),
         (
             "Ready",
-            state.ready and gates_open,
+            state.ready and gates_open(pod),
             {"reason": "ReadinessGatesNotReady"} if state.ready else not_ready,
         ),
         ("ContainersReady", state.ready, not_ready),

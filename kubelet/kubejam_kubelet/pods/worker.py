@@ -5,17 +5,18 @@ A worker has a task only while it waits for ConfigMaps and Secrets. The rest is 
 
 import asyncio
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.json import encode
 
+from kubejam_kubelet.addresses import PodAddresses
 from kubejam_kubelet.events import EventRecorder
 from kubejam_kubelet.objects.manager import Manager, ReadError
 from kubejam_kubelet.objects.references import Use, uses
 from kubejam_kubelet.pods.plan import Plan, plan
-from kubejam_kubelet.pods.state import PodState, termination
+from kubejam_kubelet.pods.state import PodState, gates_open, termination
 from kubejam_kubelet.pods.status import Report, StatusManager
 from kubejam_kubelet.releases import Release
 from kubejam_wire.clock import Clock
@@ -42,7 +43,7 @@ class PodContext:
     statuses: StatusManager
     events: EventRecorder
     host_ip: str
-    addresses: Iterator[str]
+    addresses: PodAddresses
 
 
 class PodWorker:
@@ -52,6 +53,10 @@ class PodWorker:
         self._identity = {key: meta[key] for key in ("namespace", "name", "uid")}
         self._state = _recovered_state(context.host_ip, pod)
         self._report = Report(meta["namespace"], meta["name"], meta["uid"], self._state)
+        if self._state.pod_ip and not self._finished:
+            context.addresses.held.add(self._state.pod_ip)
+        self._admitted = context.clock.now()
+        self._deadline: asyncio.TimerHandle | None = None
         self._uses: list[Use] = []
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._task: asyncio.Task[None] | None = None
@@ -77,11 +82,17 @@ class PodWorker:
                 self._kill()
         elif first and not self._finished:
             self._task = self._context.tasks.spawn(self._start())
-        elif self._state.ready and not condition_is_true(pod, "Ready"):
+        elif self._state.ready and gates_open(pod) != condition_is_true(pod, "Ready"):
             self._publish()  # The node controller has marked it, or a readiness gate has moved.
 
+    @property
+    def will_finish(self) -> bool:
+        """Whether only a timer stands between the pod and its end."""
+        exits = "exit" in self._timers and isinstance(self._plan, Plan) and not self._plan.restarts
+        return exits or self._deadline is not None
+
     def remove(self) -> None:
-        self._stop()
+        self._retire()
         self._context.objects.unregister(self._report.uid)
         self._context.statuses.forget(self._report.uid)
 
@@ -98,6 +109,17 @@ class PodWorker:
         if not (self._finished and context.release.releases_finished_pods):
             references = frozenset(use.reference for use in self._uses)
             context.objects.register(self._report.uid, references)
+        if "activeDeadlineSeconds" in pod["spec"] and not self._finished:
+            if self._deadline is not None:
+                self._deadline.cancel()
+            left = self._admitted + pod["spec"]["activeDeadlineSeconds"] - context.clock.now()
+            self._deadline = context.clock.call_later(left, self._miss_deadline)
+
+    def _miss_deadline(self) -> None:
+        self._terminate(_KILLED)
+        self._finish("Failed")
+        self._state.reason = "DeadlineExceeded"
+        self._publish()
 
     async def _start(self) -> None:
         if self._state.phase == "Pending":
@@ -128,11 +150,18 @@ class PodWorker:
     async def _first_problem(self, needed: list[Use]) -> str | None:
         for use in needed:
             try:
-                if await self._context.objects.read(use.reference) is None and not use.optional:
-                    return f'{use.reference.kind} "{use.reference.name}" not found'
+                version = await self._context.objects.read(use.reference)
             except ReadError as error:
                 if use.volume is not None or use.at_start_only:
                     return str(error)
+                continue
+            kind, _, name = use.reference
+            if use.optional:
+                continue
+            if version is None:
+                return f'{kind} "{name}" not found'
+            for key in set(use.keys).difference(version.keys):
+                return f'couldn\'t find key {key} in {kind} "{name}"'
         return None
 
     def _run(self, plan: Plan) -> None:
@@ -140,7 +169,7 @@ class PodWorker:
         if "running" not in state.container:
             state.container = {"running": {"startedAt": timestamp()}}
             self._event("Normal", "Started", "Started containers")
-        state.phase, state.pod_ip = "Running", state.pod_ip or next(self._context.addresses)
+        state.phase, state.pod_ip = "Running", state.pod_ip or self._context.addresses.take()
         if plan.ready_after and not state.ready:
             self._after("ready", plan.ready_after, self._become_ready)
         else:
@@ -186,8 +215,16 @@ class PodWorker:
         started = dig(state.container, "running", "startedAt") or now
         state.container, state.ready = {"terminated": termination(exit_code, started, now)}, False
 
-    def _finish(self, phase: str) -> None:
+    def _retire(self) -> None:
         self._stop()
+        if self._deadline is not None:
+            self._deadline.cancel()
+            self._deadline = None
+        if self._state.pod_ip and not self._finished:
+            self._context.addresses.held.discard(self._state.pod_ip)
+
+    def _finish(self, phase: str) -> None:
+        self._retire()
         self._state.phase, self._state.ready = phase, False
         if self._context.release.releases_finished_pods:
             self._context.objects.unregister(self._report.uid)

@@ -19,9 +19,11 @@ from kubejam_wire.kube.ratelimit import TokenBucket
 
 Params = Mapping[str, str]
 
+MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
 _JSON = "application/json"
 _MAX_RETRIES = 10
+_WARNINGS_KEPT = 8
 
 
 class ApiError(Exception):
@@ -61,6 +63,8 @@ class Client:
         """`timeout` is in emulated seconds, and includes the wait for a stream."""
         self.pool = pool
         self.clock = clock
+        self.warnings: set[str] = set()
+        """The first few that the server has sent."""
         self._access = access
         self._bucket = bucket
         self._timeout = timeout
@@ -134,6 +138,8 @@ class Client:
             if stream is not None:
                 stream.cancel()
         assert stream is not None
+        if (warning := stream.header(b"warning")) and len(self.warnings) < _WARNINGS_KEPT:
+            self.warnings.add(warning.partition('"')[2].removesuffix('"'))
         return _decode(stream.status, data)
 
     def _request(

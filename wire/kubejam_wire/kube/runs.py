@@ -2,7 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import chain
 
 from kubejam_wire.clock import Clock
 from kubejam_wire.errors import BadInput, CannotRun
@@ -32,13 +33,14 @@ async def kubejam_clock(client: Client) -> Clock | None:
         return None
 
 
-async def delete_run(client: Client, run: str, collections: Iterable[str]) -> int:
+async def delete_run(client: Client, run: str, collections: Sequence[str]) -> int:
     """Delete what carries the run's label in collections such as `/api/v1/nodes`. Returns how many.
 
     A collection that fails does not keep the others from being cleaned.
     """
-    deleted, problems = 0, []
-    for path in collections:
+    deleted, problems = set[str](), dict[str, str]()
+    # A create that was in flight when the run stopped can land after the first list.
+    for path in chain(collections, collections):
         try:
             listing = await client.list(
                 path, {"labelSelector": f"{RUN_LABEL}={run}", "limit": "500"}
@@ -46,17 +48,20 @@ async def delete_run(client: Client, run: str, collections: Iterable[str]) -> in
             objects = listing["items"]
             for start in range(0, len(objects), _DELETING_AT_ONCE):
                 batch = objects[start : start + _DELETING_AT_ONCE]
-                deleted += sum(await asyncio.gather(*(_delete(client, path, o) for o in batch)))
+                await asyncio.gather(*(_delete(client, path, obj) for obj in batch))
+                deleted.update(obj["metadata"]["uid"] for obj in batch)
+            problems.pop(path, None)
         except REQUEST_ERRORS as error:
-            problems.append(f"{path.rpartition('/')[2]} ({error})")
+            problems[path] = f"{path.rpartition('/')[2]} ({error})"
     if problems:
         raise CannotRun(
-            f"could not clean up {', '.join(problems)}; delete what has the label {RUN_LABEL}={run}"
+            f"could not clean up {', '.join(problems.values())}; "
+            f"delete what has the label {RUN_LABEL}={run}"
         )
-    return deleted
+    return len(deleted)
 
 
-async def _delete(client: Client, collection: str, obj: Object) -> bool:
+async def _delete(client: Client, collection: str, obj: Object) -> None:
     meta = obj["metadata"]
     if "namespace" in meta and "/namespaces/" not in collection:
         group, _, plural = collection.rpartition("/")
@@ -66,5 +71,3 @@ async def _delete(client: Client, collection: str, obj: Object) -> bool:
     except ApiError as error:
         if error.code not in (404, 409):  # Gone already, or the name is now someone else's.
             raise
-        return False
-    return True
