@@ -11,10 +11,11 @@ PIP := -m pip install --quiet --disable-pip-version-check --constraint constrain
 
 # Each environment of real programs, and the conda-forge packages in it.
 PACKAGES.kubernetes := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
+PACKAGES.helm := kubernetes-helm=4.2.0
 PACKAGES.go-1.11 := go=1.11.3
 PACKAGES.go-1.12 := go=1.12.5
 PACKAGES.go-current := go-nocgo
-ENVIRONMENTS := kubernetes go-1.11 go-1.12 go-current
+ENVIRONMENTS := kubernetes helm go-1.11 go-1.12 go-current
 
 .PHONY: demo test lint interop programs constraints clean
 
@@ -30,7 +31,7 @@ lint: $(DEV)/installed
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
 
-interop: $(DEV)/installed programs
+interop: $(DEV)/interop-installed programs
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest -m interop $(ARGS)
 
 programs: $(ENVIRONMENTS:%=$(PROGRAMS)/%/installed)
@@ -38,7 +39,7 @@ programs: $(ENVIRONMENTS:%=$(PROGRAMS)/%/installed)
 # Pins today's versions of every dependency.
 constraints:
 	rm -rf .venv-pins && $(PYTHON) -m venv .venv-pins
-	.venv-pins/bin/python -m pip install --quiet '.[dev]'
+	.venv-pins/bin/python -m pip install --quiet '.[dev,interop]'
 	.venv-pins/bin/python -m pip freeze --exclude kubejam > constraints.txt
 	rm -rf .venv-pins
 
@@ -51,6 +52,9 @@ $(DEMO)/installed: pyproject.toml constraints.txt
 
 $(DEV)/installed: pyproject.toml constraints.txt
 	$(call environment,$(DEV),--editable '.[dev]')
+
+$(DEV)/interop-installed: $(DEV)/installed
+	$(DEV)/bin/python $(PIP) --editable '.[dev,interop]' && touch $@
 
 $(PROGRAMS)/%/installed:
 	@command -v $(CONDA) >/dev/null || { echo "The real programs come from conda-forge: install micromamba first."; exit 1; }

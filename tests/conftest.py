@@ -21,14 +21,6 @@ settings.load_profile("seeded")
 _QUIET = 0.002
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--real-apiserver",
-        action="store_true",
-        help="run tests/contract against kube-apiserver instead of kubejam",
-    )
-
-
 @pytest.fixture
 async def stack(caplog):
     """Owns what a test starts. Afterwards no task may be left, and no crash logged."""

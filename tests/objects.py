@@ -48,3 +48,35 @@ def owned_by(owner, **flags):
 
 def names(listing):
     return [item["metadata"]["name"] for item in listing["items"]]
+
+
+def workload(kind, *containers, **spec):
+    labels = {"app": "a"}
+    template = {
+        "metadata": {"labels": labels},
+        "spec": {"containers": list(containers) or [container()]},
+    }
+    return manifest(
+        "apps/v1",
+        kind,
+        "a",
+        spec={"selector": {"matchLabels": labels}, "template": template, **spec},
+    )
+
+
+def deployment(*containers, **spec):
+    return workload("Deployment", *containers, **spec)
+
+
+def in_template(**spec):
+    return {"spec": {"template": {"spec": spec}}}
+
+
+def service(name="a", **spec):
+    return manifest("v1", "Service", name, spec={"ports": [{"port": 80}], **spec})
+
+
+def event(namespace, name, about):
+    return manifest(
+        "v1", "Event", name, involvedObject={"kind": "Pod", "name": about, "namespace": namespace}
+    )

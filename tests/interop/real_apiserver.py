@@ -60,7 +60,6 @@ def real_apiserver(folder, *extra_flags):
         service_account_key_file=key,
         service_account_signing_key_file=key,
         service_account_issuer="https://kubernetes.default.svc",
-        disable_admission_plugins="ServiceAccount",
     )
     with (
         Background(program("kubernetes", "etcd"), *etcd_flags),
@@ -72,6 +71,9 @@ def real_apiserver(folder, *extra_flags):
         with Credentials(kubeconfig).client() as http:
             server.wait_for(
                 lambda: _answers(http, "/readyz") and _answers(http, "/api/v1/namespaces/default")
+            )
+            http.post(
+                "/api/v1/namespaces/default/serviceaccounts", json={"metadata": {"name": "default"}}
             )
         yield kubeconfig
 

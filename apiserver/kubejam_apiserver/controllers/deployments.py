@@ -184,7 +184,9 @@ def _revision(rs: Object) -> int:
 
 
 def _size(rs: Object) -> Size:
-    return Size(rs["spec"]["replicas"], rs["status"].get("availableReplicas", 0))
+    return Size(
+        rs["spec"]["replicas"], rs["status"]["replicas"], rs["status"].get("availableReplicas", 0)
+    )
 
 
 def _template(rs: Object) -> Object:

@@ -9,6 +9,7 @@ from kubejam_wire.kube.objects import Object
 
 class Size(NamedTuple):
     wanted: int
+    present: int
     available: int
 
 
@@ -34,7 +35,7 @@ def roll(limits: Limits, new: Size, old: Sequence[Size]) -> tuple[int, list[int]
     The new set grows into the surge. Old replicas go while enough stay available, counting on none
     of the new ones that are not available yet: first those that are unavailable anyway.
     """
-    total = new.wanted + sum(size.wanted for size in old)
+    total = new.wanted + sum(max(size.wanted, size.present) for size in old)
     grown = min(limits.replicas, new.wanted + max(0, limits.replicas + limits.surge - total))
     targets = [size.wanted for size in old]
     if grown != new.wanted:

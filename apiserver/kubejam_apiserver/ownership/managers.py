@@ -96,12 +96,30 @@ def apply(
             taken = sets.difference(taken, _from_client_side_apply(resource, base))
         _refuse_conflicts(entries, taken)
     _take_from_all(entries, comparison)
-    time = timestamp() if any(comparison) else previous.time
+    time = timestamp() if obj != base else previous.time
     entries[manager] = _Entry(_without_metadata_itself(stated), resource.api_version, time)
     _write(obj, entries)
     if name == "kubectl" and dig(obj, "metadata", "annotations", LAST_APPLIED):
         _record_last_applied(obj, config)
     return obj
+
+
+def track_scale(resource: Resource, obj: Object, name: str, replicas: int) -> None:
+    """Record that `name` has changed the replica count through the `scale` subresource.
+
+    The real server tracks this on the Scale, where zero is an absent field, and a count that nobody
+    owned leaves no managers to add to.
+    """
+    count: FieldSet = {}
+    for key in reversed(resource.rules.scale.wanted):
+        count = {f"f:{key}": count}
+    entries = _read(obj["metadata"].get("managedFields", []))
+    was_owned = any(sets.intersection(entry.fields, count) for entry in entries.values())
+    _take_from_all(entries, Comparison(count, {}))
+    if was_owned and replicas:
+        version = resource.api_version
+        entries[_Manager("Update", name, "scale", version)] = _Entry(count, version, None)
+    _write(obj, entries)
 
 
 def same_but_for_times(obj: Object, old: Object) -> bool:
@@ -121,7 +139,7 @@ def _ownable(resource: Resource, obj: Object, part: str) -> Object:
         key: value for key, value in (obj.get("metadata") or {}).items() if key not in _NEVER_OWNED
     }
     if part == "status":
-        fixed = resource.rules.metadata_fixed_in_status
+        fixed = () if resource.custom else resource.rules.metadata_fixed_in_status
         meta = {key: value for key, value in meta.items() if key not in fixed}
         return {"metadata": meta} | ({"status": obj["status"]} if "status" in obj else {})
     ignored = (

@@ -147,18 +147,20 @@ class Collection:
             deleting.check_preconditions(self.resource, obj["metadata"], deletion)
             if why := self._rules.check_delete(obj):
                 raise status.forbidden(self.resource, name, why)
+            grace = obj["metadata"].get("deletionGracePeriodSeconds")
             deleting.mark(self._rules, obj, deletion)
-            marked: Record | None = Record.of(obj, current.revision)
-            assert marked is not None
-            gone = deleting.may_go(self._rules, obj)
+            marked, gone = Record.of(obj, current.revision), deleting.may_go(self._rules, obj)
             if deletion.dry_run:
                 return Deleted(marked, gone)
-            if "deletionTimestamp" in obj["metadata"] and marked.value != current.value:
-                marked = await self.storage.put(marked, replacing=current.revision)
-            if marked is not None and gone:
-                marked = await self.storage.delete(marked)
-            if marked is not None:
-                return Deleted(marked, gone)
+            record: Record | None = current
+            # Watchers see a grace period end, but not a finalizer go just before its object does.
+            shown = not gone or grace != obj["metadata"].get("deletionGracePeriodSeconds")
+            if shown and marked.value != current.value:
+                record = await self.storage.put(marked, replacing=current.revision)
+            if record is not None and gone:
+                record = await self.storage.delete(record)
+            if record is not None:
+                return Deleted(record, gone)
 
     @cached_property
     def _blank(self) -> bytes:
@@ -205,6 +207,12 @@ class Collection:
         obj = self._prepare_update(obj, old, write.subresource)
         meta, old_meta = obj["metadata"], old["metadata"]
         await self._admit(self.resource, obj, old, write)
+        if (
+            write.subresource != "status"
+            and self._rules.has_generation
+            and self._rules.starts_generation(obj, old)
+        ):
+            meta["generation"] = old_meta.get("generation", 0) + 1
         own = self._rules.validate_change(obj, old, write.subresource)
         self._refuse(
             meta,
@@ -248,8 +256,6 @@ class Collection:
             if "status" in self.resource.subresources:
                 _copy(obj, old, "status")
             self._rules.prepare_update(obj, old)
-        if self._rules.has_generation and self._rules.starts_generation(obj, old):
-            meta["generation"] = old_meta.get("generation", 0) + 1
         return obj
 
     def _refuse(self, meta: Object, *checks: Iterable[Cause]) -> None:

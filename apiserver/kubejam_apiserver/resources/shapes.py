@@ -71,6 +71,10 @@ class Shape:
     def zero(self) -> Any:
         return None
 
+    def for_null(self, reading: Reading) -> Any:
+        """What Go makes of null where it has no pointer."""
+        return self.zero()
+
     def child(self, key: str) -> tuple["Shape", bool]:
         """The shape under a key of an object, and whether the schema names that key."""
         return ANY, False
@@ -150,9 +154,10 @@ class Quantity(Shape):
         if type(value) not in (str, int, float):
             raise self._mismatch(value, path)
         try:
-            return canonical_quantity(str(value))
+            canonical = canonical_quantity(str(value))
         except ValueError as error:
             raise ShapeError(path, str(error)) from None
+        return value if reading.partial else canonical
 
     def zero(self) -> Any:
         return "0"
@@ -208,7 +213,7 @@ class Array(Shape):
             raise self._mismatch(value, path)
         item = self.item
         return [
-            item.zero() if entry is None else item.read(entry, (path, index), reading)
+            item.for_null(reading) if entry is None else item.read(entry, (path, index), reading)
             for index, entry in enumerate(value)
         ]
 
@@ -229,7 +234,7 @@ class Map(Shape):
             raise self._mismatch(value, path)
         item = self.item
         return {
-            key: item.zero() if entry is None else item.read(entry, (path, key), reading)
+            key: item.for_null(reading) if entry is None else item.read(entry, (path, key), reading)
             for key, entry in sorted(value.items())
         }
 
@@ -256,11 +261,7 @@ class Field:
     def absent_value(self, reading: Reading) -> Any:
         if self.default is not None:
             return self.shape.read(self.default, None, reading)
-        if self.pointer:
-            return None
-        return (
-            self.shape.read({}, None, reading) if type(self.shape) is Struct else self.shape.zero()
-        )
+        return None if self.pointer else self.shape.for_null(reading)
 
 
 class Struct(Shape):
@@ -295,6 +296,9 @@ class Struct(Shape):
             if self.finish is not None:
                 self.finish(result)
         return result
+
+    def for_null(self, reading: Reading) -> Any:
+        return self.read({}, None, reading)
 
     def zero(self) -> Any:
         """Without defaults, as a bookmark carries it."""

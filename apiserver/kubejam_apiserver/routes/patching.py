@@ -37,6 +37,8 @@ async def patch(call: Call) -> None:
     request, view, write = call.request, negotiate(call), patch_options(call)
     collection, resource = call.collection, call.resource
     if request.content_type == APPLY:
+        if write.subresource:  # That the object is missing matters more than a fault in the body.
+            await collection.get(request.namespace, request.name)
         config = await read_config(request, resource.shape, resource.api_version, resource.kind)
         reply_written(request, view, await apply(call, config, write))
         return

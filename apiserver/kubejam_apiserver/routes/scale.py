@@ -1,9 +1,12 @@
 """The `scale` subresource: a Scale made from the object, and its replica count written back."""
 
 from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from kubejam_apiserver import causes, selectors, status
+from kubejam_apiserver.ownership import managers
 from kubejam_apiserver.patches.json import merge_patch
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.resources import builtin
@@ -61,9 +64,14 @@ async def _write(call: Call, write: Write, change: Callable[[Object], Object]) -
 
     def scaled(current: Record) -> Object:
         obj = collection.load(current)
-        return collection.decode(merge_patch(obj, _parent(call, change(_scale_of(call, obj)))))
+        before = _scale_of(call, obj)
+        obj = collection.decode(merge_patch(obj, _parent(call, change(deepcopy(before)))))
+        if (spec := _scale_of(call, obj)["spec"]) != before["spec"]:
+            managers.track_scale(call.resource, obj, str(write.manager), spec.get("replicas", 0))
+        return obj
 
-    return (await collection.update(request.namespace, request.name, scaled, write)).record
+    untracked = replace(write, manager=None)
+    return (await collection.update(request.namespace, request.name, scaled, untracked)).record
 
 
 async def _patch(call: Call, write: Write) -> Record:

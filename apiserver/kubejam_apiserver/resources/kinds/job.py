@@ -39,9 +39,7 @@ class Job(Kind):
     def prepare_create(self, obj: Object) -> None:
         meta, spec = obj["metadata"], obj["spec"]
         if not spec["manualSelector"]:
-            name, uid = meta.get("name", ""), meta["uid"]
-            own = {"batch.kubernetes.io/job-name": name, "job-name": name}
-            own |= {_UID_LABEL: uid, "controller-uid": uid}
+            own, uid = _own_labels(meta), meta["uid"]
             template = spec["template"]["metadata"]
             if meta.get("labels") == template.get("labels"):
                 meta["labels"] = own | meta.get("labels", {})
@@ -53,6 +51,8 @@ class Job(Kind):
         spec = obj["spec"]
         yield from validate_job_spec("spec", spec)
         labels = spec["template"]["metadata"].get("labels")
+        if not spec["manualSelector"] and "selector" in spec:
+            yield from _validate_generated(obj)
         if "selector" not in spec:
             yield causes.required("spec.selector")
         else:
@@ -82,6 +82,32 @@ class Job(Kind):
 
     def field_values(self, obj: Object) -> dict[str, str]:
         return {"status.successful": str(obj["status"].get("succeeded", 0))}
+
+
+def _own_labels(meta: Object) -> dict[str, str]:
+    name, uid = meta.get("name", ""), meta["uid"]
+    return {
+        "batch.kubernetes.io/job-name": name,
+        "job-name": name,
+        _UID_LABEL: uid,
+        "controller-uid": uid,
+    }
+
+
+def _validate_generated(obj: Object) -> Causes:
+    own, labels = (
+        _own_labels(obj["metadata"]),
+        obj["spec"]["template"]["metadata"].get("labels", {}),
+    )
+    for key, value in own.items():
+        field = f"spec.template.metadata.labels[{key}]"
+        if key not in labels:
+            yield causes.required(field, f"must be '{value}'")
+        elif labels[key] != value:
+            yield causes.invalid(field, labels, f"must be '{value}'")
+    selector = obj["spec"].get("selector", {})
+    if not selectors.all_hold(selectors.from_label_selector(selector), own):
+        yield causes.invalid("spec.selector", selector, "`selector` not auto-generated")
 
 
 def validate_job_spec(path: str, spec: Object) -> Causes:

@@ -47,6 +47,8 @@ def _is_zero(amount: int | str) -> bool:
 
 class _Workload(Kind):
     has_generation = True
+    selector_is_required = True
+    """Without one, the template's labels are blamed either way."""
     at_most_replicas: tuple[str, ...] = ()
     """Counts in the status that cannot exceed `status.replicas`."""
 
@@ -76,6 +78,10 @@ class _Workload(Kind):
         counts = {name: value for name, value in obj["status"].items() if isinstance(value, int)}
         for name, count in counts.items():
             yield from causes.check_not_negative(f"status.{name}", count)
+        if counts.get("collisionCount", 0) < old["status"].get("collisionCount", 0):
+            yield causes.invalid(
+                "status.collisionCount", counts.get("collisionCount", 0), "cannot be decremented"
+            )
         for name in self.at_most_replicas:
             if counts.get(name, 0) > counts.get("replicas", 0):
                 problem = "cannot be greater than status.replicas"
@@ -91,7 +97,8 @@ class _Workload(Kind):
     def _validate_selector(self, spec: Object) -> Causes:
         selector, labels = spec["selector"], spec["template"]["metadata"].get("labels")
         if selector is None:
-            yield causes.required("spec.selector")
+            if self.selector_is_required:
+                yield causes.required("spec.selector")
         elif not selector:
             yield causes.invalid("spec.selector", selector, "empty selector is invalid")
         elif problems := list(validate_label_selector("spec.selector", selector)):
@@ -144,14 +151,25 @@ class Deployment(_Workload):
 
 
 class DaemonSet(_Workload):
+    selector_is_required = False
+
+    def default(self, obj: Object) -> None:
+        obj["metadata"].setdefault("annotations", {}).setdefault(_TEMPLATE_GENERATION, "0")
+
     def prepare_create(self, obj: Object) -> None:
-        obj["metadata"].setdefault("annotations", {}).setdefault(_TEMPLATE_GENERATION, "1")
+        if obj["metadata"]["annotations"][_TEMPLATE_GENERATION] == "0":
+            obj["metadata"]["annotations"][_TEMPLATE_GENERATION] = "1"
+
+    def prepare_status(self, obj: Object, old: Object) -> None:
+        obj["metadata"]["annotations"][_TEMPLATE_GENERATION] = old["metadata"]["annotations"][
+            _TEMPLATE_GENERATION
+        ]
 
     def prepare_update(self, obj: Object, old: Object) -> None:
         was = old["metadata"].get("annotations", {}).get(_TEMPLATE_GENERATION, "")
         changed = obj["spec"]["template"] != old["spec"]["template"]
         number = (int(was) if was.isdecimal() and len(was) < 19 else 0) + changed
-        obj["metadata"].setdefault("annotations", {})[_TEMPLATE_GENERATION] = str(number)
+        obj["metadata"]["annotations"][_TEMPLATE_GENERATION] = str(number)
 
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)

@@ -1,0 +1,85 @@
+"""Bad input never becomes a 500, or a crash behind the scenes."""
+
+import json
+import os
+import random
+
+import pytest
+
+from kubejam_apiserver.filters.request import JSON
+from kubejam_wire.client.stream import Request
+from tests.contract.probe import TABLE
+from tests.contract.widgets import WIDGET_V1, crd
+from tests.interop.sequences import APPLY, KINDS, MERGE, STRATEGIC, draw
+
+JUNK = [
+    None,
+    0,
+    -1,
+    2**63,
+    1.5,
+    True,
+    "",
+    "x",
+    "%",
+    "\0",
+    "٣",
+    [],
+    [None],
+    [{}],
+    [[]],
+    {},
+    {"": {}},
+    {"$patch": "delete"},
+]
+
+
+def mangled(rng, value):
+    if rng.random() < 0.04:
+        return rng.choice(JUNK)
+    if isinstance(value, dict):
+        return {key: mangled(rng, item) for key, item in value.items() if rng.random() > 0.02}
+    return [mangled(rng, item) for item in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("plural", [*KINDS, "customresourcedefinitions"])
+async def test_mangled_objects_crash_neither_routes_nor_controllers_nor_kubelets(rig, plural):
+    """The `stack` fixture fails the test if a controller or the kubelet has logged a crash."""
+    rng = random.Random(f"{os.environ.get('KUBEJAM_SEEDS')}/{plural}")
+    await rig.kubelet()
+    await rig.create(crd("shared.example.com", WIDGET_V1))
+    await rig.settle()
+    path, codes = rig.path(plural), set()
+    for _ in range(250):
+        obj = (
+            draw(rng, KINDS[plural]) | {"metadata": {"name": "a"}}
+            if plural in KINDS
+            else crd("example.com", WIDGET_V1)
+        )
+        one = f"{path}/{obj['metadata']['name']}"
+        method, target, kind = rng.choice(
+            [
+                ("POST", path, JSON),
+                ("PUT", one, JSON),
+                ("DELETE", one, JSON),
+                ("GET", path, JSON),
+                *(
+                    ("PATCH", one + below, kind)
+                    for kind in (MERGE, STRATEGIC, APPLY)
+                    for below in ("", "/status")
+                ),
+            ]
+        )
+        headers = [
+            ("authorization", f"Bearer {rig.server.token}"),
+            ("content-type", kind),
+            ("accept", TABLE),
+        ]
+        body = b"" if method in ("GET", "DELETE") else json.dumps(mangled(rng, obj)).encode()
+        with rig.client.pool.submit(
+            Request(method, f"{target}?fieldManager=m", headers, body)
+        ) as stream:
+            reply = await stream.read_all()
+        assert stream.status < 500, (method, target, body, reply)
+        codes.add(stream.status)
+    assert {201, 200, 400} <= codes

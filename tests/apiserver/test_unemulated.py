@@ -1,0 +1,62 @@
+"""What kubejam does not do, it says."""
+
+from dataclasses import replace
+
+import pytest
+
+from kubejam_wire.kube.client import ApiError, connect
+from kubejam_wire.pki import Authority
+from kubejam_wire.tls import load_identity
+from tests.contract.widgets import ANYTHING, crd, crd_version
+from tests.objects import configmap, manifest, pod
+
+WITH_RULE = crd(
+    "example.com", crd_version(schema=ANYTHING | {"x-kubernetes-validations": [{"rule": "true"}]})
+)
+WITH_WEBHOOK = crd("example.com", crd_version())
+WITH_WEBHOOK["spec"]["conversion"] = {"strategy": "Webhook"}
+
+
+@pytest.mark.parametrize(
+    ("obj", "warning"),
+    [
+        (manifest("rbac.authorization.k8s.io/v1", "Role", "a"), "does not enforce RBAC"),
+        (
+            manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "a"),
+            "admission webhooks",
+        ),
+        (WITH_RULE, "does not evaluate CEL rules"),
+        (WITH_WEBHOOK, "does not call conversion webhooks"),
+    ],
+)
+async def test_storing_what_is_not_acted_on_brings_a_warning(rig, obj, warning):
+    await rig.create(configmap())
+    assert not rig.client.warnings
+    await rig.create(obj)
+    assert warning in rig.client.warnings.pop()
+
+
+@pytest.mark.parametrize("route", ["log", "exec", "attach", "portforward", "proxy/metrics"])
+async def test_routes_into_containers_say_that_there_are_none(rig, route):
+    await rig.create(pod())
+    with pytest.raises(ApiError, match="kubejam does not emulate pods/") as failure:
+        await rig.client.get(f"{rig.path('pods', 'a')}/{route}")
+    assert failure.value.code == 501
+
+
+async def test_a_users_text_in_a_warning_cannot_break_the_header(rig):
+    await rig.create(configmap() | {'x"\r\nSet-Cookie: ü': 1})
+    (warning,) = rig.client.warnings
+    assert warning.isascii() and warning.isprintable() and "Set-Cookie" in warning
+
+
+async def test_a_client_certificate_names_its_user_and_groups(start_rig):
+    authority = Authority()
+    access = replace((await start_rig(client_cas=authority.pem)).server.access(), token=None)
+    load_identity(access.endpoint.tls, authority.client_identity("jo", ["devs"]))
+    async with connect(access) as client:
+        review = await client.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    assert review["status"]["userInfo"] == {
+        "username": "jo",
+        "groups": ["devs", "system:authenticated"],
+    }
