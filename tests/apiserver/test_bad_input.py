@@ -10,7 +10,7 @@ from kubejam_apiserver.filters.request import JSON
 from kubejam_wire.client.stream import Request
 from tests.contract.probe import TABLE
 from tests.contract.widgets import WIDGET_V1, crd
-from tests.interop.sequences import APPLY, KINDS, MERGE, STRATEGIC, draw
+from tests.sequences import APPLY, KINDS, MERGE, STRATEGIC, draw
 
 JUNK = [
     None,

@@ -14,7 +14,7 @@ from tests.clients import Credentials
 from tests.commands import Serve
 from tests.contract.probe import Probe, dig
 from tests.interop.real_apiserver import real_apiserver
-from tests.interop.sequences import KINDS, steps
+from tests.sequences import KINDS, steps
 
 pytestmark = pytest.mark.interop
 
