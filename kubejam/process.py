@@ -20,9 +20,7 @@ _PATIENCE = 0.8
 _OPEN_FILES = 65536
 
 
-def run_until_signalled(
-    main: Callable[[], Coroutine[Any, Any, T]], *, may_abandon: bool = False
-) -> T:
+def run_until_signalled(main: Callable[[], Coroutine[Any, Any, T]], *, may_abandon: bool = False) -> T:
     """A signal cancels `main`, and raises KeyboardInterrupt once that has cleaned up.
 
     With `may_abandon` there is nothing to clean up but the process itself, so it exits with 0 if

@@ -55,9 +55,7 @@ def read_messages(binary: bytes) -> dict[str, DescriptorProto]:
         data = zlib.decompressobj(31).decompress(binary[found.start() : found.start() + 200_000])
         if b"k8s.io" in data[:100]:
             file = FileDescriptorProto.FromString(data)
-            messages |= {
-                f".{file.package}.{message.name}": message for message in file.message_type
-            }
+            messages |= {f".{file.package}.{message.name}": message for message in file.message_type}
     return messages
 
 

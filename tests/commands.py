@@ -76,11 +76,7 @@ class Background:
         """The live processes of its group."""
         table = subprocess.check_output(["ps", "-A", "-o", "pgid=,pid=,stat="], text=True)
         rows = (line.split() for line in table.splitlines())
-        return [
-            int(pid)
-            for group, pid, state in rows
-            if int(group) == self.process.pid and "Z" not in state
-        ]
+        return [int(pid) for group, pid, state in rows if int(group) == self.process.pid and "Z" not in state]
 
 
 class Serve(Background):

@@ -52,15 +52,9 @@ def names(listing):
 
 def workload(kind, *containers, **spec):
     labels = {"app": "a"}
-    template = {
-        "metadata": {"labels": labels},
-        "spec": {"containers": list(containers) or [container()]},
-    }
+    template = {"metadata": {"labels": labels}, "spec": {"containers": list(containers) or [container()]}}
     return manifest(
-        "apps/v1",
-        kind,
-        "a",
-        spec={"selector": {"matchLabels": labels}, "template": template, **spec},
+        "apps/v1", kind, "a", spec={"selector": {"matchLabels": labels}, "template": template, **spec}
     )
 
 

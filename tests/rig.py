@@ -35,9 +35,7 @@ class Rig:
         return rig
 
     async def kubelet(self, release="1.34", identity=None, **changes):
-        fleet = Fleet(
-            self.server.access(), self.clock, replace(RELEASES[release], **changes), seed=1
-        )
+        fleet = Fleet(self.server.access(), self.clock, replace(RELEASES[release], **changes), seed=1)
         await self.stack.enter_async_context(fleet)
         await fleet.start([identity] if identity else native_nodes(1))
         return next(iter(fleet.kubelets.values()))
@@ -107,6 +105,4 @@ class Rig:
         ]
 
     def watched_names(self, plural="configmaps"):
-        return sorted(
-            w["fieldSelector"].removeprefix("metadata.name=") for w in self.watches(plural)
-        )
+        return sorted(w["fieldSelector"].removeprefix("metadata.name=") for w in self.watches(plural))

@@ -66,14 +66,11 @@ def containers(name):
         image=one_of("app:1", "app:2", "app"),
         args=Maybe(Some(["-a", "-b"]), 0.2),
         env=Maybe(Some([{"name": key, "value": DIGIT} for key in "ABC"])),
-        ports=Maybe(
-            Some([{"containerPort": 80}, {"containerPort": mostly(53, 0), "protocol": "UDP"}]), 0.2
-        ),
+        ports=Maybe(Some([{"containerPort": 80}, {"containerPort": mostly(53, 0), "protocol": "UDP"}]), 0.2),
         resources=Maybe(
             {
                 "limits": Maybe(
-                    {"cpu": one_of("1", "1000m", 0.5, "0.1m"), "memory": one_of("1Gi", "1024Mi")},
-                    0.8,
+                    {"cpu": one_of("1", "1000m", 0.5, "0.1m"), "memory": one_of("1Gi", "1024Mi")}, 0.8
                 )
             },
             0.2,
@@ -100,9 +97,7 @@ def templated(kind, **spec):
     base = workload(kind, minReadySeconds=Maybe(mostly(5, -1), 0.1), **spec)
     base["spec"]["template"]["spec"] = POD_SPEC
     base["spec"]["selector"] = {"matchLabels": {"app": mostly("a", "b")}}
-    return base | {
-        "status": Maybe({"collisionCount": 1} if kind != "ReplicaSet" else {"replicas": 1})
-    }
+    return base | {"status": Maybe({"collisionCount": 1} if kind != "ReplicaSet" else {"replicas": 1})}
 
 
 REPLICAS = Maybe(mostly(one_of(0, 1, 3), -1), 0.6)
@@ -148,8 +143,7 @@ KINDS = {
         replicas=REPLICAS,
         strategy=Maybe(
             one_of(
-                {"type": "Recreate"},
-                {"rollingUpdate": {"maxSurge": AMOUNT, "maxUnavailable": Maybe(AMOUNT)}},
+                {"type": "Recreate"}, {"rollingUpdate": {"maxSurge": AMOUNT, "maxUnavailable": Maybe(AMOUNT)}}
             ),
             0.2,
         ),
@@ -183,9 +177,7 @@ KINDS = {
             "size": Maybe(mostly(one_of(0, 1, 2), -1), 0.95),
             "color": Maybe(mostly(one_of("red", "blue"), "green")),
             "extra": Maybe({"a": Maybe({"b": DIGIT}), "c": Some([1, 2])}),
-            "ports": Maybe(
-                Some([{"name": name, "port": Maybe(one_of(1, "web"))} for name in "pq"])
-            ),
+            "ports": Maybe(Some([{"name": name, "port": Maybe(one_of(1, "web"))} for name in "pq"])),
             "typo": rarely(1),
         },
         status=Maybe({"size": one_of(1, 2)}),
@@ -272,8 +264,7 @@ def _scale(rng, plural, path, obj, params):
 def _delete(rng, plural, path, obj, params):
     policy = mostly("Background", "Foreground", "Orphan")
     options = draw(
-        rng,
-        {"propagationPolicy": Maybe(policy, 0.9), "gracePeriodSeconds": Maybe(one_of(0, 10), 0.6)},
+        rng, {"propagationPolicy": Maybe(policy, 0.9), "gracePeriodSeconds": Maybe(one_of(0, 10), 0.6)}
     )
     return Step("DELETE", f"/{obj['metadata']['name']}", options)
 

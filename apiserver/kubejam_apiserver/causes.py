@@ -54,9 +54,7 @@ def too_long(field: str, limit: int) -> Cause:
 
 
 def too_many(field: str, number: int, limit: int) -> Cause:
-    return _cause(
-        "FieldValueTooMany", field, f"Too many: {number}", f"must have at most {limit} items"
-    )
+    return _cause("FieldValueTooMany", field, f"Too many: {number}", f"must have at most {limit} items")
 
 
 def unsupported(field: str, value: Any, choices: Iterable[Any]) -> Cause:

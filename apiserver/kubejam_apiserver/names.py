@@ -30,8 +30,7 @@ def _rule(pattern: str, limit: int, wording: str, example: str) -> NameRule:
 dns_label = _rule(
     _LABEL,
     63,
-    "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', "
-    + _ENDS,
+    "a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', " + _ENDS,
     "my-name",
 )
 dns_1035_label = _rule(
@@ -44,15 +43,13 @@ dns_1035_label = _rule(
 dns_subdomain = _rule(
     rf"{_LABEL}(\.{_LABEL})*",
     253,
-    "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or "
-    f"'.', {_ENDS}",
+    f"a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', {_ENDS}",
     "example.com",
 )
 label_value = _rule(
     f"({_QUALIFIED})?",
     63,
-    "a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or "
-    f"'.', {_ENDS}",
+    f"a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', {_ENDS}",
     "MyValue",
 )
 _name_part = _rule(

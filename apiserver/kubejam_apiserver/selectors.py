@@ -23,15 +23,7 @@ _FIELD_TERM = re.compile(r"(?:\\.|[^,\\]|\\\Z)+", re.DOTALL)
 _FIELD_PARTS = re.compile(r"(.*?)(!=|==|=)(.*)", re.DOTALL)
 _FIELD_VALUE = re.compile(r"(?:\\[\\,=]|[^\\,=])*")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
-_OPERATORS = {
-    "=": "In",
-    "==": "In",
-    "in": "In",
-    "!=": "NotIn",
-    "notin": "NotIn",
-    ">": "Gt",
-    "<": "Lt",
-}
+_OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", ">": "Gt", "<": "Lt"}
 
 
 class Requirement(NamedTuple):
@@ -123,8 +115,7 @@ def _check_length(text: str) -> None:
 
 def from_expressions(expressions: Iterable[Object] | None) -> Requirements:
     return tuple(
-        Requirement(e["key"], e["operator"], tuple(e.get("values") or ()))
-        for e in expressions or ()
+        Requirement(e["key"], e["operator"], tuple(e.get("values") or ())) for e in expressions or ()
     )
 
 

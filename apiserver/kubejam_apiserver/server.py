@@ -57,10 +57,7 @@ class ApiServer:
         self.controllers = Environment(
             self.registry, clock, settings, self.authority.pem, authenticator.tokens
         )
-        self._enabled: list[type[Controller]] = [
-            Definitions,
-            *controllers.select(settings.controllers),
-        ]
+        self._enabled: list[type[Controller]] = [Definitions, *controllers.select(settings.controllers)]
         self._tasks = Tasks()
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
         self._public_host = settings.advertise_address or self._local_host

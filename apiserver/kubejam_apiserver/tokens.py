@@ -53,9 +53,7 @@ class Tokens:
         signed, _, signature = token.encode().rpartition(b".")
         if not hmac.compare_digest(signature, self._signature(signed)):
             return None
-        claims = msgspec.json.decode(
-            base64.urlsafe_b64decode(signed.split(b".")[1] + b"=="), type=Object
-        )
+        claims = msgspec.json.decode(base64.urlsafe_b64decode(signed.split(b".")[1] + b"=="), type=Object)
         return claims if time.time() < claims.get("exp", float("inf")) else None
 
     def _signature(self, signed: bytes) -> bytes:

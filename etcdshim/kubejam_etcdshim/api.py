@@ -128,10 +128,7 @@ class Client(Protocol):
     async def range(self, request: Range) -> RangeResult: ...
 
     async def txn(
-        self,
-        compares: Sequence[Compare],
-        success: Sequence[Operation],
-        failure: Sequence[Operation] = (),
+        self, compares: Sequence[Compare], success: Sequence[Operation], failure: Sequence[Operation] = ()
     ) -> TxnResult: ...
 
     async def compact(self, revision: int) -> None: ...

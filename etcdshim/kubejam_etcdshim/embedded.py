@@ -18,10 +18,7 @@ class EmbeddedEtcd:
         return self.store.range(request)
 
     async def txn(
-        self,
-        compares: Sequence[Compare],
-        success: Sequence[Operation],
-        failure: Sequence[Operation] = (),
+        self, compares: Sequence[Compare], success: Sequence[Operation], failure: Sequence[Operation] = ()
     ) -> TxnResult:
         return self.store.txn(compares, success, failure)
 

@@ -81,10 +81,7 @@ class Store:
         return RangeResult(list(islice(found, request.limit or None)), total, self.revision)
 
     def txn(
-        self,
-        compares: Sequence[Compare],
-        success: Sequence[Operation],
-        failure: Sequence[Operation] = (),
+        self, compares: Sequence[Compare], success: Sequence[Operation], failure: Sequence[Operation] = ()
     ) -> TxnResult:
         _check_distinct(success)
         _check_distinct(failure)
@@ -172,9 +169,7 @@ class Store:
             key, value, lease = operation
             previous = self._at(key, 0)
             replaced = [previous] if previous else []
-            created, version = (
-                (previous.create_revision, previous.version) if previous else (revision, 0)
-            )
+            created, version = (previous.create_revision, previous.version) if previous else (revision, 0)
             self._write(KeyValue(key, value, created, revision, version + 1, lease), previous)
         return RangeResult(replaced, len(replaced), self.revision)
 

@@ -34,8 +34,7 @@ class StoreWatch:
         wanted = [
             event
             for event in events
-            if event.kv.mod_revision >= self._next_revision
-            and in_range(event.kv.key, self._key, self._end)
+            if event.kv.mod_revision >= self._next_revision and in_range(event.kv.key, self._key, self._end)
         ]
         if wanted and self._watcher is not None:
             revision = wanted[-1].kv.mod_revision

@@ -49,9 +49,7 @@ def repro(
     if name is None:
         command.list_scenarios()
     else:
-        raise typer.Exit(
-            command.repro(name, variant or [], assignments or [], template, speed, out)
-        )
+        raise typer.Exit(command.repro(name, variant or [], assignments or [], template, speed, out))
 
 
 @app.command()
@@ -68,8 +66,7 @@ def serve(
         str | None, Option(metavar="A", help="The host that the kubeconfig names.")
     ] = None,
     tls_san: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="Another name for the certificate. Repeatable."),
+        list[str] | None, Option(metavar="NAME", help="Another name for the certificate. Repeatable.")
     ] = None,
     client_ca_file: Annotated[
         Path | None, Option(metavar="FILE", help="Accept client certificates from these CAs.")
@@ -102,15 +99,11 @@ def serve(
 @app.command()
 def kubelet(
     nodes: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many nodes.")] = 1,
-    name_prefix: Annotated[
-        str | None, Option(metavar="P", help="Nodes are P-0, P-1 and so on.")
-    ] = None,
+    name_prefix: Annotated[str | None, Option(metavar="P", help="Nodes are P-0, P-1 and so on.")] = None,
     release: Annotated[str, Option(metavar="R", help="The kubelet release to behave as.")] = "1.34",
     strategy: Annotated[
         str | None,
-        Option(
-            metavar="get|cache|watch", help="How to read ConfigMaps and Secrets. Default: as R."
-        ),
+        Option(metavar="get|cache|watch", help="How to read ConfigMaps and Secrets. Default: as R."),
     ] = None,
     yes: Annotated[bool, Option("--yes", help="Do not ask before using a real cluster.")] = False,
     kubeconfig: Annotated[Path | None, Option(metavar="FILE", help="As for kubectl.")] = None,

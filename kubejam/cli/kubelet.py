@@ -23,9 +23,7 @@ log = logging.getLogger(__name__)
 _REQUEST_TIMEOUT = 15.0
 
 
-def kubelet(
-    access: Access, release: Release, nodes: int, prefix: str | None, *, confirmed: bool
-) -> None:
+def kubelet(access: Access, release: Release, nodes: int, prefix: str | None, *, confirmed: bool) -> None:
     stem = None if prefix is None else naming.checked_prefix(prefix)
     clock = run_until_signalled(lambda: _ask_clock(access))
     if clock is not None:
@@ -59,9 +57,7 @@ def _names(identities: list[Identity]) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-async def _run_at_home(
-    access: Access, clock: Clock, release: Release, nodes: int, prefix: str
-) -> None:
+async def _run_at_home(access: Access, clock: Clock, release: Release, nodes: int, prefix: str) -> None:
     try:
         async with connect(access, timeout=_REQUEST_TIMEOUT) as client:
             embedded = await client.list("/api/v1/nodes", {"labelSelector": naming.EMBEDDED_LABEL})
@@ -71,9 +67,7 @@ async def _run_at_home(
     await _run(access, clock, release, naming.native_nodes(nodes, prefix, taken=taken))
 
 
-async def _run_as_guest(
-    access: Access, release: Release, identities: list[Identity], run: str
-) -> None:
+async def _run_as_guest(access: Access, release: Release, identities: list[Identity], run: str) -> None:
     try:
         await _run(access, Clock(), release, identities)
     except CannotRun as error:

@@ -69,13 +69,7 @@ def _write_result(
     path: Path, scenario: str, settings: dict[str, object], results: dict[Variant, Outcome]
 ) -> None:
     variants = [
-        {"name": variant.name, **msgspec.structs.asdict(outcome)}
-        for variant, outcome in results.items()
+        {"name": variant.name, **msgspec.structs.asdict(outcome)} for variant, outcome in results.items()
     ]
-    result = {
-        "format": RESULT_FORMAT,
-        "scenario": scenario,
-        "settings": settings,
-        "variants": variants,
-    }
+    result = {"format": RESULT_FORMAT, "scenario": scenario, "settings": settings, "variants": variants}
     write_atomically(path, msgspec.json.format(msgspec.json.encode(result)) + b"\n", 0o666)

@@ -58,17 +58,12 @@ class ProgressView:
             self._verdicts[name] = report.verdict
         else:
             self._progress[name] = report
-        due = (
-            name in self._verdicts
-            or time.monotonic() - self._printed[name] > _SECONDS_BETWEEN_LINES
-        )
+        due = name in self._verdicts or time.monotonic() - self._printed[name] > _SECONDS_BETWEEN_LINES
         if self._live is None and due:
             self._printed[name], now = time.monotonic(), self._progress[name]
             width = max(map(len, self._progress))
             done = f"{now.done}/{now.total}"
-            self._console.print(
-                f"{name:{width}} {now.seconds:5.0f} s {done:>9}  {self._note(name)}"
-            )
+            self._console.print(f"{name:{width}} {now.seconds:5.0f} s {done:>9}  {self._note(name)}")
 
     def _note(self, name: str) -> Text:
         if verdict := self._verdicts.get(name):
@@ -89,18 +84,13 @@ class ProgressView:
 
 
 def print_results(
-    console: Console,
-    scenario: Scenario,
-    results: Mapping[Variant, Outcome],
-    missed: Sequence[Variant],
+    console: Console, scenario: Scenario, results: Mapping[Variant, Outcome], missed: Sequence[Variant]
 ) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     table.add_column()
     roomy = console.width >= 100
     for variant in results:
-        header = (
-            variant.name if roomy or len(variant.name) <= 8 else variant.name.replace("-", "-\n")
-        )
+        header = variant.name if roomy or len(variant.name) <= 8 else variant.name.replace("-", "-\n")
         table.add_column(f" {header}" if roomy else header, justify="right", no_wrap=True)
     table.add_row("Verdict", *(Text(o.verdict, _STYLES[o.verdict]) for o in results.values()))
     for row in scenario.rows:

@@ -39,9 +39,7 @@ class EventRecorder:
     def record(self, pod: Object, kind: str, reason: str, message: str) -> None:
         """When the queue is full, the event is dropped, as client-go drops it."""
         if len(self._queue) < _QUEUED:
-            self._queue.append(
-                _Occurrence(pod["namespace"], pod["name"], pod["uid"], kind, reason, message)
-            )
+            self._queue.append(_Occurrence(pod["namespace"], pod["name"], pod["uid"], kind, reason, message))
             if self._sender is None:
                 self._sender = self._tasks.spawn(self._send_all())
 

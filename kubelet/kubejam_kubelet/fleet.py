@@ -22,9 +22,7 @@ _STARTING_AT_ONCE = 16
 class Fleet:
     """Use it with `async with`. Nodes that were started stop when that ends."""
 
-    def __init__(
-        self, access: Access, clock: Clock, release: Release, seed: int | None = None
-    ) -> None:
+    def __init__(self, access: Access, clock: Clock, release: Release, seed: int | None = None) -> None:
         self.kubelets: dict[str, Kubelet] = {}
         self._access = access
         self._clock = clock
@@ -44,11 +42,7 @@ class Fleet:
         async def start_some() -> None:
             for identity in pending:
                 kubelet = self.kubelets[identity.name] = Kubelet(
-                    self._access,
-                    self._clock,
-                    self._release,
-                    identity,
-                    self._rng,
+                    self._access, self._clock, self._release, identity, self._rng
                 )
                 await kubelet.start()
                 if next(started) % _LOGGED_EVERY == 0:

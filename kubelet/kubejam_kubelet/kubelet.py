@@ -35,12 +35,7 @@ _DEFAULT_TTL = 60.0
 
 class Kubelet:
     def __init__(
-        self,
-        access: Access,
-        clock: Clock,
-        release: Release,
-        identity: Identity,
-        rng: random.Random,
+        self, access: Access, clock: Clock, release: Release, identity: Identity, rng: random.Random
     ) -> None:
         self.identity = identity
         self._release = release
@@ -111,12 +106,9 @@ class Kubelet:
             if error.code != 409 or not self.identity.may_adopt:
                 raise
             log.info(
-                "%s exists, so it is taken over; no other kubelet should be running it",
-                self.identity.name,
+                "%s exists, so it is taken over; no other kubelet should be running it", self.identity.name
             )
-            await self.heartbeat.report(
-                await self._client.get(self.identity.path), **node["status"]
-            )
+            await self.heartbeat.report(await self._client.get(self.identity.path), **node["status"])
 
     def _manager(self, context: ReflectorContext) -> Manager:
         release = self._release

@@ -26,9 +26,7 @@ _KEEP_OUT = {
 def checked_prefix(prefix: str) -> str:
     stem = prefix.removesuffix("-")
     if not _PREFIX.fullmatch(stem):
-        raise BadInput(
-            f'the name prefix "{prefix}" must be at most 40 of a-z, 0-9 and inner hyphens'
-        )
+        raise BadInput(f'the name prefix "{prefix}" must be at most 40 of a-z, 0-9 and inner hyphens')
     return stem
 
 
@@ -38,13 +36,10 @@ def native_nodes(
     labels = {EMBEDDED_LABEL: "true"} if embedded else {}
     free = (name for index in count() if (name := f"{prefix}-{index}") not in taken)
     return [
-        Identity(*node, node_labels=labels, may_adopt=True)
-        for node in with_addresses(islice(free, number))
+        Identity(*node, node_labels=labels, may_adopt=True) for node in with_addresses(islice(free, number))
     ]
 
 
 def guest_nodes(number: int, prefix: str, run: str) -> list[Identity]:
     names = (f"{prefix}-{run}-{index}" for index in range(number))
-    return [
-        Identity(*node, {RUN_LABEL: run}, _KEEP_OUT, FAKE_TAINT) for node in with_addresses(names)
-    ]
+    return [Identity(*node, {RUN_LABEL: run}, _KEEP_OUT, FAKE_TAINT) for node in with_addresses(names)]

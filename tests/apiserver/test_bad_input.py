@@ -70,15 +70,9 @@ async def test_mangled_objects_crash_neither_routes_nor_controllers_nor_kubelets
                 ),
             ]
         )
-        headers = [
-            ("authorization", f"Bearer {rig.server.token}"),
-            ("content-type", kind),
-            ("accept", TABLE),
-        ]
+        headers = [("authorization", f"Bearer {rig.server.token}"), ("content-type", kind), ("accept", TABLE)]
         body = b"" if method in ("GET", "DELETE") else json.dumps(mangled(rng, obj)).encode()
-        with rig.client.pool.submit(
-            Request(method, f"{target}?fieldManager=m", headers, body)
-        ) as stream:
+        with rig.client.pool.submit(Request(method, f"{target}?fieldManager=m", headers, body)) as stream:
             reply = await stream.read_all()
         assert stream.status < 500, (method, target, body, reply)
         codes.add(stream.status)

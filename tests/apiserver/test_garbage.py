@@ -15,9 +15,7 @@ async def family(rig, **child_meta):
 
 async def left(rig):
     await rig.settle()
-    return [
-        name for name in names({"items": await rig.items("configmaps")}) if "root-ca" not in name
-    ]
+    return [name for name in names({"items": await rig.items("configmaps")}) if "root-ca" not in name]
 
 
 @pytest.mark.parametrize("policy", ["Background", "Foreground", None])
@@ -47,9 +45,7 @@ async def test_an_object_with_another_owner_stays(rig):
     await rig.create(configmap("shared", ownerReferences=owned_by(first) + owned_by(second)))
     await rig.delete("configmaps", "first")
     assert await left(rig) == ["second", "shared"]
-    assert (await rig.get("configmaps", "shared"))["metadata"]["ownerReferences"] == owned_by(
-        second
-    )
+    assert (await rig.get("configmaps", "shared"))["metadata"]["ownerReferences"] == owned_by(second)
 
 
 async def test_an_owner_is_known_by_uid_and_an_unknown_kind_is_not_taken_for_gone(rig):
@@ -80,7 +76,5 @@ async def test_a_namespace_goes_with_its_content_and_its_name_can_be_used_again(
     await rig.until_gone("namespaces", "team")
     await rig.create(manifest("v1", "Namespace", "team"))
     await rig.settle()
-    assert names(await rig.client.get(rig.path("configmaps", namespace="team"))) == [
-        "kube-root-ca.crt"
-    ]
+    assert names(await rig.client.get(rig.path("configmaps", namespace="team"))) == ["kube-root-ca.crt"]
     assert await rig.get("serviceaccounts", "default", "team")

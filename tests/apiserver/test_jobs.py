@@ -70,12 +70,7 @@ async def test_suspending_removes_the_pods_without_counting_them_as_failures(rig
 async def test_an_indexed_job_runs_each_index_once(rig):
     await rig.create(job(completionMode="Indexed", completions=4, parallelism=3))
     assert (await until_condition(rig, "Complete"))["status"]["completedIndexes"] == "0-3"
-    assert [pod["spec"]["hostname"] for pod in await rig.items("pods")] == [
-        "a-0",
-        "a-1",
-        "a-2",
-        "a-3",
-    ]
+    assert [pod["spec"]["hostname"] for pod in await rig.items("pods")] == ["a-0", "a-1", "a-2", "a-3"]
 
 
 async def test_a_time_to_live_takes_the_job_and_its_pods(rig):

@@ -13,10 +13,7 @@ async def test_a_silent_node_among_healthy_ones_gets_both_taints_after_the_grace
     await rig.clock.sleep(45)
     assert await taints(rig, "silent") == set()
     await rig.clock.sleep(15)
-    assert await taints(rig, "silent") == {
-        ("unreachable", "NoSchedule"),
-        ("unreachable", "NoExecute"),
-    }
+    assert await taints(rig, "silent") == {("unreachable", "NoSchedule"), ("unreachable", "NoExecute")}
     assert await taints(rig, "node-0") == set()
 
 

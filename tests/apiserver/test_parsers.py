@@ -15,9 +15,7 @@ from tests.contract.protobuf import envelope, proto
 quantities = st.from_regex(r"-?[0-9]{1,6}(\.[0-9]{1,3})?(m|k|G|Ki|Gi|e3)?", fullmatch=True)
 messages = st.recursive(
     st.binary(max_size=4) | st.integers(0, 2**64 - 1),
-    lambda inner: st.lists(st.tuples(st.integers(1, 9), inner), max_size=3).map(
-        lambda f: proto(*f)
-    ),
+    lambda inner: st.lists(st.tuples(st.integers(1, 9), inner), max_size=3).map(lambda f: proto(*f)),
 )
 
 

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from kubejam_apiserver.controllers.ttl import ttl_for
+from kubejam_apiserver.controllers.nodes.ttl import ttl_for
 from kubejam_wire.kube.objects import TTL_ANNOTATION, condition
 from tests.objects import node, pod
 
@@ -80,6 +80,4 @@ async def test_the_cache_ttl_grows_with_the_cluster(rig):
     for index in range(101):
         await rig.create(node(f"n{index}"))
     await rig.settle()
-    assert {n["metadata"]["annotations"][TTL_ANNOTATION] for n in await rig.items("nodes")} == {
-        "15"
-    }
+    assert {n["metadata"]["annotations"][TTL_ANNOTATION] for n in await rig.items("nodes")} == {"15"}

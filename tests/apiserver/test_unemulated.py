@@ -56,7 +56,16 @@ async def test_a_client_certificate_names_its_user_and_groups(start_rig):
     load_identity(access.endpoint.tls, authority.client_identity("jo", ["devs"]))
     async with connect(access) as client:
         review = await client.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
-    assert review["status"]["userInfo"] == {
-        "username": "jo",
-        "groups": ["devs", "system:authenticated"],
-    }
+    assert review["status"]["userInfo"] == {"username": "jo", "groups": ["devs", "system:authenticated"]}
+
+
+async def test_a_definition_cannot_replace_a_built_in_resource(rig):
+    await rig.client.post(rig.path("leases"), {"metadata": {"name": "kept"}})
+    definition = crd("coordination.k8s.io", crd_version())
+    definition["spec"]["names"] = {"plural": "leases", "kind": "Lease"}
+    name, approval = "leases.coordination.k8s.io", {"api-approved.kubernetes.io": "unapproved"}
+    await rig.create(definition | {"metadata": {"name": name, "annotations": approval}})
+    await rig.settle()
+    await rig.delete("customresourcedefinitions", name)
+    await rig.until_gone("customresourcedefinitions", name)
+    assert await rig.get("leases", "kept")

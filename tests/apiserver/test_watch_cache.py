@@ -29,9 +29,7 @@ async def test_an_event_is_matched_against_its_own_watchers_only(rig, monkeypatc
         await rig.client.watch("/api/v1/pods", {"fieldSelector": f"spec.nodeName=n{index}"})
         await rig.client.watch(rig.path("pods", namespace=f"ns{index}"), {})
     asked, matches = [], Selection.matches
-    monkeypatch.setattr(
-        Selection, "matches", lambda s, r: (asked.append(s.index), matches(s, r))[1]
-    )
+    monkeypatch.setattr(Selection, "matches", lambda s, r: (asked.append(s.index), matches(s, r))[1])
     await rig.create(pod("p7", nodeName="n9"))
     assert sorted(asked) == [("field", "n9"), ("name", "default", "p7")]
 
@@ -49,11 +47,7 @@ async def test_a_watch_from_before_the_history_gets_a_410_event(rig, monkeypatch
     a, b, *_ = [await rig.create(configmap(name)) for name in "abcd"]
     path, params = rig.path("configmaps"), {"timeoutSeconds": "1"}
     (error,) = await events(await rig.client.watch(path, params | {"resourceVersion": version(a)}))
-    assert (error["type"], error["object"]["code"], error["object"]["reason"]) == (
-        "ERROR",
-        410,
-        "Expired",
-    )
+    assert (error["type"], error["object"]["code"], error["object"]["reason"]) == ("ERROR", 410, "Expired")
     replayed = await events(await rig.client.watch(path, params | {"resourceVersion": version(b)}))
     assert [event["object"]["metadata"]["name"] for event in replayed] == ["c", "d"]
 

@@ -127,9 +127,7 @@ async def test_a_replica_set_adopts_releases_and_replaces(rig):
     ],
 )
 async def test_a_daemon_set_rolls_node_by_node(rig, strategy, extremes, image):
-    timeline = await roll_out(
-        rig, workload("DaemonSet", updateStrategy=strategy), 3, "numberAvailable"
-    )
+    timeline = await roll_out(rig, workload("DaemonSet", updateStrategy=strategy), 3, "numberAvailable")
     assert (timeline.extremes, await images(rig)) == (extremes, [image] * 3)
 
 
@@ -146,9 +144,7 @@ async def test_a_daemon_set_follows_node_labels(rig):
 async def test_a_stateful_set_updates_from_the_top_down_to_its_partition(rig):
     claims = [{"metadata": {"name": "data"}}]
     strategy = {"rollingUpdate": {"partition": 1}}
-    stateful = workload(
-        "StatefulSet", replicas=3, updateStrategy=strategy, volumeClaimTemplates=claims
-    )
+    stateful = workload("StatefulSet", replicas=3, updateStrategy=strategy, volumeClaimTemplates=claims)
     timeline = await roll_out(rig, stateful, 3)
     assert (timeline.created, timeline.extremes) == (["a-2", "a-1"], (3, 2))
     await rig.delete("pods", "a-0")

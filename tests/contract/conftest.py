@@ -8,9 +8,7 @@ from tests.contract.probe import Probe
 from tests.interop.real_apiserver import real_apiserver
 
 
-@pytest.fixture(
-    scope="package", params=["kubejam", pytest.param("real", marks=pytest.mark.interop)]
-)
+@pytest.fixture(scope="package", params=["kubejam", pytest.param("real", marks=pytest.mark.interop)])
 def credentials(request, tmp_path_factory):
     """Neither server has controllers or nodes."""
     folder = tmp_path_factory.mktemp(request.param)

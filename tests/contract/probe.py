@@ -49,9 +49,7 @@ def blames(status, field):
 
 
 def owners(obj):
-    return {
-        entry["manager"]: entry["fieldsV1"] for entry in obj["metadata"].get("managedFields", ())
-    }
+    return {entry["manager"]: entry["fieldsV1"] for entry in obj["metadata"].get("managedFields", ())}
 
 
 class Watch:
@@ -79,8 +77,7 @@ class Probe:
         self.http = stack.enter_context(credentials.client(http2=True))
         self.ns = self.namespace(namespace)
         self.cms, self.secrets, self.pods, self.services, self.events = (
-            self.path("v1", plural)
-            for plural in ("configmaps", "secrets", "pods", "services", "events")
+            self.path("v1", plural) for plural in ("configmaps", "secrets", "pods", "services", "events")
         )
         self.deploys = self.path("apps/v1", "deployments")
         self.group = "shared.example.com"
@@ -94,9 +91,7 @@ class Probe:
         root = f"/{'apis' if '/' in version else 'api'}/{version}"
         listed = self.get(root)["resources"]
         entry = next(r for r in listed if r["kind"] == obj["kind"] and "/" not in r["name"])
-        return (
-            self.path(version, entry["name"]) if entry["namespaced"] else f"{root}/{entry['name']}"
-        )
+        return self.path(version, entry["name"]) if entry["namespaced"] else f"{root}/{entry['name']}"
 
     def send(self, method, path, body=None, *, ctype=JSON, accept=JSON, http=None, **params):
         """Send a request and return the response. Other keywords become query parameters."""
@@ -105,9 +100,7 @@ class Probe:
             body = body if isinstance(body, bytes) else json.dumps(body).encode()
             if ctype:
                 headers["Content-Type"] = ctype
-        return (http or self.http).request(
-            method, path, content=body, headers=headers, params=params
-        )
+        return (http or self.http).request(method, path, content=body, headers=headers, params=params)
 
     def call(self, method, path, body=None, *, want=None, **options):
         """The decoded reply. `want` is a code, a (code, reason) Status, or None for any 2xx."""
@@ -118,10 +111,7 @@ class Probe:
         if response.headers.get("Content-Type", "").startswith(PROTOBUF):
             return None
         if reason:
-            has(
-                response.json(),
-                {"kind": "Status", "status": "Failure", "code": code, "reason": reason},
-            )
+            has(response.json(), {"kind": "Status", "status": "Failure", "code": code, "reason": reason})
         return response.json()
 
     get = partialmethod(call, "GET")
@@ -136,9 +126,7 @@ class Probe:
     def watch(self, path, *, accept=JSON, http2=True, **params):
         """Open a watch on a connection of its own."""
         http = self.stack.enter_context(self.credentials.client(http2=http2))
-        request = http.stream(
-            "GET", path, params={"watch": "true", **params}, headers={"Accept": accept}
-        )
+        request = http.stream("GET", path, params={"watch": "true", **params}, headers={"Accept": accept})
         response = self.stack.enter_context(request)
         assert response.status_code == 200, response.read()
         return Watch(response)

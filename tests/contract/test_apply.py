@@ -2,17 +2,7 @@ import json
 
 import yaml
 
-from tests.contract.probe import (
-    BAD_REQUEST,
-    CONFLICT,
-    INVALID,
-    NOT_FOUND,
-    blames,
-    dig,
-    has,
-    owners,
-    rv,
-)
+from tests.contract.probe import BAD_REQUEST, CONFLICT, INVALID, NOT_FOUND, blames, dig, has, owners, rv
 from tests.objects import configmap, container, deployment, in_template, manifest
 
 
@@ -26,10 +16,7 @@ def test_apply_creates_and_records_its_manager(t):
 def test_apply_conflicts_unless_forced(t):
     t.apply(f"{t.cms}/a", configmap())
     status = t.apply(f"{t.cms}/a", configmap(data={"k": "2"}), fieldManager="two", want=CONFLICT)
-    has(
-        status,
-        {"details.causes.0.reason": "FieldManagerConflict", "details.causes.0.field": ".data.k"},
-    )
+    has(status, {"details.causes.0.reason": "FieldManagerConflict", "details.causes.0.field": ".data.k"})
     forced = t.apply(f"{t.cms}/a", configmap(data={"k": "2"}), fieldManager="two", force="true")
     assert ((forced["data"], [m["manager"] for m in forced["metadata"]["managedFields"]])) == (
         ({"k": "2"}, ["two"])
@@ -69,10 +56,7 @@ def test_the_same_value_is_shared_and_outlives_either_owner(t):
     t.apply(f"{t.cms}/a", configmap(data={"k": "2"}), want=CONFLICT)
     empty = manifest("v1", "ConfigMap", "a")
     has(t.apply(f"{t.cms}/a", empty), {"data.k": "1"})
-    has(
-        t.apply(f"{t.cms}/a", empty, fieldManager="two"),
-        {"data": None, "metadata.managedFields": None},
-    )
+    has(t.apply(f"{t.cms}/a", empty, fieldManager="two"), {"data": None, "metadata.managedFields": None})
 
 
 def test_an_update_takes_what_it_changes_and_then_conflicts(t):
@@ -80,10 +64,7 @@ def test_an_update_takes_what_it_changes_and_then_conflicts(t):
     patched = t.merge(f"{t.cms}/a", {"data": {"x": "2"}}, fieldManager="editor")
     assert owners(patched) == {"one": {"f:data": {"f:y": {}}}, "editor": {"f:data": {"f:x": {}}}}
     status = t.apply(f"{t.cms}/a", configmap(data={"x": "1", "y": "1"}), want=CONFLICT)
-    assert (
-        status["message"]
-        == 'Apply failed with 1 conflict: conflict with "editor" using v1: .data.x'
-    )
+    assert status["message"] == 'Apply failed with 1 conflict: conflict with "editor" using v1: .data.x'
 
 
 def test_a_create_is_recorded_under_the_user_agent(t):
@@ -107,10 +88,7 @@ def test_a_conflict_names_list_items_by_key(t):
     t.apply(f"{t.deploys}/a", deployment(container(ports=[{"containerPort": 80, "name": "a"}])))
     other = deployment(container(ports=[{"containerPort": 80, "name": "b"}]))
     status = t.apply(f"{t.deploys}/a", other, fieldManager="two", want=CONFLICT)
-    blames(
-        status,
-        '.spec.template.spec.containers[name="main"].ports[containerPort=80,protocol="TCP"].name',
-    )
+    blames(status, '.spec.template.spec.containers[name="main"].ports[containerPort=80,protocol="TCP"].name')
 
 
 def test_sets_merge_and_atomic_lists_conflict(t):
@@ -118,9 +96,7 @@ def test_sets_merge_and_atomic_lists_conflict(t):
     merged = t.apply(f"{t.cms}/a", configmap(finalizers=["a.io/y"]), fieldManager="two")
     has(merged, {"metadata.finalizers": ["a.io/x", "a.io/y"]})
     t.apply(f"{t.deploys}/a", deployment(container(args=["a"])))
-    t.apply(
-        f"{t.deploys}/a", deployment(container(args=["a", "b"])), fieldManager="two", want=CONFLICT
-    )
+    t.apply(f"{t.deploys}/a", deployment(container(args=["a", "b"])), fieldManager="two", want=CONFLICT)
 
 
 def test_status_is_applied_through_its_subresource_only(t):
@@ -142,10 +118,7 @@ def test_scaling_takes_replicas_from_the_applier(t):
 def test_cleared_managers_come_back_with_the_next_apply(t):
     t.apply(f"{t.cms}/a", configmap())
     assert owners(t.merge(f"{t.cms}/a", {"metadata": {"managedFields": [{}]}})) == {}
-    assert set(owners(t.apply(f"{t.cms}/a", configmap(data={"z": "1"})))) == {
-        "one",
-        "before-first-apply",
-    }
+    assert set(owners(t.apply(f"{t.cms}/a", configmap(data={"z": "1"})))) == {"one", "before-first-apply"}
 
 
 def test_only_ten_updaters_are_kept(t):
@@ -166,7 +139,5 @@ def test_kubectl_takes_over_what_it_applied_on_the_client_side(t):
 
 def test_a_custom_resources_keyed_lists_merge(t):
     t.apply(f"{t.widgets}/a", t.widget(ports=[{"name": "p"}]))
-    both = t.apply(
-        f"{t.widgets}/a", t.widget(ports=[{"name": "q", "port": "web"}]), fieldManager="two"
-    )
+    both = t.apply(f"{t.widgets}/a", t.widget(ports=[{"name": "q", "port": "web"}]), fieldManager="two")
     has(both, {"spec.ports": [{"name": "p", "port": 80}, {"name": "q", "port": "web"}]})

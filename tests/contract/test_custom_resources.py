@@ -10,14 +10,7 @@ def test_crd_appears_in_discovery(t):
     wait_for(lambda: t.send("GET", t.widgets).is_success)
     has(t.get(t.widgets), {"kind": "WidgetList", "items": []})
     found = {r["name"]: r for r in t.get(f"/apis/{t.group}/v1")["resources"]}
-    has(
-        found,
-        {
-            "widgets.shortNames": ["wd"],
-            "widgets/status.kind": "Widget",
-            "widgets/scale.kind": "Scale",
-        },
-    )
+    has(found, {"widgets.shortNames": ["wd"], "widgets/status.kind": "Widget", "widgets/scale.kind": "Scale"})
     has(t.get(f"/apis/{t.group}"), {"preferredVersion.version": "v2"})
 
 
@@ -32,20 +25,11 @@ def test_crd_prunes_and_defaults(t):
 
 
 def test_crd_status_subresource_and_generation(t):
-    has(
-        t.post(t.widgets, {**t.widget(), "status": {"size": 5}}),
-        {"status": None, "metadata.generation": 1},
-    )
+    has(t.post(t.widgets, {**t.widget(), "status": {"size": 5}}), {"status": None, "metadata.generation": 1})
     both = {"spec": {"size": 2}, "status": {"size": 2}}
-    has(
-        t.merge(f"{t.widgets}/a/status", both),
-        {"spec.size": 1, "status.size": 2, "metadata.generation": 1},
-    )
+    has(t.merge(f"{t.widgets}/a/status", both), {"spec.size": 1, "status.size": 2, "metadata.generation": 1})
     both = {"spec": {"size": 3}, "status": {"size": 3}}
-    has(
-        t.merge(f"{t.widgets}/a", both),
-        {"spec.size": 3, "status.size": 2, "metadata.generation": 2},
-    )
+    has(t.merge(f"{t.widgets}/a", both), {"spec.size": 3, "status.size": 2, "metadata.generation": 2})
 
 
 def test_crd_refuses_unconditional_update_and_strategic_patch(t):
@@ -57,10 +41,7 @@ def test_crd_refuses_unconditional_update_and_strategic_patch(t):
 def test_crd_versions_share_storage(t):
     made = t.post(t.widgets, t.widget())
     other = t.get(t.path(f"{t.group}/v2", "widgets/a"))
-    has(
-        other,
-        {"apiVersion": f"{t.group}/v2", "metadata.uid": made["metadata"]["uid"], "spec.size": 1},
-    )
+    has(other, {"apiVersion": f"{t.group}/v2", "metadata.uid": made["metadata"]["uid"], "spec.size": 1})
 
 
 def test_crd_printer_columns(t):
@@ -74,9 +55,7 @@ def test_crd_printer_columns(t):
 def test_crd_definition_is_validated(t):
     definition = crd(f"{t.ns}.example.com", crd_version())
     blames(
-        t.post(
-            CRDS, {**definition, "metadata": {"name": f"wrong.{t.ns}.example.com"}}, want=INVALID
-        ),
+        t.post(CRDS, {**definition, "metadata": {"name": f"wrong.{t.ns}.example.com"}}, want=INVALID),
         "metadata.name",
     )
     blames(
@@ -160,10 +139,7 @@ def test_a_custom_object_states_its_kind_also_in_lists(t):
 
 def test_scale_follows_the_definitions_paths(t):
     t.post(t.widgets, t.widget(size=2))
-    has(
-        t.merge(f"{t.widgets}/a/scale", {"spec": {"replicas": 5}}),
-        {"kind": "Scale", "status.replicas": 0},
-    )
+    has(t.merge(f"{t.widgets}/a/scale", {"spec": {"replicas": 5}}), {"kind": "Scale", "status.replicas": 0})
     has(t.get(f"{t.widgets}/a"), {"spec.size": 5, "metadata.generation": 2})
 
 
@@ -175,23 +151,20 @@ def test_without_the_subresource_status_is_an_ordinary_field(t):
 
 
 def test_selectable_fields_and_printer_column_paths(t):
-    schema = with_spec(
-        color=STRING, on={"type": "boolean"}, parts={"type": "array", "items": ANYTHING}
-    )
+    schema = with_spec(color=STRING, on={"type": "boolean"}, parts={"type": "array", "items": ANYTHING})
     columns = [
         {"name": "B", "type": "integer", "jsonPath": '.spec.parts[?(@.name=="b")].n'},
         {"name": "First", "type": "string", "jsonPath": ".spec.parts[0].name"},
         {"name": "Missing", "type": "string", "jsonPath": ".status.none"},
     ]
     selectable = [{"jsonPath": ".spec.color"}, {"jsonPath": ".spec.on"}]
-    path, widget = own_widgets(
-        t, schema, selectableFields=selectable, additionalPrinterColumns=columns
-    )
+    path, widget = own_widgets(t, schema, selectableFields=selectable, additionalPrinterColumns=columns)
     t.post(path, widget(color="red", on=True, parts=[{"name": "a", "n": 1}, {"name": "b", "n": 2}]))
     t.post(path, widget("b"))
-    assert [
-        names(t.get(path, fieldSelector=s)) for s in ("spec.color=red,spec.on=true", "spec.color=")
-    ] == [["a"], ["b"]]
+    assert [names(t.get(path, fieldSelector=s)) for s in ("spec.color=red,spec.on=true", "spec.color=")] == [
+        ["a"],
+        ["b"],
+    ]
     t.get(path, fieldSelector="spec.parts=x", want=BAD_REQUEST)
     has(t.get(path, accept=TABLE), {"rows.0.cells": ["a", 2, "a", None]})
 
@@ -200,18 +173,14 @@ def test_a_changed_schema_defaults_old_objects_and_tolerates_what_they_already_h
     path, widget = own_widgets(t, with_spec(n={"type": "integer"}))
     t.post(path, widget(n=9))
     tighter = with_spec(n={"type": "integer", "maximum": 5}, color=STRING | {"default": "red"})
-    t.merge(
-        f"{CRDS}/widgets.{t.ns}.example.com", {"spec": {"versions": [crd_version(schema=tighter)]}}
-    )
+    t.merge(f"{CRDS}/widgets.{t.ns}.example.com", {"spec": {"versions": [crd_version(schema=tighter)]}})
     wait_for(lambda: dig(t.get(f"{path}/a"), "spec.color") == "red")
     t.merge(f"{path}/a", {"spec": {"color": "blue"}})
     t.merge(f"{path}/a", {"spec": {"n": 8}}, want=INVALID)
 
 
 def test_a_cluster_scoped_definition_and_an_unserved_version(t):
-    group = t.own_crd(
-        crd_version(), crd_version("v2", served=False, storage=False), scope="Cluster"
-    )
+    group = t.own_crd(crd_version(), crd_version("v2", served=False, storage=False), scope="Cluster")
     made = t.post(f"/apis/{group}/v1/widgets", manifest(f"{group}/v1", "Widget", "a"))
     has(made, {"metadata.namespace": None})
     assert [
@@ -227,10 +196,7 @@ def test_a_cluster_scoped_definition_and_an_unserved_version(t):
             "spec.conversion.strategy": "None",
         },
     )
-    blames(
-        t.merge(f"{CRDS}/widgets.{group}", {"spec": {"scope": "Namespaced"}}, want=INVALID),
-        "spec.scope",
-    )
+    blames(t.merge(f"{CRDS}/widgets.{group}", {"spec": {"scope": "Namespaced"}}, want=INVALID), "spec.scope")
 
 
 def test_a_definition_waits_for_its_objects_finalizers_and_takes_no_new_ones(t):
@@ -247,12 +213,7 @@ def test_a_definition_waits_for_its_objects_finalizers_and_takes_no_new_ones(t):
 def test_a_name_that_is_taken_is_not_accepted(t):
     group = t.own_crd(crd_version())
     rival = crd(group, crd_version()) | {"metadata": {"name": f"rivals.{group}"}}
-    rival["spec"]["names"] = {
-        "plural": "rivals",
-        "singular": "rival",
-        "kind": "Widget",
-        "listKind": "Rivals",
-    }
+    rival["spec"]["names"] = {"plural": "rivals", "singular": "rival", "kind": "Widget", "listKind": "Rivals"}
     t.post(CRDS, rival)
     conditions = wait_for(lambda: dig(t.get(f"{CRDS}/rivals.{group}"), "status.conditions"))
     assert {c["type"]: c["reason"] for c in conditions} == {
@@ -265,13 +226,8 @@ def test_a_name_that_is_taken_is_not_accepted(t):
 def test_a_definition_appears_in_openapi(t):
     t.get(t.widgets)
     wait_for(lambda: f"apis/{t.group}/v1" in t.get("/openapi/v3")["paths"])
-    widget = t.get(f"/openapi/v3/apis/{t.group}/v1")["components"]["schemas"][
-        "com.example.shared.v1.Widget"
-    ]
-    has(
-        widget,
-        {"properties.spec.required": ["size"], "x-kubernetes-group-version-kind.0.kind": "Widget"},
-    )
+    widget = t.get(f"/openapi/v3/apis/{t.group}/v1")["components"]["schemas"]["com.example.shared.v1.Widget"]
+    has(widget, {"properties.spec.required": ["size"], "x-kubernetes-group-version-kind.0.kind": "Widget"})
 
 
 X = "spec.validation.openAPIV3Schema.properties[spec].properties[x]"
@@ -287,9 +243,7 @@ X = "spec.validation.openAPIV3Schema.properties[spec].properties[x]"
         (crd_version(schema=with_spec(x=STRING | {"pattern": "(?=a)"})), f"{X}.pattern"),
         (crd_version(schema=with_spec(x=STRING | {"default": 1})), f"{X}.default"),
         (
-            crd_version(
-                schema=with_spec(x={"type": "array", "items": STRING, "uniqueItems": True})
-            ),
+            crd_version(schema=with_spec(x={"type": "array", "items": STRING, "uniqueItems": True})),
             f"{X}.uniqueItems",
         ),
         (

@@ -9,10 +9,7 @@ from tests.waiting import wait_for
 
 def test_delete_returns_a_status_with_the_uid(t):
     uid = t.post(t.cms, configmap())["metadata"]["uid"]
-    has(
-        t.delete(f"{t.cms}/a", want=200),
-        {"kind": "Status", "status": "Success", "details.uid": uid},
-    )
+    has(t.delete(f"{t.cms}/a", want=200), {"kind": "Status", "status": "Success", "details.uid": uid})
     t.delete(f"{t.cms}/a", want=NOT_FOUND)
 
 
@@ -57,9 +54,7 @@ def test_delete_of_a_namespace_blocks_new_content(t):
     path = f"/api/v1/namespaces/{t.namespace(finalizers=[HOLD])}"
     has(t.delete(path), {"status.phase": "Terminating"})
     # Admission on a real server reads namespaces from a cache.
-    wait_for(
-        lambda: t.send("POST", f"{path}/configmaps", configmap(), dryRun="All").status_code == 403
-    )
+    wait_for(lambda: t.send("POST", f"{path}/configmaps", configmap(), dryRun="All").status_code == 403)
     status = t.post(f"{path}/configmaps", configmap(), want=(403, "Forbidden"))
     has(status, {"details.causes.0.reason": "NamespaceTerminating"})
     t.merge(path, {"metadata": {"finalizers": None}})

@@ -23,22 +23,14 @@ def test_wire_protobuf_create(t):
     t.post(
         t.cms,
         **envelope(
-            "v1",
-            "ConfigMap",
-            proto((1, proto((1, "a"), (2, ""), (7, 0))), (2, proto((1, "k"), (2, "1")))),
+            "v1", "ConfigMap", proto((1, proto((1, "a"), (2, ""), (7, 0))), (2, proto((1, "k"), (2, "1"))))
         ),
     )
-    has(
-        t.get(f"{t.cms}/a"),
-        {"data": {"k": "1"}, "metadata.generateName": None, "metadata.generation": None},
-    )
+    has(t.get(f"{t.cms}/a"), {"data": {"k": "1"}, "metadata.generateName": None, "metadata.generation": None})
 
 
 def test_wire_kind_and_content_type_are_optional(t):
-    has(
-        t.post(t.cms, {"metadata": {"name": "a"}}, ctype=None),
-        {"apiVersion": "v1", "kind": "ConfigMap"},
-    )
+    has(t.post(t.cms, {"metadata": {"name": "a"}}, ctype=None), {"apiVersion": "v1", "kind": "ConfigMap"})
 
 
 def test_wire_table(t):
@@ -60,19 +52,12 @@ def test_wire_partial_object_metadata_list(t):
 
 def test_discovery_lists_resources_and_subresources(t):
     has(t.get("/api"), {"versions": ["v1"]})
-    has(
-        {g["name"]: g for g in t.get("/apis")["groups"]},
-        {"apps.preferredVersion.groupVersion": "apps/v1"},
-    )
+    has({g["name"]: g for g in t.get("/apis")["groups"]}, {"apps.preferredVersion.groupVersion": "apps/v1"})
     core = {r["name"]: r for r in t.get("/api/v1/")["resources"]}
     has(core, {"pods.namespaced": True, "pods.shortNames": ["po"], "nodes.namespaced": False})
     has(
         core,
-        {
-            "pods/eviction.kind": "Eviction",
-            "pods/eviction.group": "policy",
-            "pods/eviction.version": "v1",
-        },
+        {"pods/eviction.kind": "Eviction", "pods/eviction.group": "policy", "pods/eviction.version": "v1"},
     )
 
 
@@ -94,18 +79,10 @@ def test_protobuf_keeps_pointer_zeros_and_reads_inlined_and_special_types(t):
     volume = proto((1, "v"), (2, proto((19, proto((1, proto((1, "settings"))))))))
     template = proto((1, proto((11, labels))), (2, proto((1, volume), (2, main))))
     spec = proto((1, 0), (2, proto((1, labels))), (3, template), (5, 0))
-    t.post(
-        t.deploys,
-        **envelope("apps/v1", "Deployment", proto((1, proto((1, "a"), (8, b""))), (2, spec))),
-    )
+    t.post(t.deploys, **envelope("apps/v1", "Deployment", proto((1, proto((1, "a"), (8, b""))), (2, spec))))
     stored = t.get(f"{t.deploys}/a")["spec"]
     has(
-        stored,
-        {
-            "replicas": 0,
-            "minReadySeconds": None,
-            "template.spec.volumes.0.configMap.name": "settings",
-        },
+        stored, {"replicas": 0, "minReadySeconds": None, "template.spec.volumes.0.configMap.name": "settings"}
     )
     wanted = {
         "command": ["sh", "-c"],
@@ -120,22 +97,13 @@ def test_protobuf_bytes_times_and_delete_options(t):
     named = (1, proto((1, "a")))
     t.post(t.secrets, **envelope("v1", "Secret", proto(named, (2, proto((1, "k"), (2, b"\xff"))))))
     has(t.get(f"{t.secrets}/a"), {"data.k": "/w=="})
-    leases, renewed = (
-        t.path("coordination.k8s.io/v1", "leases"),
-        proto((4, proto((1, 86400), (2, 5000)))),
-    )
+    leases, renewed = (t.path("coordination.k8s.io/v1", "leases"), proto((4, proto((1, 86400), (2, 5000)))))
     t.post(leases, **envelope("coordination.k8s.io/v1", "Lease", proto(named, (2, renewed))))
     has(t.get(f"{leases}/a"), {"spec.renewTime": "1970-01-02T00:00:00.000005Z"})
-    t.delete(
-        f"{t.secrets}/a",
-        want=409,
-        **envelope("v1", "DeleteOptions", proto((2, proto((1, "other"))))),
-    )
+    t.delete(f"{t.secrets}/a", want=409, **envelope("v1", "DeleteOptions", proto((2, proto((1, "other"))))))
 
 
-@pytest.mark.parametrize(
-    "body", [b"k8s\0\xff", b"{}", envelope("v1", "ConfigMap", b"\x0a\x09")["body"]]
-)
+@pytest.mark.parametrize("body", [b"k8s\0\xff", b"{}", envelope("v1", "ConfigMap", b"\x0a\x09")["body"]])
 def test_broken_protobuf_is_a_bad_request(t, body):
     t.post(t.cms, body, ctype=PROTOBUF, want=BAD_REQUEST)
 
@@ -160,12 +128,7 @@ def test_a_trailing_slash_is_fine(t, path):
         (secret(), {"Type": "Opaque", "Data": 0}),
         (
             service(clusterIP="None"),
-            {
-                "Type": "ClusterIP",
-                "Cluster-IP": "None",
-                "External-IP": "<none>",
-                "Port(s)": "80/TCP",
-            },
+            {"Type": "ClusterIP", "Cluster-IP": "None", "External-IP": "<none>", "Port(s)": "80/TCP"},
         ),
         (deployment(), {"Ready": "0/1", "Up-to-date": 0, "Available": 0}),
         (workload("StatefulSet"), {"Ready": "0/1"}),
@@ -206,12 +169,7 @@ def test_every_listed_resource_can_be_listed(t):
     groups = t.get("/apis")["groups"]
     roots = [
         "/api/v1",
-        *(
-            f"/apis/{v['groupVersion']}"
-            for g in groups
-            for v in g["versions"]
-            if "example" not in g["name"]
-        ),
+        *(f"/apis/{v['groupVersion']}" for g in groups for v in g["versions"] if "example" not in g["name"]),
     ]
     listed = [(root, r) for root in roots for r in t.get(root)["resources"] if "/" not in r["name"]]
     assert (len(roots), len(listed)) == (22, 66)
@@ -223,7 +181,4 @@ def test_every_listed_resource_can_be_listed(t):
 
 def test_openapi_has_schemas_with_merge_keys(t):
     schemas = t.get("/openapi/v3/api/v1")["components"]["schemas"]
-    has(
-        schemas["io.k8s.api.core.v1.PodSpec"],
-        {"properties.containers.x-kubernetes-patch-merge-key": "name"},
-    )
+    has(schemas["io.k8s.api.core.v1.PodSpec"], {"properties.containers.x-kubernetes-patch-merge-key": "name"})

@@ -1,16 +1,8 @@
 import base64
 import json
 
-from tests.contract.probe import (
-    BAD_REQUEST,
-    INVALID,
-    NOT_FOUND,
-    has,
-)
-from tests.objects import (
-    manifest,
-    secret,
-)
+from tests.contract.probe import BAD_REQUEST, INVALID, NOT_FOUND, has
+from tests.objects import manifest, secret
 from tests.waiting import wait_for
 
 AUTHENTICATION = "/apis/authentication.k8s.io/v1"
@@ -18,15 +10,11 @@ AUTHENTICATION = "/apis/authentication.k8s.io/v1"
 
 def token_for(t, **spec):
     request = manifest("authentication.k8s.io/v1", "TokenRequest", "default", spec=spec)
-    return t.post(t.path("v1", "serviceaccounts/default/token"), request, want=201)["status"][
-        "token"
-    ]
+    return t.post(t.path("v1", "serviceaccounts/default/token"), request, want=201)["status"]["token"]
 
 
 def review(t, token, **spec):
-    return t.post(f"{AUTHENTICATION}/tokenreviews", {"spec": {"token": token, **spec}}, want=201)[
-        "status"
-    ]
+    return t.post(f"{AUTHENTICATION}/tokenreviews", {"spec": {"token": token, **spec}}, want=201)["status"]
 
 
 def test_a_requested_token_authenticates_its_account(t):
@@ -35,26 +23,16 @@ def test_a_requested_token_authenticates_its_account(t):
     assert (claims["sub"], claims["exp"] - claims["iat"]) == (name, 3600)
     has(
         review(t, token),
-        {
-            "authenticated": True,
-            "user.username": name,
-            "user.groups.1": f"system:serviceaccounts:{t.ns}",
-        },
+        {"authenticated": True, "user.username": name, "user.groups.1": f"system:serviceaccounts:{t.ns}"},
     )
     with t.credentials.client(token=token) as http:
-        has(
-            t.post(f"{AUTHENTICATION}/selfsubjectreviews", {}, http=http),
-            {"status.userInfo.username": name},
-        )
+        has(t.post(f"{AUTHENTICATION}/selfsubjectreviews", {}, http=http), {"status.userInfo.username": name})
 
 
 def test_a_token_is_good_only_for_its_audience(t):
     token = token_for(t, audiences=["vault"])
     has(review(t, token), {"authenticated": None})
-    has(
-        review(t, token, audiences=["other", "vault"]),
-        {"authenticated": True, "audiences": ["vault"]},
-    )
+    has(review(t, token, audiences=["other", "vault"]), {"authenticated": True, "audiences": ["vault"]})
 
 
 def test_a_forged_token_is_nobodys(t):
@@ -90,6 +68,4 @@ def test_the_administrator_may_do_everything(t):
 def test_impersonation(t):
     headers = [("Impersonate-User", "jo"), ("Impersonate-Group", "a"), ("Impersonate-Group", "b")]
     reply = t.http.post(f"{AUTHENTICATION}/selfsubjectreviews", json={}, headers=headers).json()
-    has(
-        reply, {"status.userInfo": {"username": "jo", "groups": ["a", "b", "system:authenticated"]}}
-    )
+    has(reply, {"status.userInfo": {"username": "jo", "groups": ["a", "b", "system:authenticated"]}})

@@ -20,22 +20,14 @@ def test_selector_label_equality(t):
         "tier!=web": "bc",
         "tier=db,env=prod": "",
     }.items():
-        assert ((selector, names(t.get(t.secrets, labelSelector=selector)))) == (
-            (selector, list(wanted))
-        )
+        assert ((selector, names(t.get(t.secrets, labelSelector=selector)))) == ((selector, list(wanted)))
 
 
 def test_selector_label_sets_and_existence(t):
     for item in secret("a", tier="web"), secret("b", tier="db"), secret("c"):
         t.post(t.secrets, item)
-    for selector, wanted in {
-        "tier in (web, db),tier": "ab",
-        "tier notin (web)": "bc",
-        "!tier": "c",
-    }.items():
-        assert ((selector, names(t.get(t.secrets, labelSelector=selector)))) == (
-            (selector, list(wanted))
-        )
+    for selector, wanted in {"tier in (web, db),tier": "ab", "tier notin (web)": "bc", "!tier": "c"}.items():
+        assert ((selector, names(t.get(t.secrets, labelSelector=selector)))) == ((selector, list(wanted)))
 
 
 def test_selector_errors_are_bad_requests(t):
@@ -48,12 +40,7 @@ def test_selector_pod_fields(t):
     t.post(t.pods, pod("b", nodeName=t.ns))
     assert (names(t.get(t.pods, fieldSelector="spec.nodeName="))) == (["a"])
     assert (
-        names(
-            t.get(
-                t.pods,
-                fieldSelector="status.phase!=Succeeded,status.phase!=Failed,metadata.name!=b",
-            )
-        )
+        names(t.get(t.pods, fieldSelector="status.phase!=Succeeded,status.phase!=Failed,metadata.name!=b"))
     ) == (["a"])
 
 
@@ -93,9 +80,7 @@ def test_more_label_selectors(t, selector, wanted):
     assert names(t.get(t.secrets, labelSelector=selector)) == list(wanted)
 
 
-@pytest.mark.parametrize(
-    "selector", ["a,", "=b", "a=b=c", "a in (b", "a b", "a>b", "a=-", "!a=b", "a/b/c"]
-)
+@pytest.mark.parametrize("selector", ["a,", "=b", "a=b=c", "a in (b", "a b", "a>b", "a=-", "!a=b", "a/b/c"])
 def test_a_malformed_label_selector(t, selector):
     t.get(t.secrets, labelSelector=selector, want=BAD_REQUEST)
 
@@ -106,13 +91,11 @@ def test_field_selectors_of_other_kinds(t):
     t.post(t.events, event(t.ns, "e", about="x"))
     t.post(t.services, service(clusterIP="None"))
     assert names(t.get(t.secrets, fieldSelector="type==Opaque")) == ["b"]
-    assert names(
-        t.get(t.events, fieldSelector="involvedObject.name=x,involvedObject.kind=Pod")
-    ) == ["e"]
+    assert names(t.get(t.events, fieldSelector="involvedObject.name=x,involvedObject.kind=Pod")) == ["e"]
     assert names(t.get(t.services, fieldSelector="spec.clusterIP!=None")) == []
-    assert names(
-        t.get("/api/v1/secrets", fieldSelector=f"metadata.namespace={t.ns},metadata.name=a")
-    ) == ["a"]
+    assert names(t.get("/api/v1/secrets", fieldSelector=f"metadata.namespace={t.ns},metadata.name=a")) == [
+        "a"
+    ]
 
 
 def test_pages_of_a_selection_hold_only_matches_and_no_count(t):
@@ -121,26 +104,17 @@ def test_pages_of_a_selection_hold_only_matches_and_no_count(t):
     first = t.get(t.secrets, limit=1, labelSelector="vowel=True")
     assert (names(first), dig(first, "metadata.remainingItemCount")) == (["a"], None)
     rest = t.get(
-        t.secrets,
-        limit=1,
-        labelSelector="vowel=True",
-        **{"continue": first["metadata"]["continue"]},
+        t.secrets, limit=1, labelSelector="vowel=True", **{"continue": first["metadata"]["continue"]}
     )
     assert (names(rest), dig(rest, "metadata.continue")) == (["e"], None)
     t.get(
-        t.secrets,
-        resourceVersion=rv(first),
-        want=BAD_REQUEST,
-        **{"continue": first["metadata"]["continue"]},
+        t.secrets, resourceVersion=rv(first), want=BAD_REQUEST, **{"continue": first["metadata"]["continue"]}
     )
 
 
 def test_items_leave_their_kind_to_the_list(t):
     t.post(t.secrets, secret())
-    has(
-        t.get(t.secrets),
-        {"items.0.kind": None, "items.0.apiVersion": None, "items.0.type": "Opaque"},
-    )
+    has(t.get(t.secrets), {"items.0.kind": None, "items.0.apiVersion": None, "items.0.type": "Opaque"})
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,7 @@ import re
 import pytest
 
 from tests.contract.probe import BAD_REQUEST, CONFLICT, INVALID, NOT_FOUND, blames, has, rv
-from tests.objects import (
-    configmap,
-    container,
-    deployment,
-    event,
-    in_template,
-    manifest,
-    names,
-    secret,
-)
+from tests.objects import configmap, container, deployment, event, in_template, manifest, names, secret
 
 
 def test_object_create_fills_metadata(t):
@@ -40,9 +31,7 @@ def test_object_needs_an_existing_namespace(t):
 
 
 def test_object_generate_name(t):
-    made = {
-        t.post(t.cms, configmap(None, generateName="web-"))["metadata"]["name"] for _ in range(3)
-    }
+    made = {t.post(t.cms, configmap(None, generateName="web-"))["metadata"]["name"] for _ in range(3)}
     assert len(made) == 3 and all(re.fullmatch("web-[a-z0-9]{5}", name) for name in made)
 
 
@@ -118,9 +107,7 @@ def test_the_server_owns_uid_and_times(t):
     assert t.merge(f"{t.cms}/a", {"metadata": {"creationTimestamp": past}}) == made
     t.put(f"{t.cms}/a", configmap(uid="mine"), want=CONFLICT)
     for field in ("uid", "deletionTimestamp"):
-        blames(
-            t.merge(f"{t.cms}/a", {"metadata": {field: past}}, want=INVALID), f"metadata.{field}"
-        )
+        blames(t.merge(f"{t.cms}/a", {"metadata": {field: past}}, want=INVALID), f"metadata.{field}")
 
 
 def test_a_name_wins_over_generate_name_and_a_long_prefix_is_cut(t):
@@ -137,8 +124,7 @@ def test_routes_that_do_not_exist(t, method, suffix, code):
 
 
 @pytest.mark.parametrize(
-    ("mode", "code", "warned"),
-    [("Ignore", 201, False), ("Warn", 201, True), ("Strict", 400, False)],
+    ("mode", "code", "warned"), [("Ignore", 201, False), ("Warn", 201, True), ("Strict", 400, False)]
 )
 @pytest.mark.parametrize("fields", [b'"typo":1', b'"data":{"k":"1","k":"2"}'])
 def test_field_validation_covers_unknown_and_repeated_fields(t, mode, code, warned, fields):
@@ -147,9 +133,7 @@ def test_field_validation_covers_unknown_and_repeated_fields(t, mode, code, warn
 
 
 def test_strict_validation_reaches_nested_fields_and_patches(t):
-    status = t.post(
-        t.deploys, deployment(container(imagee="x")), fieldValidation="Strict", want=BAD_REQUEST
-    )
+    status = t.post(t.deploys, deployment(container(imagee="x")), fieldValidation="Strict", want=BAD_REQUEST)
     assert 'unknown field "spec.template.spec.containers[0].imagee"' in status["message"]
     t.post(t.deploys, deployment())
     t.merge(f"{t.deploys}/a", {"spec": {"replicaz": 1}}, fieldValidation="Strict", want=INVALID)
@@ -174,17 +158,11 @@ def test_another_spelling_of_a_quantity_changes_nothing(t, stored, same):
 
 def test_empty_values_are_dropped_and_pointer_zeros_are_kept(t):
     made = t.post(
-        t.deploys,
-        deployment(container(args=[], tty=False), replicas=0, paused=False, minReadySeconds=0),
+        t.deploys, deployment(container(args=[], tty=False), replicas=0, paused=False, minReadySeconds=0)
     )
     has(
         made["spec"],
-        {
-            "replicas": 0,
-            "paused": None,
-            "minReadySeconds": None,
-            "template.spec.containers.0.args": None,
-        },
+        {"replicas": 0, "paused": None, "minReadySeconds": None, "template.spec.containers.0.args": None},
     )
 
 
@@ -196,22 +174,12 @@ def test_a_body_past_three_mebibytes_is_too_large(t):
 def test_events_are_the_same_objects_in_both_groups(t):
     t.post(t.events, event(t.ns, "a", about="x") | {"message": "hello", "count": 2})
     newer = t.path("events.k8s.io/v1", "events")
-    has(
-        t.get(f"{newer}/a"),
-        {"note": "hello", "regarding.name": "x", "deprecatedCount": 2, "message": None},
-    )
-    fields = {
-        "eventTime": "2030-01-01T00:00:00.000000Z",
-        "type": "Normal",
-        "action": "Do",
-        "reason": "Why",
-    }
+    has(t.get(f"{newer}/a"), {"note": "hello", "regarding.name": "x", "deprecatedCount": 2, "message": None})
+    fields = {"eventTime": "2030-01-01T00:00:00.000000Z", "type": "Normal", "action": "Do", "reason": "Why"}
     fields |= {"reportingController": "example.com/c", "reportingInstance": "i", "note": "hi"}
     t.post(
         newer,
-        manifest(
-            "events.k8s.io/v1", "Event", "b", regarding={"namespace": t.ns, "name": "y"}, **fields
-        ),
+        manifest("events.k8s.io/v1", "Event", "b", regarding={"namespace": t.ns, "name": "y"}, **fields),
     )
     has(t.get(f"{t.events}/b"), {"message": "hi", "reportingComponent": "example.com/c"})
     assert names(t.get(newer, fieldSelector="regarding.name=y")) == ["b"]
@@ -219,22 +187,10 @@ def test_events_are_the_same_objects_in_both_groups(t):
 
 
 def test_autoscalers_are_the_same_objects_in_both_versions(t):
-    spec = {
-        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"},
-        "maxReplicas": 3,
-    }
+    spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}, "maxReplicas": 3}
     old, new = (t.path(f"autoscaling/{v}", "horizontalpodautoscalers") for v in ("v1", "v2"))
     t.post(old, {"metadata": {"name": "a"}, "spec": spec | {"targetCPUUtilizationPercentage": 50}})
-    has(
-        t.get(f"{new}/a"),
-        {"spec.metrics.0.resource.target.averageUtilization": 50, "spec.minReplicas": 1},
-    )
+    has(t.get(f"{new}/a"), {"spec.metrics.0.resource.target.averageUtilization": 50, "spec.minReplicas": 1})
     t.merge(f"{new}/a", {"spec": {"behavior": {"scaleDown": {"stabilizationWindowSeconds": 7}}}})
-    has(
-        t.merge(f"{old}/a", {"spec": {"maxReplicas": 4}}),
-        {"spec.targetCPUUtilizationPercentage": 50},
-    )
-    has(
-        t.get(f"{new}/a"),
-        {"spec.behavior.scaleDown.stabilizationWindowSeconds": 7, "spec.maxReplicas": 4},
-    )
+    has(t.merge(f"{old}/a", {"spec": {"maxReplicas": 4}}), {"spec.targetCPUUtilizationPercentage": 50})
+    has(t.get(f"{new}/a"), {"spec.behavior.scaleDown.stabilizationWindowSeconds": 7, "spec.maxReplicas": 4})

@@ -7,11 +7,7 @@ from tests.objects import container, manifest
 
 TEMPLATE = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container()]}}
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
-VOLUME = {
-    "accessModes": ["ReadWriteOnce"],
-    "capacity": {"storage": "1Gi"},
-    "hostPath": {"path": "/x"},
-}
+VOLUME = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/x"}}
 BACKEND = {"defaultBackend": {"service": {"name": "s", "port": {"number": 80}}}}
 ROLE_REF = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}
 
@@ -43,9 +39,7 @@ KINDS = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("version", "kind", "expected", "fields"), KINDS, ids=[row[1] for row in KINDS]
-)
+@pytest.mark.parametrize(("version", "kind", "expected", "fields"), KINDS, ids=[row[1] for row in KINDS])
 def test_each_kind_has_its_own_rules(t, version, kind, expected, fields):
     obj = manifest(version, kind, t.ns, **fields)
     collection = t.path_for(obj)

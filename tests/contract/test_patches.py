@@ -6,24 +6,17 @@ from tests.objects import configmap, container, deployment, in_template
 
 def test_patch_merge_deletes_nulls_and_replaces_lists(t):
     t.post(t.deploys, deployment(container("x"), container("y"), minReadySeconds=5))
-    has(
-        t.merge(f"{t.deploys}/a", {"spec": {"minReadySeconds": None}}),
-        {"spec.minReadySeconds": None},
-    )
-    spec = t.merge(f"{t.deploys}/a", in_template(containers=[container("z")]))["spec"]["template"][
-        "spec"
-    ]
+    has(t.merge(f"{t.deploys}/a", {"spec": {"minReadySeconds": None}}), {"spec.minReadySeconds": None})
+    spec = t.merge(f"{t.deploys}/a", in_template(containers=[container("z")]))["spec"]["template"]["spec"]
     assert ([c["name"] for c in spec["containers"]]) == (["z"])
 
 
 def test_patch_strategic_merges_lists_by_key(t):
     t.post(t.deploys, deployment(container("x"), container("y", args=["keep"])))
-    spec = t.strategic(f"{t.deploys}/a", in_template(containers=[{"name": "y", "image": "new"}]))[
-        "spec"
-    ]["template"]["spec"]
-    has(
-        spec, {"containers.0.name": "x", "containers.1.image": "new", "containers.1.args": ["keep"]}
-    )
+    spec = t.strategic(f"{t.deploys}/a", in_template(containers=[{"name": "y", "image": "new"}]))["spec"][
+        "template"
+    ]["spec"]
+    has(spec, {"containers.0.name": "x", "containers.1.image": "new", "containers.1.args": ["keep"]})
 
 
 def test_patch_strategic_delete_and_order_directives(t):
@@ -52,9 +45,7 @@ def test_patch_json_operations_and_escapes(t):
 def test_patch_needs_a_patch_type_and_an_object(t):
     t.merge(f"{t.cms}/a", {"data": {"k": "2"}}, want=NOT_FOUND)
     t.post(t.cms, configmap())
-    t.call(
-        "PATCH", f"{t.cms}/a", {"data": {"k": "2"}}, ctype=JSON, want=(415, "UnsupportedMediaType")
-    )
+    t.call("PATCH", f"{t.cms}/a", {"data": {"k": "2"}}, ctype=JSON, want=(415, "UnsupportedMediaType"))
 
 
 @pytest.mark.parametrize(
@@ -83,9 +74,7 @@ def test_strategic_lists_of_scalars(t):
 
 def test_strategic_replaces_lists_that_have_no_merge_key(t):
     t.post(t.deploys, deployment(container(args=["a", "b"])))
-    patched = t.strategic(
-        f"{t.deploys}/a", in_template(containers=[{"name": "main", "args": ["c"]}])
-    )
+    patched = t.strategic(f"{t.deploys}/a", in_template(containers=[{"name": "main", "args": ["c"]}]))
     has(patched, {"spec.template.spec.containers.0.args": ["c"]})
 
 

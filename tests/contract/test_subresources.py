@@ -21,9 +21,7 @@ def test_status_is_dropped_on_create(t):
 
 def test_status_subresource_ignores_spec(t):
     t.post(t.deploys, deployment())
-    patched = t.merge(
-        f"{t.deploys}/a/status", {"spec": {"replicas": 9}, "status": {"collisionCount": 3}}
-    )
+    patched = t.merge(f"{t.deploys}/a/status", {"spec": {"replicas": 9}, "status": {"collisionCount": 3}})
     has(patched, {"spec.replicas": 1, "status.collisionCount": 3, "metadata.generation": 1})
 
 
@@ -32,12 +30,7 @@ def test_scale_reads_and_patches_replicas(t):
     scale = t.get(f"{t.deploys}/a/scale")
     has(
         scale,
-        {
-            "apiVersion": "autoscaling/v1",
-            "kind": "Scale",
-            "spec.replicas": 2,
-            "status.selector": "app=a",
-        },
+        {"apiVersion": "autoscaling/v1", "kind": "Scale", "spec.replicas": 2, "status.selector": "app=a"},
     )
     has(t.merge(f"{t.deploys}/a/scale", {"spec": {"replicas": 3}}), {"kind": "Scale"})
     has(t.get(f"{t.deploys}/a"), {"spec.replicas": 3, "metadata.generation": 2})
@@ -101,12 +94,7 @@ def test_eviction_is_graceful_and_marks_the_pod(t):
 def test_eviction_spends_the_disruption_budget(t):
     budgets = t.path("policy/v1", "poddisruptionbudgets")
     t.post(budgets, {"metadata": {"name": "b"}, "spec": {"minAvailable": 1, "selector": {}}})
-    counts = {
-        "observedGeneration": 1,
-        "disruptionsAllowed": 1,
-        "currentHealthy": 2,
-        "desiredHealthy": 1,
-    }
+    counts = {"observedGeneration": 1, "disruptionsAllowed": 1, "currentHealthy": 2, "desiredHealthy": 1}
     t.merge(f"{budgets}/b/status", {"status": counts})
     for name, want in ("a", 201), ("b", (429, "TooManyRequests")):
         t.post(t.pods, pod(name, nodeName="n"))
@@ -121,7 +109,4 @@ def test_ephemeral_containers_come_only_through_their_subresource(t):
     t.post(t.pods, pod())
     patch = {"spec": {"ephemeralContainers": [container("debug")]}}
     t.strategic(f"{t.pods}/a", patch, want=INVALID)
-    has(
-        t.strategic(f"{t.pods}/a/ephemeralcontainers", patch),
-        {"spec.ephemeralContainers.0.name": "debug"},
-    )
+    has(t.strategic(f"{t.pods}/a/ephemeralcontainers", patch), {"spec.ephemeralContainers.0.name": "debug"})

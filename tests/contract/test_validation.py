@@ -42,9 +42,7 @@ def test_validate_deployment_selector(t):
     )
     t.post(t.deploys, deployment())
     labels = {"app": "b"}
-    change = {
-        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}
-    }
+    change = {"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}}
     blames(t.merge(f"{t.deploys}/a", change, want=INVALID), "spec.selector")
 
 
@@ -54,49 +52,31 @@ def test_validate_configmap_size_limit(t):
 
 
 def test_default_secret_string_data(t):
-    made = t.post(
-        t.secrets, {**secret(), "data": {"x": "b2xk", "y": "b2xk"}, "stringData": {"x": "new"}}
-    )
+    made = t.post(t.secrets, {**secret(), "data": {"x": "b2xk", "y": "b2xk"}, "stringData": {"x": "new"}})
     has(made, {"data": {"x": "bmV3", "y": "b2xk"}, "stringData": None, "type": "Opaque"})
 
 
 def test_default_pod_fields(t):
     made = t.post(
-        t.pods,
-        pod(containers=[container(ports=[{"containerPort": 80}]), container("b", image="app")]),
+        t.pods, pod(containers=[container(ports=[{"containerPort": 80}]), container("b", image="app")])
     )
     has(
         made["spec"],
-        {
-            "restartPolicy": "Always",
-            "dnsPolicy": "ClusterFirst",
-            "terminationGracePeriodSeconds": 30,
-        },
+        {"restartPolicy": "Always", "dnsPolicy": "ClusterFirst", "terminationGracePeriodSeconds": 30},
     )
     has(
         made["spec"]["containers"],
-        {
-            "0.ports.0.protocol": "TCP",
-            "0.imagePullPolicy": "IfNotPresent",
-            "1.imagePullPolicy": "Always",
-        },
+        {"0.ports.0.protocol": "TCP", "0.imagePullPolicy": "IfNotPresent", "1.imagePullPolicy": "Always"},
     )
     has(made["status"], {"phase": "Pending", "qosClass": "BestEffort"})
 
 
 def test_default_service_fields(t):
-    spec = t.post(t.services, manifest("v1", "Service", "a", spec={"ports": [{"port": 80}]}))[
-        "spec"
-    ]
+    spec = t.post(t.services, manifest("v1", "Service", "a", spec={"ports": [{"port": 80}]}))["spec"]
     t.delete(f"{t.services}/a")
     has(
         spec,
-        {
-            "type": "ClusterIP",
-            "sessionAffinity": "None",
-            "ports.0.targetPort": 80,
-            "ports.0.protocol": "TCP",
-        },
+        {"type": "ClusterIP", "sessionAffinity": "None", "ports.0.targetPort": 80, "ports.0.protocol": "TCP"},
     )
     assert spec.get("clusterIP") and spec.get("clusterIPs") == [spec["clusterIP"]]
 
@@ -134,8 +114,7 @@ BROKEN = [
     ("data[tls.key]", secret() | {"type": "kubernetes.io/tls", "data": {"tls.crt": ""}}),
     (
         "data[.dockerconfigjson]",
-        secret()
-        | {"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": "x"}},
+        secret() | {"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": "x"}},
     ),
     ("metadata.name", manifest("v1", "Namespace", "no.dots")),
     ("spec.containers", pod(containers=[])),
@@ -144,10 +123,7 @@ BROKEN = [
     ("spec.containers[1].name", pod(containers=[container(), container()])),
     ("spec.initContainers[0].name", pod(initContainers=[container()])),
     (f"{C0}.ports[0].containerPort", pod(containers=[container(ports=[{"containerPort": 70000}])])),
-    (
-        f"{C0}.ports[0].protocol",
-        pod(containers=[container(ports=[{"containerPort": 1, "protocol": "tcp"}])]),
-    ),
+    (f"{C0}.ports[0].protocol", pod(containers=[container(ports=[{"containerPort": 1, "protocol": "tcp"}])])),
     (f"{C0}.env[0].name", pod(containers=[container(env=[{"name": "A=B"}])])),
     (
         f"{C0}.volumeMounts[0].name",
@@ -262,10 +238,7 @@ DEFAULTS = [
         pod(containers=[GUARANTEED]),
         {"spec.containers.0.resources.requests.cpu": "1", "status.qosClass": "Guaranteed"},
     ),
-    (
-        pod(containers=[GUARANTEED, container("b")]),
-        {"status.qosClass": "Burstable", "spec.priority": 0},
-    ),
+    (pod(containers=[GUARANTEED, container("b")]), {"status.qosClass": "Burstable", "spec.priority": 0}),
     (
         pod(),
         {
@@ -293,10 +266,7 @@ DEFAULTS = [
             "status": {"loadBalancer": {}},
         },
     ),
-    (
-        service(clusterIP="None"),
-        {"spec.clusterIPs": ["None"], "spec.ipFamilyPolicy": "RequireDualStack"},
-    ),
+    (service(clusterIP="None"), {"spec.clusterIPs": ["None"], "spec.ipFamilyPolicy": "RequireDualStack"}),
     (
         service(type="ExternalName", externalName="example.com"),
         {"spec.clusterIP": None, "spec.internalTrafficPolicy": None},
@@ -311,10 +281,7 @@ DEFAULTS = [
     ),
     (
         workload("DaemonSet"),
-        {
-            "spec.updateStrategy.rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0},
-            "status.numberReady": 0,
-        },
+        {"spec.updateStrategy.rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}, "status.numberReady": 0},
     ),
     (
         workload(
@@ -322,10 +289,7 @@ DEFAULTS = [
             volumeClaimTemplates=[
                 {
                     "metadata": {"name": "d"},
-                    "spec": {
-                        "accessModes": ["ReadWriteOnce"],
-                        "resources": {"requests": {"storage": "1Gi"}},
-                    },
+                    "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
                 }
             ],
         ),
@@ -366,7 +330,5 @@ def test_a_service_keeps_its_address_and_ports_through_a_put_and_nobody_else_get
     assert t.put(f"{t.services}/a", service(type="NodePort"))["spec"] == spec
     t.post(t.services, service("b", clusterIP=spec["clusterIP"]), want=INVALID)
     t.post(t.services, service("b", type="NodePort", ports=spec["ports"]), want=INVALID)
-    has(
-        t.merge(f"{t.services}/a", {"spec": {"type": "ClusterIP"}}), {"spec.ports.0.nodePort": None}
-    )
+    has(t.merge(f"{t.services}/a", {"spec": {"type": "ClusterIP"}}), {"spec.ports.0.nodePort": None})
     t.post(t.services, service("b", type="NodePort", ports=spec["ports"]))

@@ -3,28 +3,13 @@ import time
 
 import pytest
 
-from tests.contract.probe import (
-    HOLD,
-    JSON,
-    TABLE,
-    has,
-    rv,
-)
-from tests.objects import (
-    configmap,
-    event,
-    manifest,
-    pod,
-    secret,
-)
+from tests.contract.probe import HOLD, JSON, TABLE, has, rv
+from tests.objects import configmap, event, manifest, pod, secret
 
 
 def test_watch_sends_each_change_in_order(t):
     watch = t.watch_from_now(t.secrets)
-    writes = [
-        t.post(t.secrets, secret()),
-        t.merge(f"{t.secrets}/a", {"metadata": {"labels": {"x": "y"}}}),
-    ]
+    writes = [t.post(t.secrets, secret()), t.merge(f"{t.secrets}/a", {"metadata": {"labels": {"x": "y"}}})]
     t.delete(f"{t.secrets}/a")
     *seen, deleted = watch.expect("ADDED a", "MODIFIED a", "DELETED a")
     assert (seen) == (writes)
@@ -59,10 +44,7 @@ def test_watch_leaving_a_selector_is_deleted_with_the_old_state(t):
     made = t.post(t.secrets, secret(tier="web"))
     watch = t.watch(t.secrets, resourceVersion=rv(made), labelSelector="tier=web")
     moved = t.merge(f"{t.secrets}/a", {"metadata": {"labels": {"tier": "db"}}})
-    has(
-        watch.expect("DELETED a")[0],
-        {"metadata.labels.tier": "web", "metadata.resourceVersion": rv(moved)},
-    )
+    has(watch.expect("DELETED a")[0], {"metadata.labels.tier": "web", "metadata.resourceVersion": rv(moved)})
 
 
 def test_watch_ends_cleanly_after_timeout_seconds(t):
@@ -74,10 +56,7 @@ def test_watch_ends_cleanly_after_timeout_seconds(t):
 def test_watch_list_ends_initial_events_with_a_bookmark(t):
     made = t.post(t.events, event(t.ns, "a", about="x"))
     watch = t.watch(
-        t.events,
-        sendInitialEvents="true",
-        resourceVersionMatch="NotOlderThan",
-        allowWatchBookmarks="true",
+        t.events, sendInitialEvents="true", resourceVersionMatch="NotOlderThan", allowWatchBookmarks="true"
     )
     watch.expect("ADDED a")
     mark = watch.next(bookmarks=True)
@@ -134,19 +113,14 @@ def test_without_initial_events_only_changes_come(t):
 
 @pytest.mark.parametrize("http2", [True, False])
 def test_a_mebibyte_secret_is_one_whole_event(t, http2):
-    watch, value = (
-        t.watch_from_now(t.secrets, http2=http2),
-        base64.b64encode(b"x" * (1 << 20)).decode(),
-    )
+    watch, value = (t.watch_from_now(t.secrets, http2=http2), base64.b64encode(b"x" * (1 << 20)).decode())
     t.post(t.secrets, secret() | {"data": {"k": value}})
     assert watch.expect("ADDED a")[0]["data"] == {"k": value}
 
 
 def test_binding_moves_a_pod_between_field_selections(t):
     t.post(t.pods, pod())
-    unbound, bound = (
-        t.watch_from_now(t.pods, fieldSelector=f"spec.nodeName={n}") for n in ("", "n")
-    )
+    unbound, bound = (t.watch_from_now(t.pods, fieldSelector=f"spec.nodeName={n}") for n in ("", "n"))
     t.post(f"{t.pods}/a/binding", manifest("v1", "Binding", "a", target={"name": "n"}))
     unbound.expect("DELETED a")
     bound.expect("ADDED a")

@@ -8,9 +8,7 @@ from tests.objects import manifest
 def crd(group, *versions, scope="Namespaced"):
     naming = {"plural": "widgets", "singular": "widget", "kind": "Widget", "shortNames": ["wd"]}
     spec = {"group": group, "scope": scope, "names": naming, "versions": list(versions)}
-    return manifest(
-        "apiextensions.k8s.io/v1", "CustomResourceDefinition", f"widgets.{group}", spec=spec
-    )
+    return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"widgets.{group}", spec=spec)
 
 
 def crd_version(name="v1", schema=None, **fields):

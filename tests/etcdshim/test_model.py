@@ -26,9 +26,7 @@ keys = st.sampled_from([b"/a", b"/a/", b"/a/1", b"/a/2", b"/a0", b"/b/1", b"c"])
 ends = st.one_of(st.sampled_from([b"", FROM_KEY]), keys)
 values = st.sampled_from([b"x", b"y"])
 revisions = st.integers(0, 25)
-writes = st.one_of(
-    st.builds(Put, keys, values, st.sampled_from([0, 0, 1, 2])), st.builds(Delete, keys, ends)
-)
+writes = st.one_of(st.builds(Put, keys, values, st.sampled_from([0, 0, 1, 2])), st.builds(Delete, keys, ends))
 compares = st.one_of(
     st.builds(Compare, keys, st.just("value"), values, st.sampled_from(Relation)),
     st.builds(

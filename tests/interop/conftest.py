@@ -14,21 +14,11 @@ class Shell:
 
     def __init__(self, serve):
         self.serve, self.home = serve, serve.kubeconfig.parent
-        self.env = {
-            "KUBECONFIG": str(serve.kubeconfig),
-            "HOME": str(self.home),
-            "PATH": os.environ["PATH"],
-        }
+        self.env = {"KUBECONFIG": str(serve.kubeconfig), "HOME": str(self.home), "PATH": os.environ["PATH"]}
 
     def run(self, *command, stdin=None, code=0):
         result = subprocess.run(
-            command,
-            input=stdin,
-            env=self.env,
-            capture_output=True,
-            text=True,
-            check=False,
-            timeout=90,
+            command, input=stdin, env=self.env, capture_output=True, text=True, check=False, timeout=90
         )
         assert result.returncode == code, result.stdout + result.stderr
         return result.stdout + result.stderr
@@ -49,9 +39,7 @@ def start_shell(tmp_path):
     with ExitStack() as stack:
 
         def start(*flags):
-            shell = Shell(
-                stack.enter_context(Serve(tmp_path, "--nodes", "2", "--speed", "5", *flags))
-            )
+            shell = Shell(stack.enter_context(Serve(tmp_path, "--nodes", "2", "--speed", "5", *flags)))
             stack.callback(_check_log, shell.serve)
             return shell
 

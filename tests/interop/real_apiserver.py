@@ -72,9 +72,7 @@ def real_apiserver(folder, *extra_flags):
             server.wait_for(
                 lambda: _answers(http, "/readyz") and _answers(http, "/api/v1/namespaces/default")
             )
-            http.post(
-                "/api/v1/namespaces/default/serviceaccounts", json={"metadata": {"name": "default"}}
-            )
+            http.post("/api/v1/namespaces/default/serviceaccounts", json={"metadata": {"name": "default"}})
         yield kubeconfig
 
 

@@ -22,14 +22,8 @@ def test_the_real_control_plane_rolls_out_a_deployment(start_shell):
         shell.kubectl("rollout status deployment/web")
         shell.kubectl("set image deployment/web app=app:2")
         shell.kubectl("rollout status deployment/web")
-        assert {pod["spec"]["nodeName"] for pod in shell.get("pods")["items"]} == {
-            "node-0",
-            "node-1",
-        }
-        assert names(shell.get("leases -n kube-system")) == [
-            "kube-controller-manager",
-            "kube-scheduler",
-        ]
+        assert {pod["spec"]["nodeName"] for pod in shell.get("pods")["items"]} == {"node-0", "node-1"}
+        assert names(shell.get("leases -n kube-system")) == ["kube-controller-manager", "kube-scheduler"]
         shell.kubectl("delete deployment web --cascade=foreground")
         assert shell.get("replicasets")["items"] == []
         assert "Failed to watch" not in scheduler.output + manager.output

@@ -60,9 +60,7 @@ def outcome(response):
     status = response.json()
     if response.status_code == 500:  # For a bad request, where kubejam answers 400.
         return 400, "BadRequest", []
-    causes = {
-        (cause.get("field"), cause.get("reason")) for cause in dig(status, "details.causes") or ()
-    }
+    causes = {(cause.get("field"), cause.get("reason")) for cause in dig(status, "details.causes") or ()}
     return response.status_code, status.get("reason"), sorted(causes)
 
 
@@ -89,9 +87,7 @@ class Run:
         body, path = deepcopy(step.body), self.path + step.suffix
         if step.version:
             current = dig(self.probe.send("GET", path).json(), "metadata.resourceVersion")
-            body["metadata"]["resourceVersion"] = (
-                current if step.version == "current" else self.start
-            )
+            body["metadata"]["resourceVersion"] = current if step.version == "current" else self.start
         self.last = self.probe.send(step.method, path, body, **step.options)
         return outcome(self.last)
 
@@ -108,9 +104,7 @@ def test_both_servers_answer_alike(servers, seed, plural):
         real, ours = (Run(Probe(s, stack, f"{plural}-{seed}"), plural) for s in servers)
         for number, step in enumerate(steps(seed, plural, STEPS)):
             wanted, seen = real.take(step), ours.take(step)
-            assert seen == wanted, (
-                f"step {number}: {step}\nreal: {real.last.text}\nours: {ours.last.text}"
-            )
+            assert seen == wanted, f"step {number}: {step}\nreal: {real.last.text}\nours: {ours.last.text}"
         watches = [[run.watch(selector) for selector in ("", "x=1")] for run in (real, ours)]
         wanted, seen = ([changes(watch) for watch in pair] for pair in watches)
         assert seen == wanted and wanted[0]

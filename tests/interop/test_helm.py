@@ -15,9 +15,7 @@ def test_install_upgrade_rollback_and_uninstall(shell):
 
     def running():
         app = shell.get("deployment web -n team")
-        return app["spec"]["template"]["spec"]["containers"][0]["image"], app["status"][
-            "readyReplicas"
-        ]
+        return app["spec"]["template"]["spec"]["containers"][0]["image"], app["status"]["readyReplicas"]
 
     helm("install", "web", CHART, "--create-namespace")
     assert running() == ("app:1", 2)

@@ -48,15 +48,11 @@ def test_the_create_subcommands(shell):
     assert shell.get("quota q")["spec"] == {"hard": {"cpu": "1"}}
     assert shell.get("service two")["spec"]["ports"][0]["targetPort"] == "web"
     assert shell.kubectl("create token robot").count(".") == 2
-    assert (
-        "admin" in shell.kubectl("auth whoami") and shell.kubectl("auth can-i get pods") == "yes\n"
-    )
+    assert "admin" in shell.kubectl("auth whoami") and shell.kubectl("auth can-i get pods") == "yes\n"
     shell.kubectl("wait --for=condition=complete job/j")
     assert "deployment.apps/d" in shell.kubectl("get all")
     everything = "all,cm,secret,sa,role,rolebinding,quota,pdb,ing,ns,lease"
-    assert "Error" not in shell.kubectl(f"describe {everything}") + shell.kubectl(
-        f"get {everything} -o wide"
-    )
+    assert "Error" not in shell.kubectl(f"describe {everything}") + shell.kubectl(f"get {everything} -o wide")
 
 
 def test_get_watch_describe_expose_scale_and_delete(shell):
@@ -83,19 +79,12 @@ def test_get_watch_describe_expose_scale_and_delete(shell):
 
 @pytest.mark.parametrize("way", ["", "--server-side"])
 def test_apply_diff_and_patch(shell, way):
-    first, second = (
-        deployment(container("x"), container("y")),
-        deployment(container("y", args=["new"])),
-    )
-    shell.kubectl(
-        f"apply {way}", objects={"apiVersion": "v1", "kind": "List", "items": [first, configmap()]}
-    )
+    first, second = (deployment(container("x"), container("y")), deployment(container("y", args=["new"])))
+    shell.kubectl(f"apply {way}", objects={"apiVersion": "v1", "kind": "List", "items": [first, configmap()]})
     assert shell.kubectl(f"diff {way}", objects=first) == ""
     assert "+        - new" in shell.kubectl(f"diff {way}", objects=second, code=1)
     shell.kubectl(f"apply {way}", objects=second)
-    assert [
-        c["name"] for c in shell.get("deployment a")["spec"]["template"]["spec"]["containers"]
-    ] == ["y"]
+    assert [c["name"] for c in shell.get("deployment a")["spec"]["template"]["spec"]["containers"]] == ["y"]
     assert "replicaz" in shell.kubectl(f"apply {way}", objects=deployment(replicaz=1), code=1)
     shell.kubectl("patch configmap a -p", '{"data":{"s":"1"}}')
     shell.kubectl("patch configmap a --type=merge -p", '{"data":{"k":null}}')
@@ -120,10 +109,7 @@ def test_rollout_status_history_and_undo(shell, kind):
     shell.kubectl(f"rollout undo {kind}/a")
     shell.kubectl(f"rollout status {kind}/a")
     assert images(shell) == {"app:1"}
-    assert re.findall(r"^(\d) ", shell.kubectl(f"rollout history {kind}/a"), re.MULTILINE) == [
-        "2",
-        "3",
-    ]
+    assert re.findall(r"^(\d) ", shell.kubectl(f"rollout history {kind}/a"), re.MULTILINE) == ["2", "3"]
 
 
 def test_drain_moves_pods_within_their_budget(shell):
@@ -138,16 +124,12 @@ def test_drain_moves_pods_within_their_budget(shell):
 
 
 def test_explain_and_custom_resources(shell):
-    assert "containerPort" in shell.kubectl(
-        "explain deployment.spec.template.spec.containers.ports"
-    )
+    assert "containerPort" in shell.kubectl("explain deployment.spec.template.spec.containers.ports")
     shell.kubectl("apply", objects=crd("example.com", WIDGET_V1))
     shell.kubectl("wait --for=condition=Established crd/widgets.example.com")
     assert "-required-" in shell.kubectl("explain widgets.spec")
     for size in (1, 2):
-        shell.kubectl(
-            "apply", objects=manifest("example.com/v1", "Widget", "w", spec={"size": size})
-        )
+        shell.kubectl("apply", objects=manifest("example.com/v1", "Widget", "w", spec={"size": size}))
     shell.kubectl("scale widget w --replicas=4")
     assert shell.kubectl("get wd").split() == ["NAME", "SIZE", "w", "4"]
     shell.kubectl("delete crd widgets.example.com")

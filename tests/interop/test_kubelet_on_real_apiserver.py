@@ -67,9 +67,7 @@ def running(http, name):
 
 
 def leftovers(http):
-    return [
-        n for path in CREATED for n in names(http.get(path + "?labelSelector=kubejam/run").json())
-    ]
+    return [n for path in CREATED for n in names(http.get(path + "?labelSelector=kubejam/run").json())]
 
 
 def guest(kubeconfig, *flags):
@@ -117,9 +115,7 @@ def test_without_a_terminal_it_needs_yes(kubeconfig, http):
     assert Credentials(kubeconfig).server in result.stderr and leftovers(http) == []
 
 
-@pytest.mark.parametrize(
-    ("answer", "then"), [(b"n\n", "nothing was changed"), (b"y\n", "running kubejam-")]
-)
+@pytest.mark.parametrize(("answer", "then"), [(b"n\n", "nothing was changed"), (b"y\n", "running kubejam-")])
 def test_on_a_terminal_it_asks(kubeconfig, http, answer, then):
     keyboard, terminal = pty.openpty()
     with Background(KUBEJAM, "kubelet", "--kubeconfig", kubeconfig, stdin=terminal) as kubelet:

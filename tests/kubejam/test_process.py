@@ -18,10 +18,7 @@ run_until_signalled(main)
 
 
 def test_a_process_of_our_own_puts_off_full_collections():
-    assert subprocess.check_output([sys.executable, "-c", REPORT_COLLECTOR]).split() == [
-        b"20000",
-        b"True",
-    ]
+    assert subprocess.check_output([sys.executable, "-c", REPORT_COLLECTOR]).split() == [b"20000", b"True"]
 
 
 async def test_a_server_in_someone_elses_process_leaves_the_collector_alone(start_rig):

@@ -20,21 +20,10 @@ def test_without_a_name_it_lists_the_scenarios():
 
 def test_a_run_ends_in_a_table_sentences_and_a_result_file(tmp_path):
     (tmp_path / "msgspec.py").write_text("raise SystemExit('a file of the user was imported')")
-    flags = (
-        "--variant",
-        "dial",
-        "--variant",
-        "1.34",
-        "--set",
-        "jobs=20",
-        "--set",
-        "max_streams=16",
-    )
+    flags = ("--variant", "dial", "--variant", "1.34", "--set", "jobs=20", "--set", "max_streams=16")
     result = kubejam(*REPRO, *flags, "-f", TEMPLATE, "--speed", "5", "--out", "new", cwd=tmp_path)
     assert result.returncode == 0, result.stdout
-    assert (
-        "Peak streams per connection" in result.stdout and "It dialled when full" in result.stdout
-    )
+    assert "Peak streams per connection" in result.stdout and "It dialled when full" in result.stdout
     saved = json.loads((tmp_path / "new" / "result.json").read_text())
     assert (saved["format"], saved["scenario"], saved["settings"]["jobs"]) == (1, REPRO[1], 20)
     assert [(v["name"], v["verdict"]) for v in saved["variants"]] == [

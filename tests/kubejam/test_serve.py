@@ -38,9 +38,7 @@ def test_it_replaces_its_own_kubeconfig_and_no_other(tmp_path):
         with Serve(tmp_path, "--nodes", "0") as serve:
             tokens.add(Credentials(serve.kubeconfig).token)
     assert len(tokens) == 2
-    extended = serve.kubeconfig.read_text().replace(
-        "users:\n", "users:\n- {name: prod, user: {}}\n"
-    )
+    extended = serve.kubeconfig.read_text().replace("users:\n", "users:\n- {name: prod, user: {}}\n")
     for text in (extended, "my notes", "apiVersion: v1\nkind: Config\n"):
         serve.kubeconfig.write_text(text)
         result = kubejam("serve", "--kubeconfig", serve.kubeconfig, "--port", "0")
@@ -72,13 +70,8 @@ def test_a_port_in_use_cannot_run(tmp_path):
 def test_a_kubelet_joins_at_the_servers_speed_beside_its_own_nodes(tmp_path):
     with Serve(tmp_path, "--speed", "10") as serve:
         command = ("kubelet", "--kubeconfig", serve.kubeconfig, "--nodes", "2", "--release", "1.11")
-        with (
-            Background(KUBEJAM, *command) as kubelet,
-            Credentials(serve.kubeconfig).client() as http,
-        ):
-            kubelet.wait_for_text(
-                "node-1 to node-2 as kubelet v1.11.10 with the cache strategy, speed 10"
-            )
+        with Background(KUBEJAM, *command) as kubelet, Credentials(serve.kubeconfig).client() as http:
+            kubelet.wait_for_text("node-1 to node-2 as kubelet v1.11.10 with the cache strategy, speed 10")
             assert names(http.get("/api/v1/nodes").json()) == ["node-0", "node-1", "node-2"]
             assert kubelet.interrupt() == 0
         assert serve.interrupt() == 0

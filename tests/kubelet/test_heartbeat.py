@@ -46,14 +46,10 @@ async def test_a_silent_node_and_its_pods_recover_when_heartbeats_resume(rig):
     running = await rig.until_field("pods", "a", "status.phase", "Running")
     await first.aclose()
     down = await until_readiness(rig, "Unknown")
-    assert (
-        rig.clock.now() >= 50 and condition(down, "DiskPressure")["reason"] == "NodeStatusUnknown"
-    )
+    assert rig.clock.now() >= 50 and condition(down, "DiskPressure")["reason"] == "NodeStatusUnknown"
     await rig.settle()
     taints = (await rig.get("nodes", "node-0"))["spec"]["taints"]
-    assert [(t["key"], t["effect"]) for t in taints] == [
-        ("node.kubernetes.io/unreachable", "NoSchedule")
-    ]
+    assert [(t["key"], t["effect"]) for t in taints] == [("node.kubernetes.io/unreachable", "NoSchedule")]
     assert not condition_is_true(await rig.get("pods", "a"), "Ready")
 
     await rig.kubelet()

@@ -43,9 +43,7 @@ async def test_a_pod_that_is_restarted_runs_until_it_is_deleted(rig, kubelet):
         ("Never", {"exit_code": "3"}, "Failed", 3),
     ],
 )
-async def test_a_pod_that_is_not_restarted_finishes(
-    rig, kubelet, restart, annotations, phase, code
-):
+async def test_a_pod_that_is_not_restarted_finishes(rig, kubelet, restart, annotations, phase, code):
     await rig.create(annotated(restart, **annotations))
     finished = await until_container(rig, "state.terminated.exitCode", code)
     assert finished["status"]["phase"] == phase and not condition_is_true(finished, "Ready")

@@ -6,10 +6,7 @@ A, B, C = (Reference("configmap", "ns", name) for name in "abc")
 
 def environment(prefix):
     return container(
-        envFrom=[
-            {"configMapRef": {"name": f"c-{prefix}-all"}},
-            {"secretRef": {"name": f"s-{prefix}-all"}},
-        ],
+        envFrom=[{"configMapRef": {"name": f"c-{prefix}-all"}}, {"secretRef": {"name": f"s-{prefix}-all"}}],
         env=[
             {"name": "PLAIN", "value": "1"},
             {"name": "C", "valueFrom": {"configMapKeyRef": {"name": f"c-{prefix}-key"}}},
@@ -39,17 +36,10 @@ def test_every_field_that_names_an_object_counts():
         containers=[environment("main")],
         ephemeralContainers=[environment("debug")],
     )
-    both = [
-        "volume",
-        "projected",
-        *(f"{c}-{w}" for c in ("init", "main", "debug") for w in ("all", "key")),
-    ]
+    both = ["volume", "projected", *(f"{c}-{w}" for c in ("init", "main", "debug") for w in ("all", "key"))]
     assert {use.reference for use in uses(everything)} == {
         *(Reference("configmap", "ns", f"c-{name}") for name in both),
-        *(
-            Reference("secret", "ns", f"s-{name}")
-            for name in (*both, *storage, "azure", "csi", "pull")
-        ),
+        *(Reference("secret", "ns", f"s-{name}") for name in (*both, *storage, "azure", "csi", "pull")),
     }
 
 

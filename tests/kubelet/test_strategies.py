@@ -41,9 +41,7 @@ async def test_whether_a_finished_pod_keeps_its_watch(rig, release, kept):
     await rig.until(lambda: not rig.watched_names())
 
 
-@pytest.mark.parametrize(
-    ("release", "standing"), [("1.11", 3), ("1.13.3", 3), ("1.15", 5), ("1.34", 5)]
-)
+@pytest.mark.parametrize(("release", "standing"), [("1.11", 3), ("1.13.3", 3), ("1.15", 5), ("1.34", 5)])
 async def test_the_standing_watches_share_one_connection(rig, release, standing):
     kubelet = await rig.kubelet(release)
     await rig.until(lambda: len(rig.server.watches) == standing)
@@ -56,9 +54,7 @@ async def test_the_standing_watches_share_one_connection(rig, release, standing)
     ("token_secrets", "plural", "prefix"),
     [(True, "secrets", "default-token-"), (False, "configmaps", "kube-root-ca.crt")],
 )
-async def test_admission_gives_all_pods_one_shared_reference(
-    start_rig, token_secrets, plural, prefix
-):
+async def test_admission_gives_all_pods_one_shared_reference(start_rig, token_secrets, plural, prefix):
     rig = await start_rig(token_secrets=token_secrets)
     await rig.kubelet()
     for name in "ab":

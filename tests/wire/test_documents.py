@@ -14,10 +14,7 @@ def read(data):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_endings_read_the_same(encoding, newline):
-    assert read(TEXT.replace("\n", newline).encode(encoding)) == [
-        {"a": "ü", "b": "x\ny\n"},
-        {"c": 1},
-    ]
+    assert read(TEXT.replace("\n", newline).encode(encoding)) == [{"a": "ü", "b": "x\ny\n"}, {"c": 1}]
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,7 @@ from kubejam_wire.kube.kubeconfig import load_access
 def write(path, name="a", cluster=None, user=None, current=True):
     config = {
         "current-context": name if current else "",
-        "clusters": [
-            {"name": name, "cluster": {"server": f"https://{name}.test", **(cluster or {})}}
-        ],
+        "clusters": [{"name": name, "cluster": {"server": f"https://{name}.test", **(cluster or {})}}],
         "users": [{"name": name, "user": user or {"token": name}}],
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
     }

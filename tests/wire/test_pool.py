@@ -49,9 +49,7 @@ async def fetch(pool, request=OK):
     ],
 )
 def test_use_wait_or_dial(policy, connections, expected):
-    known = [
-        SimpleNamespace(streams=range(c[0]), limit=c[1], draining=len(c) > 2) for c in connections
-    ]
+    known = [SimpleNamespace(streams=range(c[0]), limit=c[1], draining=len(c) > 2) for c in connections]
     assert choose(policy, known) is (expected if isinstance(expected, NoRoom) else known[expected])
 
 
@@ -136,9 +134,7 @@ async def test_idle_watches_hold_up_neither_requests_nor_events(serve):
 async def test_a_timeout_cancels_one_stream_and_spares_the_others(serve, phase):
     site = await serve()
     pool = site.pool()
-    task = asyncio.create_task(
-        fetch(pool, WATCH if phase == "mid-body" else Request("GET", "/hang"))
-    )
+    task = asyncio.create_task(fetch(pool, WATCH if phase == "mid-body" else Request("GET", "/hang")))
     if phase == "dialling":
         await asyncio.sleep(0)
     else:

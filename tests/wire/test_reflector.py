@@ -84,11 +84,7 @@ async def test_it_lists_then_watches_with_real_seconds_on_the_wire(script):
     query = await script.watched()
     seconds = int(query.pop("timeoutSeconds"))
     assert 30 <= seconds <= 60 and query.pop("timeout") == f"{seconds}s"
-    assert query == selector | {
-        "resourceVersion": "7",
-        "watch": "true",
-        "allowWatchBookmarks": "true",
-    }
+    assert query == selector | {"resourceVersion": "7", "watch": "true", "allowWatchBookmarks": "true"}
 
 
 @pytest.mark.parametrize("ending", ["cleanly", "with its connection"])
@@ -104,12 +100,8 @@ async def test_a_watch_that_ends_resumes_from_its_last_event_or_bookmark(script,
 
 
 @pytest.mark.parametrize(("settings", "version"), [(OLD, "0"), (None, "7")])
-@pytest.mark.parametrize(
-    "last_words", [b"", b'{"type":"ERROR","object":{"code":410}}\n', b"not json\n"]
-)
-async def test_a_short_or_failed_watch_pauses_and_lists_again(
-    script, last_words, settings, version
-):
+@pytest.mark.parametrize("last_words", [b"", b'{"type":"ERROR","object":{"code":410}}\n', b"not json\n"])
+async def test_a_short_or_failed_watch_pauses_and_lists_again(script, last_words, settings, version):
     script.reflect(settings)
     await script.listed("7")
     await script.watched()

@@ -102,10 +102,7 @@ async def test_a_request_never_visits_the_other_streams(serve):
     await hold(site, peer, 249)
     http = site.link.http
     exchanges = http.exchanges
-    http.connection.streams, http.exchanges = (
-        Unwalkable(http.connection.streams),
-        Unwalkable(exchanges),
-    )
+    http.connection.streams, http.exchanges = (Unwalkable(http.connection.streams), Unwalkable(exchanges))
     assert await peer.get() == 200
     http.exchanges = exchanges
     assert not hasattr(http, "priority")
@@ -210,9 +207,7 @@ async def test_an_exception_mid_response_resets_that_stream(serve, caplog):
     caplog.clear()
 
 
-@pytest.mark.parametrize(
-    ("path", "length"), [("", "4"), ("/echo", "many"), ("/echo", "3"), ("/echo", "5")]
-)
+@pytest.mark.parametrize(("path", "length"), [("", "4"), ("/echo", "many"), ("/echo", "3"), ("/echo", "5")])
 async def test_a_malformed_request_costs_only_its_stream(serve, path, length):
     peer = await (await serve()).peer()
     stream = peer.open(path, "POST", end=False, headers=[("content-length", length)])
@@ -247,9 +242,7 @@ async def test_shutdown_does_not_wait_for_a_silent_peer(virtual_time, serve):
     assert not site.listener.links
 
 
-async def test_only_a_connection_without_streams_idles_out_and_it_gets_a_goaway(
-    virtual_time, serve
-):
+async def test_only_a_connection_without_streams_idles_out_and_it_gets_a_goaway(virtual_time, serve):
     site = await serve()
     idle, watching = await site.peer(), await site.peer()
     (stream,) = await hold(site, watching, 1)
@@ -287,9 +280,7 @@ def test_it_serves_from_a_thread(authority):
         tls = authority.server_context(["127.0.0.1"])
         listener = Listener(App(), tls, "127.0.0.1", 0, Limits())
         await listener.start()
-        peer = await Peer.connect(
-            Endpoint("127.0.0.1", listener.port, client_context(authority.pem))
-        )
+        peer = await Peer.connect(Endpoint("127.0.0.1", listener.port, client_context(authority.pem)))
         statuses.append(await peer.get())
         await peer.aclose()
         await listener.aclose()

@@ -19,9 +19,7 @@ def test_the_wire_gets_whole_real_seconds_rounded_up():
     assert [Clock(20).wire_seconds(seconds) for seconds in (10, 40, 41)] == [1, 2, 3]
 
 
-@pytest.mark.parametrize(
-    ("text", "seconds"), [("0", 0), ("500ms", 0.5), ("1m30s", 90), ("1.5h", 5400)]
-)
+@pytest.mark.parametrize(("text", "seconds"), [("0", 0), ("500ms", 0.5), ("1m30s", 90), ("1.5h", 5400)])
 def test_durations_parse(text, seconds):
     assert parse_duration(text) == seconds
 

@@ -18,9 +18,7 @@ MAX_SPEED = 20
 class Clock:
     def __init__(self, speed: float = 1) -> None:
         if not MIN_SPEED <= speed <= MAX_SPEED:
-            raise BadInput(
-                f"the speed must be at least {MIN_SPEED} and at most {MAX_SPEED}, not {speed:g}"
-            )
+            raise BadInput(f"the speed must be at least {MIN_SPEED} and at most {MAX_SPEED}, not {speed:g}")
         self.speed = speed
         self._origin = time.monotonic()
 

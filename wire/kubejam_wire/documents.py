@@ -181,9 +181,7 @@ class _Builder:
     def _text(self, node: yaml.Node) -> str:
         text: str = node.value
         try:  # JSON writers escape a character past U+FFFF as a surrogate pair.
-            return (
-                text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16")
-            )
+            return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeDecodeError:
             raise self._error(node, "the text holds half of a surrogate pair") from None
 

@@ -19,12 +19,7 @@ from h2.config import H2Configuration
 from h2.connection import AllowedStreamIDs, ConnectionInputs, H2Connection, _decode_headers
 from h2.errors import ErrorCodes as ErrorCode
 from h2.events import ConnectionTerminated, Event, StreamReset
-from h2.exceptions import (
-    InvalidBodyLengthError,
-    ProtocolError,
-    StreamClosedError,
-    StreamIDTooLowError,
-)
+from h2.exceptions import InvalidBodyLengthError, ProtocolError, StreamClosedError, StreamIDTooLowError
 from h2.settings import SettingCodes, Settings
 from h2.stream import StreamInputs
 from hpack.hpack import encode_integer
@@ -44,9 +39,7 @@ _frame_header = struct.Struct(">IBI").pack  # length << 8 | type, flags, stream 
 def _literal(field: tuple[str, str]) -> bytes:
     """An HPACK literal that is neither indexed nor Huffman-coded."""
     name, value = field[0].encode("latin-1"), field[1].encode("latin-1")
-    return b"".join(
-        (b"\0", encode_integer(len(name), 7), name, encode_integer(len(value), 7), value)
-    )
+    return b"".join((b"\0", encode_integer(len(name), 7), name, encode_integer(len(value), 7), value))
 
 
 class Framer(H2Connection):

@@ -43,26 +43,20 @@ class Authority:
                 context.load_verify_locations(cadata=client_cas)
         except (ssl.SSLError, TypeError):
             raise BadInput("the client CA file holds no PEM certificate") from None
-        load_identity(
-            context, self._issue(_name("kubejam"), ExtendedKeyUsageOID.SERVER_AUTH, names)
-        )
+        load_identity(context, self._issue(_name("kubejam"), ExtendedKeyUsageOID.SERVER_AUTH, names))
         return context
 
     def client_identity(self, user: str, groups: Iterable[str] = ()) -> str:
         """A client certificate followed by its key."""
         return self._issue(_name(user, groups), ExtendedKeyUsageOID.CLIENT_AUTH)
 
-    def _issue(
-        self, name: x509.Name, purpose: x509.ObjectIdentifier, *extensions: x509.ExtensionType
-    ) -> str:
+    def _issue(self, name: x509.Name, purpose: x509.ObjectIdentifier, *extensions: x509.ExtensionType) -> str:
         key = ec.generate_private_key(ec.SECP256R1())
         builder = self._builder(name, key).add_extension(_key_usage(authority=False), critical=True)
         for extension in (x509.ExtendedKeyUsage([purpose]), *extensions):
             builder = builder.add_extension(extension, critical=False)
         private = key.private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
         return self._sign(builder) + private.decode()
 

@@ -2,13 +2,10 @@
 
 from abc import abstractmethod
 
-from kubejam_apiserver.controllers.environment import Controller, create, edit, fetch, ignoring
+from kubejam_apiserver.controllers.actions import create, edit, fetch, ignoring
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Summary
-from kubejam_apiserver.registry.admission.service_accounts import (
-    DEFAULT_ACCOUNT,
-    ROOT_CA,
-    token_secret_name,
-)
+from kubejam_apiserver.registry.admission.service_accounts import DEFAULT_ACCOUNT, ROOT_CA, token_secret_name
 from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
@@ -73,11 +70,7 @@ class ServiceAccounts(_Publisher):
         if (obj := await fetch(self._collection, key)) is None:
             return
         namespace, account = key
-        data = {
-            "ca.crt": self.env.root_ca,
-            "namespace": namespace,
-            "token": self.env.tokens.issue(obj),
-        }
+        data = {"ca.crt": self.env.root_ca, "namespace": namespace, "token": self.env.tokens.issue(obj)}
         secret = {
             "metadata": {
                 "name": token_secret_name(namespace, account),

@@ -12,7 +12,8 @@ from functools import partial
 
 import msgspec
 
-from kubejam_apiserver.controllers.environment import Controller, edit, ignoring
+from kubejam_apiserver.controllers.actions import drop_finalizer, edit, ignoring, replace_owners
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Meta, Owner, Summary
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.options import Deletion
@@ -80,12 +81,12 @@ class GarbageCollector(Controller):
             return
         if _waits_under(vertex.meta, ORPHAN):
             for dependent in self._dependents_of(uid):
-                await _drop_owners(dependent, {uid})
-            await _drop_finalizer(vertex, ORPHAN)
+                await replace_owners(dependent.collection, dependent.meta.key, {uid})
+            await drop_finalizer(vertex.collection, vertex.meta.key, ORPHAN)
         elif _waits_under(vertex.meta, FOREGROUND):
             references = (o for d in self._dependents_of(uid) for o in d.meta.owner_references)
             if not any(owner.uid == uid and owner.block_owner_deletion for owner in references):
-                await _drop_finalizer(vertex, FOREGROUND)
+                await drop_finalizer(vertex.collection, vertex.meta.key, FOREGROUND)
         elif vertex.meta.deletion_timestamp is None:
             await self._collect_if_unowned(vertex)
 
@@ -103,7 +104,7 @@ class GarbageCollector(Controller):
                 waiting.add(reference.uid)
         if {reference.uid for reference in meta.owner_references} - absent - waiting:
             if absent or waiting:
-                await _drop_owners(vertex, absent | waiting)
+                await replace_owners(vertex.collection, vertex.meta.key, absent | waiting)
             return
         dependents = self._dependents_of(meta.uid)
         policy = "Foreground" if waiting and dependents else "Background"
@@ -124,22 +125,6 @@ class GarbageCollector(Controller):
         record = await storage.get(namespace if resource.namespaced else "", reference.name)
         meta = None if record is None else _summarize(record.value).metadata
         return meta if meta is not None and meta.uid == reference.uid else None
-
-
-async def _drop_owners(vertex: _Vertex, uids: set[str]) -> None:
-    def drop(obj: Object) -> None:
-        owners = obj["metadata"].get("ownerReferences", ())
-        obj["metadata"]["ownerReferences"] = [owner for owner in owners if owner["uid"] not in uids]
-
-    await edit(vertex.collection, vertex.meta.key, drop)
-
-
-async def _drop_finalizer(vertex: _Vertex, finalizer: str) -> None:
-    def drop(obj: Object) -> None:
-        finalizers = obj["metadata"].get("finalizers", ())
-        obj["metadata"]["finalizers"] = [name for name in finalizers if name != finalizer]
-
-    await edit(vertex.collection, vertex.meta.key, drop)
 
 
 def _unblock_owners(obj: Object) -> None:

@@ -61,7 +61,4 @@ def _index_entries(summary: Summary | None) -> tuple[tuple[str, str], ...]:
     if summary is None:
         return ()
     namespace, owner = summary.metadata.namespace, summary.metadata.controller
-    return ("namespace", namespace), ("controller", owner.uid) if owner else (
-        "uncontrolled",
-        namespace,
-    )
+    return ("namespace", namespace), ("controller", owner.uid) if owner else ("uncontrolled", namespace)

@@ -1,6 +1,7 @@
 """Empties a namespace that is being deleted, then lets it go."""
 
-from kubejam_apiserver.controllers.environment import Controller, delete_all, edit
+from kubejam_apiserver.controllers.actions import delete_all, edit
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.resources.conditions import set_condition
@@ -50,9 +51,7 @@ class NamespaceDeletion(Controller):
 
 
 def _report(namespace: Object, remaining: dict[str, int]) -> None:
-    counts = ", ".join(
-        f"{name} has {n} resource instances" for name, n in sorted(remaining.items())
-    )
+    counts = ", ".join(f"{name} has {n} resource instances" for name, n in sorted(remaining.items()))
     why = {"reason": "SomeResourcesRemain", "message": f"Some resources are remaining: {counts}"}
     set_condition(namespace["status"], "NamespaceContentRemaining", "True", **why)
 

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 from kubejam_apiserver.controllers.accounts import RootCaPublisher, ServiceAccounts
-from kubejam_apiserver.controllers.daemonsets import DaemonSets
-from kubejam_apiserver.controllers.deployments import Deployments
-from kubejam_apiserver.controllers.disruption import DisruptionBudgets
 from kubejam_apiserver.controllers.environment import Controller
-from kubejam_apiserver.controllers.evictions import OrphanedPods, TaintEviction
 from kubejam_apiserver.controllers.garbage import GarbageCollector
-from kubejam_apiserver.controllers.jobs import Jobs
 from kubejam_apiserver.controllers.namespaces import NamespaceDeletion
-from kubejam_apiserver.controllers.node_lifecycle import NodeLifecycle
-from kubejam_apiserver.controllers.replicasets import ReplicaSets
-from kubejam_apiserver.controllers.scheduler import Scheduler
-from kubejam_apiserver.controllers.statefulsets import StatefulSets
-from kubejam_apiserver.controllers.ttl import NodeTtl
+from kubejam_apiserver.controllers.nodes.evictions import OrphanedPods, TaintEviction
+from kubejam_apiserver.controllers.nodes.lifecycle import NodeLifecycle
+from kubejam_apiserver.controllers.nodes.scheduler import Scheduler
+from kubejam_apiserver.controllers.nodes.ttl import NodeTtl
+from kubejam_apiserver.controllers.workloads.daemonsets import DaemonSets
+from kubejam_apiserver.controllers.workloads.deployments import Deployments
+from kubejam_apiserver.controllers.workloads.disruption import DisruptionBudgets
+from kubejam_apiserver.controllers.workloads.jobs import Jobs
+from kubejam_apiserver.controllers.workloads.replicasets import ReplicaSets
+from kubejam_apiserver.controllers.workloads.statefulsets import StatefulSets
 from kubejam_wire.errors import BadInput
 
 CONTROLLERS: dict[str, type[Controller]] = {

@@ -31,9 +31,7 @@ class Authenticator:
             raise StatusError(401, "Unauthorized", "Unauthorized")
         return _impersonated(request) or user
 
-    async def review(
-        self, token: str, audiences: Sequence[str] = (ISSUER,)
-    ) -> tuple[User | None, list[str]]:
+    async def review(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> tuple[User | None, list[str]]:
         """Whose token it is, and for which of the audiences."""
         if ISSUER in audiences and hmac.compare_digest(token.encode(), self._admin_token):
             return _ADMIN, [ISSUER]
@@ -65,17 +63,11 @@ def _from_certificate(certificate: dict[str, Any] | None) -> User | None:
     subject = [pair for part in (certificate or {}).get("subject", ()) for pair in part]
     if not (name := dict(subject).get("commonName")):
         return None
-    return User(
-        name, (*(value for key, value in subject if key == "organizationName"), _AUTHENTICATED)
-    )
+    return User(name, (*(value for key, value in subject if key == "organizationName"), _AUTHENTICATED))
 
 
 def _impersonated(request: Request) -> User | None:
     if not (name := request.header("impersonate-user")):
         return None
-    groups = [*filter(None, request.header("impersonate-group").split(", "))] or _account_groups(
-        name
-    )
-    return User(
-        name, tuple(dict.fromkeys((*groups, _AUTHENTICATED))), request.header("impersonate-uid")
-    )
+    groups = [*filter(None, request.header("impersonate-group").split(", "))] or _account_groups(name)
+    return User(name, tuple(dict.fromkeys((*groups, _AUTHENTICATED))), request.header("impersonate-uid"))

@@ -16,9 +16,7 @@ _REQUEST_TIMEOUT = 60.0
 
 
 class FilterChain:
-    def __init__(
-        self, authenticator: Authenticator, route: Callable[[Request], Awaitable[None]]
-    ) -> None:
+    def __init__(self, authenticator: Authenticator, route: Callable[[Request], Awaitable[None]]) -> None:
         self._authenticator = authenticator
         self._route = route
 
@@ -39,9 +37,7 @@ def _deadline(request: Request) -> float:
     try:
         asked = parse_duration(request.query.get("timeout") or "0")
     except ValueError as error:
-        raise status.bad_request(
-            f"invalid timeout specified in the request URL - {error}"
-        ) from None
+        raise status.bad_request(f"invalid timeout specified in the request URL - {error}") from None
     return min(asked or _REQUEST_TIMEOUT, _REQUEST_TIMEOUT)
 
 

@@ -20,14 +20,7 @@ from kubejam_apiserver import status
 from kubejam_apiserver.causes import Cause
 from kubejam_apiserver.ownership import sets
 from kubejam_apiserver.ownership.sets import FieldSet
-from kubejam_apiserver.ownership.structure import (
-    Comparison,
-    Unmergeable,
-    compare,
-    field_set,
-    merge,
-    prune,
-)
+from kubejam_apiserver.ownership.structure import Comparison, Unmergeable, compare, field_set, merge, prune
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_wire.kube.objects import Object, dig, timestamp
 
@@ -85,9 +78,7 @@ def apply(
     stated = field_set(_ownable(resource, config, part), shape)
     owned = reduce(sets.union, (entry.fields for entry in entries.values()), stated)
     base = shape.zero() if live is None else live
-    obj: Object = prune(
-        merge(base, config, shape), shape, previous.fields, {"f:metadata": {}} | owned
-    )
+    obj: Object = prune(merge(base, config, shape), shape, previous.fields, {"f:metadata": {}} | owned)
     obj["metadata"] = dict(obj["metadata"])
     comparison = _compare(resource, base, obj, part)
     if not force:
@@ -135,18 +126,12 @@ def _timeless(obj: Object) -> Object:
 
 def _ownable(resource: Resource, obj: Object, part: str) -> Object:
     """Without identity, and without what a write to this subresource cannot change."""
-    meta = {
-        key: value for key, value in (obj.get("metadata") or {}).items() if key not in _NEVER_OWNED
-    }
+    meta = {key: value for key, value in (obj.get("metadata") or {}).items() if key not in _NEVER_OWNED}
     if part == "status":
         fixed = () if resource.custom else resource.rules.metadata_fixed_in_status
         meta = {key: value for key, value in meta.items() if key not in fixed}
         return {"metadata": meta} | ({"status": obj["status"]} if "status" in obj else {})
-    ignored = (
-        "apiVersion",
-        "kind",
-        "status" if not part and "status" in resource.subresources else "",
-    )
+    ignored = ("apiVersion", "kind", "status" if not part and "status" in resource.subresources else "")
     return {key: value for key, value in obj.items() if key not in ignored} | {"metadata": meta}
 
 
@@ -192,10 +177,7 @@ def _refuse_conflicts(entries: _Entries, changed: FieldSet) -> None:
     if len(causes) > 1:
         lines = []
         for who, group in groupby(causes, lambda cause: cause.message):
-            lines += [
-                who.replace("conflict", "conflicts", 1) + ":",
-                *(f"- {c.field}" for c in group),
-            ]
+            lines += [who.replace("conflict", "conflicts", 1) + ":", *(f"- {c.field}" for c in group)]
         message = f"Apply failed with {len(causes)} conflicts: " + "\n".join(lines)
     raise status.StatusError(409, "Conflict", message, status.details("", "", "", causes))
 
@@ -210,9 +192,7 @@ def _describe(manager: _Manager) -> str:
 def _from_client_side_apply(resource: Resource, live: Object) -> FieldSet:
     """What `kubectl apply` set before, and nobody has changed since, passes to it unopposed."""
     try:
-        last = msgspec.json.decode(
-            dig(live, "metadata", "annotations", LAST_APPLIED) or "", type=Object
-        )
+        last = msgspec.json.decode(dig(live, "metadata", "annotations", LAST_APPLIED) or "", type=Object)
         stated = field_set(last, resource.shape)
     except (msgspec.DecodeError, RecursionError, Unmergeable):
         return {}
@@ -242,9 +222,7 @@ def _read(listed: list[Object]) -> _Entries:
     for item in listed:
         operation, version = item["operation"], item["apiVersion"]
         identifying = version if operation == "Update" else ""
-        manager = _Manager(
-            operation, item.get("manager", ""), item.get("subresource", ""), identifying
-        )
+        manager = _Manager(operation, item.get("manager", ""), item.get("subresource", ""), identifying)
         entries[manager] = _Entry(item.get("fieldsV1") or {}, version, item.get("time"))
     return entries
 
@@ -260,9 +238,7 @@ def _write(obj: Object, entries: _Entries) -> None:
             "fieldsV1": entry.fields,
             "subresource": manager.subresource,
         }
-        for manager, entry in sorted(
-            entries.items(), key=lambda e: (e[0].operation, e[1].time or "", e[0])
-        )
+        for manager, entry in sorted(entries.items(), key=lambda e: (e[0].operation, e[1].time or "", e[0]))
         if entry.fields
     ]
     obj["metadata"]["managedFields"] = [{k: v for k, v in item.items() if v} for item in listed]

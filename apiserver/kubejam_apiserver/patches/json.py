@@ -30,8 +30,7 @@ def json_patch(target: Object, operations: list[Object]) -> Any:
 
     if len(operations) > MAX_OPERATIONS:
         raise status.too_large(
-            f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, "
-            f"got {len(operations)}"
+            f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, got {len(operations)}"
         )
     copied, result = 0, target
     for number, operation in enumerate(operations):

@@ -12,13 +12,8 @@ async def create_system_objects(registry: Registry, port: int) -> None:
     for name in _NAMESPACES:
         await _create(registry, "namespaces", {"metadata": {"name": name}})
     labels = {"component": "apiserver", "provider": "kubernetes"}
-    spec = {
-        "clusterIP": str(NETWORK[1]),
-        "ports": [{"name": "https", "port": 443, "targetPort": port}],
-    }
-    await _create(
-        registry, "services", {"metadata": {"name": "kubernetes", "labels": labels}, "spec": spec}
-    )
+    spec = {"clusterIP": str(NETWORK[1]), "ports": [{"name": "https", "port": 443, "targetPort": port}]}
+    await _create(registry, "services", {"metadata": {"name": "kubernetes", "labels": labels}, "spec": spec})
 
 
 async def _create(registry: Registry, resource: str, obj: Object) -> None:

@@ -30,9 +30,7 @@ Admit = Callable[[Resource, Object, Object | None, Write], Awaitable[None]]
 
 _NAME_ATTEMPTS = 8
 _MAX_STORED_BYTES = 1536 << 10  # etcd's default limit on a request
-_MODIFIED = (
-    "the object has been modified; please apply your changes to the latest version and try again"
-)
+_MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
 _SET_BY_SERVER = ("deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
 
 
@@ -97,13 +95,12 @@ class Collection:
         record = self._encode(obj)
         if not write.dry_run and (stored := await self.storage.put(record, replacing=0)):
             return stored
-        if existing := await self.storage.get(record.namespace, record.name):
-            raise status.already_exists(
-                self.resource, record.name, terminating=existing.terminating
-            )
-        if not write.dry_run:
-            raise status.already_exists(self.resource, record.name)
-        return record
+        existing = await self.storage.get(record.namespace, record.name)
+        if write.dry_run and existing is None:
+            return record
+        raise status.already_exists(
+            self.resource, record.name, terminating=bool(existing and existing.terminating)
+        )
 
     async def update(
         self,
@@ -128,9 +125,7 @@ class Collection:
                 obj["metadata"].pop("resourceVersion", None)
                 return Written(await self.create(namespace, obj, write), created=True)
 
-    async def edit(
-        self, namespace: str, name: str, edit: Callable[[Object], object], write: Write
-    ) -> Record:
+    async def edit(self, namespace: str, name: str, edit: Callable[[Object], object], write: Write) -> Record:
         """Update through a function that changes the current object in place."""
 
         def change(current: Record) -> Object:
@@ -175,8 +170,7 @@ class Collection:
             meta.pop("namespace", None)
         elif meta.setdefault("namespace", namespace) != namespace:
             raise status.bad_request(
-                "the namespace of the provided object does not match the namespace sent on the "
-                "request"
+                "the namespace of the provided object does not match the namespace sent on the request"
             )
 
     def _named(self, obj: Object, name: str) -> Object:

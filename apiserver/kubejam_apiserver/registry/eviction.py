@@ -17,9 +17,7 @@ BUDGETS = "poddisruptionbudgets.policy"
 
 def covers(budget: Object, labels: dict[str, str] | None) -> bool:
     selector = budget["spec"].get("selector")
-    return selector is not None and selectors.all_hold(
-        selectors.from_label_selector(selector), labels
-    )
+    return selector is not None and selectors.all_hold(selectors.from_label_selector(selector), labels)
 
 
 async def evict(registry: Registry, namespace: str, name: str, deletion: Deletion) -> None:
@@ -39,9 +37,7 @@ async def evict(registry: Registry, namespace: str, name: str, deletion: Deletio
 
 async def _spend_budget(budgets: Collection, pod: Object, write: Write) -> None:
     meta = pod["metadata"]
-    page = await budgets.storage.page(
-        Selection(budgets.resource.rules, meta["namespace"]), ListOptions()
-    )
+    page = await budgets.storage.page(Selection(budgets.resource.rules, meta["namespace"]), ListOptions())
 
     def spend(budget: Object) -> None:
         state = budget["status"]
@@ -62,9 +58,7 @@ async def _spend_budget(budgets: Collection, pod: Object, write: Write) -> None:
 def _violation(name: str, state: Object | None) -> status.StatusError:
     why = "is still being processed by the server."
     if state is not None:
-        why = "needs {desiredHealthy} healthy pods and has {currentHealthy} currently".format(
-            **state
-        )
+        why = "needs {desiredHealthy} healthy pods and has {currentHealthy} currently".format(**state)
     details: Object = {
         "causes": [{"reason": "DisruptionBudget", "message": f"The disruption budget {name} {why}"}]
     }

@@ -93,8 +93,6 @@ class Registry:
                 await observer(self._owners[resource.name])
         return self._owners[resource.name].storage
 
-    async def _admit(
-        self, resource: Resource, obj: Object, old: Object | None, write: Write
-    ) -> None:
+    async def _admit(self, resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
         for admit in self.admission:
             await admit(resource, obj, old, write)

@@ -61,9 +61,7 @@ class Catalog:
         self._by_name.pop(resource.name, None)
 
     def by_kind(self, api_version: str, kind: str) -> Resource | None:
-        return next(
-            (r for r in self.versions.get(api_version, {}).values() if r.kind == kind), None
-        )
+        return next((r for r in self.versions.get(api_version, {}).values() if r.kind == kind), None)
 
     def find(self, api_version: str, plural: str) -> Resource | None:
         return self.versions.get(api_version, {}).get(plural)

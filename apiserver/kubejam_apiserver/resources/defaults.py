@@ -10,11 +10,7 @@ _CONTAINER = {"terminationMessagePath": "/dev/termination-log", "terminationMess
 
 CONSTANT: dict[str, Object] = {
     "apps.v1.DaemonSetSpec": {"revisionHistoryLimit": 10},
-    "apps.v1.DeploymentSpec": {
-        "replicas": 1,
-        "revisionHistoryLimit": 10,
-        "progressDeadlineSeconds": 600,
-    },
+    "apps.v1.DeploymentSpec": {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600},
     "apps.v1.ReplicaSetSpec": {"replicas": 1},
     "apps.v1.RollingUpdateStatefulSetStrategy": {"partition": 0},
     "apps.v1.StatefulSetPersistentVolumeClaimRetentionPolicy": {
@@ -54,12 +50,7 @@ CONSTANT: dict[str, Object] = {
         "securityContext": {},
         "terminationGracePeriodSeconds": 30,
     },
-    "core.v1.Probe": {
-        "timeoutSeconds": 1,
-        "periodSeconds": 10,
-        "successThreshold": 1,
-        "failureThreshold": 3,
-    },
+    "core.v1.Probe": {"timeoutSeconds": 1, "periodSeconds": 10, "successThreshold": 1, "failureThreshold": 3},
     "core.v1.ProjectedVolumeSource": _READABLE,
     "core.v1.Secret": {"type": "Opaque"},
     "core.v1.SecretVolumeSource": _READABLE,

@@ -11,14 +11,7 @@ from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Cause
 from kubejam_apiserver.filters.request import JSON, Request
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.resources.shapes import (
-    Path,
-    Reading,
-    ShapeError,
-    Struct,
-    check_depth,
-    format_path,
-)
+from kubejam_apiserver.resources.shapes import Path, Reading, ShapeError, Struct, check_depth, format_path
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.protobuf import ProtobufError, decode_body
 from kubejam_wire.errors import BadInput
@@ -64,9 +57,7 @@ def _repeated_fields(data: bytes, value: Any) -> list[str]:
 
 def _repeats(value: Any, path: Path) -> Iterator[str]:
     seen = set()
-    for step, item in (
-        value if type(value) is tuple else enumerate(value) if type(value) is list else ()
-    ):
+    for step, item in value if type(value) is tuple else enumerate(value) if type(value) is list else ():
         if step in seen:
             yield f'duplicate field "{format_path((path, step))}"'
         seen.add(step)
@@ -89,9 +80,7 @@ async def _read_value(request: Request, shape: Struct, *, protobuf: bool = True)
     else:
         raise status.unsupported_media_type((JSON, YAML, PROTOBUF) if protobuf else (JSON, YAML))
     if not isinstance(value, dict):
-        raise status.bad_request(
-            f"the object provided is unrecognized (must be of type {shape.name})"
-        )
+        raise status.bad_request(f"the object provided is unrecognized (must be of type {shape.name})")
     return value
 
 
@@ -130,9 +119,7 @@ def _check_custom_type(value: Object, resource: Resource) -> None:
         )
     if kind != resource.kind:
         cause = causes.invalid("kind", kind, f"must be {resource.kind}")
-        status.refuse_invalid(
-            resource.group, str(kind), str(dig(value, "metadata", "name") or ""), [cause]
-        )
+        status.refuse_invalid(resource.group, str(kind), str(dig(value, "metadata", "name") or ""), [cause])
 
 
 def decode(request: Request, kind: str, read: Callable[[Reading], Object]) -> Object:
@@ -158,7 +145,5 @@ def _unreadable(request: Request, kind: str, problem: str) -> status.StatusError
     if request.verb == "patch":
         cause = Cause("FieldValueInvalid", "patch", f"Invalid value: {problem}")
         details = status.details("", "", "", [cause])
-        return status.StatusError(
-            422, "Invalid", f"the patched {kind} is invalid: {problem}", details
-        )
+        return status.StatusError(422, "Invalid", f"the patched {kind} is invalid: {problem}", details)
     return status.bad_request(f"the body cannot be handled as a {kind}: {problem}")

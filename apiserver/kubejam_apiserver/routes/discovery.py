@@ -32,9 +32,7 @@ def document(request: Request, catalog: Catalog) -> Object | None:
             return {
                 "kind": "APIVersions",
                 "versions": ["v1"],
-                "serverAddressByClientCIDRs": [
-                    {"clientCIDR": "0.0.0.0/0", "serverAddress": address}
-                ],
+                "serverAddressByClientCIDRs": [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}],
             }
         case ["apis"]:
             groups = [_group(name, versions) for name, versions in _groups(catalog).items()]
@@ -50,16 +48,7 @@ def document(request: Request, catalog: Catalog) -> Object | None:
 
 def _paths(catalog: Catalog) -> list[str]:
     groups = (f"/apis/{name}" for name in _groups(catalog))
-    fixed = (
-        "/api",
-        "/apis",
-        "/healthz",
-        "/livez",
-        "/openapi/v2",
-        "/openapi/v3",
-        "/readyz",
-        "/version",
-    )
+    fixed = ("/api", "/apis", "/healthz", "/livez", "/openapi/v2", "/openapi/v3", "/readyz", "/version")
     return sorted((*fixed, *groups, *map(version_path, catalog.versions)))
 
 
@@ -93,9 +82,4 @@ def _resource_list(catalog: Catalog, api_version: str) -> Object | None:
         for resource in catalog.versions[api_version].values()
         for entry in (resource.discovery, *resource.subresources.values())
     ]
-    return {
-        "kind": "APIResourceList",
-        "apiVersion": "v1",
-        "groupVersion": api_version,
-        "resources": entries,
-    }
+    return {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": api_version, "resources": entries}

@@ -15,8 +15,6 @@ async def serve(request: Request, registry: Registry) -> None:
     if check != "ping":
         await registry.revision()
     if "verbose" in request.query and not check:
-        request.reply_text(
-            "".join(f"[+]{name} ok\n" for name in _CHECKS) + f"{probe} check passed\n"
-        )
+        request.reply_text("".join(f"[+]{name} ok\n" for name in _CHECKS) + f"{probe} check passed\n")
     else:
         request.reply_text("ok")

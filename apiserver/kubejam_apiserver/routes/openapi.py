@@ -20,12 +20,7 @@ from kubejam_wire.kube.objects import Object, version_path
 
 _V2_PROTOBUF = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
 _INFO = {"title": "Kubernetes", "version": "1.34"}
-_PARAMETERS = {
-    "dryRun": "string",
-    "fieldManager": "string",
-    "fieldValidation": "string",
-    "force": "boolean",
-}
+_PARAMETERS = {"dryRun": "string", "fieldManager": "string", "fieldValidation": "string", "force": "boolean"}
 _KIND = "x-kubernetes-group-version-kind"
 
 
@@ -37,16 +32,10 @@ def serve(request: Request, catalog: Catalog) -> None:
         else:
             request.reply_json({"swagger": "2.0", "info": _INFO, "paths": {}, "definitions": {}})
         return
-    versions = {
-        version_path(name): tuple(listed.values()) for name, listed in catalog.versions.items()
-    }
+    versions = {version_path(name): tuple(listed.values()) for name, listed in catalog.versions.items()}
     if request.path == "/openapi/v3":
-        urls = {
-            path[1:]: f"/openapi/v3{path}?hash={_hash(listed)}" for path, listed in versions.items()
-        }
-        request.reply_json(
-            {"paths": {path: {"serverRelativeURL": url} for path, url in urls.items()}}
-        )
+        urls = {path[1:]: f"/openapi/v3{path}?hash={_hash(listed)}" for path, listed in versions.items()}
+        request.reply_json({"paths": {path: {"serverRelativeURL": url} for path, url in urls.items()}})
     elif resources := versions.get(request.path.removeprefix("/openapi/v3")):
         request.reply(200, _document(resources))
 
@@ -66,9 +55,7 @@ def _document(resources: tuple[Resource, ...]) -> bytes:
         schemas |= {name: builtin.schema(name) for name in missing}
         wanted = set(_references([schemas[name] for name in missing]))
     components = {"schemas": dict(sorted(schemas.items()))}
-    return msgspec.json.encode(
-        {"openapi": "3.0.0", "info": _INFO, "paths": paths, "components": components}
-    )
+    return msgspec.json.encode({"openapi": "3.0.0", "info": _INFO, "paths": paths, "components": components})
 
 
 def _references(value: Any) -> Iterator[str]:
@@ -107,17 +94,12 @@ def _path(resource: Resource) -> tuple[str, Object]:
     path = f"{version_path(resource.api_version)}{scope}/{resource.plural}"
     reply = {"application/json": {"schema": _reference(_type_name(resource))}}
     operation = {
-        "parameters": [
-            {"name": n, "in": "query", "schema": {"type": t}} for n, t in _PARAMETERS.items()
-        ],
+        "parameters": [{"name": n, "in": "query", "schema": {"type": t}} for n, t in _PARAMETERS.items()],
         "responses": {"200": {"description": "OK", "content": reply}},
         _KIND: _identity(resource),
     }
     if "patch" not in resource.discovery["verbs"]:
         return path, {"post" if "create" in resource.discovery["verbs"] else "get": operation}
     body = {"schema": _reference(builtin.META + "Patch")}
-    operation["requestBody"] = {
-        "content": dict.fromkeys(patch_types(resource), body),
-        "required": True,
-    }
+    operation["requestBody"] = {"content": dict.fromkeys(patch_types(resource), body), "required": True}
     return f"{path}/{{name}}", {"patch": operation | {"x-kubernetes-action": "patch"}}

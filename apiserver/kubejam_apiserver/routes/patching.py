@@ -51,9 +51,7 @@ async def patch(call: Call) -> None:
         obj["metadata"].setdefault("resourceVersion", str(current.revision))
         return obj
 
-    reply_written(
-        request, view, await collection.update(request.namespace, request.name, patched, write)
-    )
+    reply_written(request, view, await collection.update(request.namespace, request.name, patched, write))
 
 
 def patch_options(call: Call) -> Write:
@@ -91,22 +89,15 @@ def _as_object(value: Any) -> Object:
             raise ShapeError(None, "it does not leave an object")
         check_depth(value)
     except ShapeError as error:
-        raise status.StatusError(
-            422, "Invalid", f"the JSON patch is invalid: {error}", {}
-        ) from None
+        raise status.StatusError(422, "Invalid", f"the JSON patch is invalid: {error}", {}) from None
     return value
 
 
 async def read_config(request: Request, shape: Shape, api_version: str, kind: str) -> Object:
     """What an apply states: only the fields that it gives, without defaults."""
     value = bodies.parse_yaml(await request.body())
-    if not isinstance(value, dict) or (value.get("apiVersion"), value.get("kind")) != (
-        api_version,
-        kind,
-    ):
-        raise status.bad_request(
-            f"an applied object must state apiVersion {api_version} and kind {kind}"
-        )
+    if not isinstance(value, dict) or (value.get("apiVersion"), value.get("kind")) != (api_version, kind):
+        raise status.bad_request(f"an applied object must state apiVersion {api_version} and kind {kind}")
     reading = Reading(partial=True)
     try:
         config: Object = shape.read(value, None, reading)
@@ -127,9 +118,7 @@ async def apply(call: Call, config: Object, write: Write) -> Written:
     def applied(current: Record | None = None) -> Object:
         live = None if current is None else collection.load(current)
         if live is None and config["metadata"].get("uid"):
-            raise status.conflict(
-                resource, request.name, "uid mismatch: no existing object was found"
-            )
+            raise status.conflict(resource, request.name, "uid mismatch: no existing object was found")
         try:
             obj = managers.apply(resource, live, config, manager, write.subresource, force=force)
             return collection.decode(obj)
@@ -138,6 +127,4 @@ async def apply(call: Call, config: Object, write: Write) -> Written:
 
     create = None if write.subresource else applied
     untracked = replace(write, manager=None)
-    return await collection.update(
-        request.namespace, request.name, applied, untracked, otherwise=create
-    )
+    return await collection.update(request.namespace, request.name, applied, untracked, otherwise=create)

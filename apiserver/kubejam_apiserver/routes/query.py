@@ -35,9 +35,7 @@ def list_options(request: Request) -> ListOptions:
     if token := request.query.get("continue"):
         continuation = Continuation.decode(token)
         if version:
-            raise status.bad_request(
-                "specifying resource version is not allowed when using continue"
-            )
+            raise status.bad_request("specifying resource version is not allowed when using continue")
         return ListOptions(limit=limit, continuation=continuation)
     match = request.query.get(_MATCH)
     # Before resourceVersionMatch existed, a version beside a limit meant exactly that version.
@@ -49,9 +47,7 @@ def _list_causes(request: Request) -> Causes:
     query = request.query
     if match := query.get(_MATCH):
         if not query.get("resourceVersion"):
-            yield causes.forbidden(
-                _MATCH, f"{_MATCH} is forbidden unless resourceVersion is provided"
-            )
+            yield causes.forbidden(_MATCH, f"{_MATCH} is forbidden unless resourceVersion is provided")
         if query.get("continue"):
             yield causes.forbidden(_MATCH, f"{_MATCH} is forbidden when continue is provided")
         yield from causes.check_choice(_MATCH, match, ("Exact", "NotOlderThan", ""))
@@ -68,9 +64,7 @@ def check_watch_options(request: Request) -> None:
 def _watch_causes(request: Request) -> Causes:
     match, streaming = request.query.get(_MATCH), "sendInitialEvents" in request.query
     if streaming and match != "NotOlderThan":
-        yield causes.forbidden(
-            _MATCH, f"sendInitialEvents requires setting {_MATCH} to NotOlderThan"
-        )
+        yield causes.forbidden(_MATCH, f"sendInitialEvents requires setting {_MATCH} to NotOlderThan")
     if match:
         if not streaming:
             problem = f"{_MATCH} is forbidden for watch unless sendInitialEvents is provided"

@@ -19,13 +19,8 @@ _NOT_ENFORCED = "kubejam does not enforce RBAC: every authenticated user may do 
 
 async def token_request(call: Call) -> None:
     request = call.request
-    asked = await bodies.read_struct(
-        request, builtin.struct("io.k8s.api.authentication.v1.TokenRequest")
-    )
-    account, spec = (
-        (await call.collection.get(request.namespace, request.name)).decode(),
-        asked["spec"],
-    )
+    asked = await bodies.read_struct(request, builtin.struct("io.k8s.api.authentication.v1.TokenRequest"))
+    account, spec = ((await call.collection.get(request.namespace, request.name)).decode(), asked["spec"])
     spec["audiences"] = spec["audiences"] or [ISSUER]
     lifetime = spec["expirationSeconds"]
     lifetime = spec["expirationSeconds"] = _DEFAULT_LIFETIME if lifetime is None else lifetime
@@ -53,9 +48,7 @@ async def _bound_object(call: Call, reference: Object) -> Object:
     if (plural := _BINDABLE.get(reference.get("kind", ""))) is None:
         raise status.bad_request(f"a token can be bound only to a {' or '.join(_BINDABLE)}")
     collection, name = await call.registry.named(plural), reference.get("name", "")
-    record = await collection.get(
-        call.request.namespace if collection.resource.namespaced else "", name
-    )
+    record = await collection.get(call.request.namespace if collection.resource.namespaced else "", name)
     uid = record.decode()["metadata"]["uid"]
     if reference.get("uid", uid) != uid:
         why = f"the UID in the bound object reference does not match the UID in record ({uid})"
@@ -67,9 +60,7 @@ async def token_review(call: Call) -> None:
     asked = await bodies.read_object(call)
     if not (token := asked["spec"].get("token")):
         raise status.bad_request("token is required for TokenReview in authentication")
-    user, audiences = await call.authenticator.review(
-        token, asked["spec"].get("audiences", [ISSUER])
-    )
+    user, audiences = await call.authenticator.review(token, asked["spec"].get("audiences", [ISSUER]))
     answer: Object = {"user": {}, "error": "invalid bearer token"}
     if user is not None:
         answer = {"authenticated": True, "user": _user_info(user), "audiences": audiences}
@@ -79,9 +70,7 @@ async def token_review(call: Call) -> None:
 async def self_review(call: Call) -> None:
     asked = await bodies.read_object(call)
     answer = {"userInfo": _user_info(call.request.user)}
-    call.request.reply_json(
-        asked | {"metadata": {"creationTimestamp": timestamp()}, "status": answer}, 201
-    )
+    call.request.reply_json(asked | {"metadata": {"creationTimestamp": timestamp()}, "status": answer}, 201)
 
 
 async def access_review(call: Call) -> None:
@@ -92,9 +81,7 @@ async def access_review(call: Call) -> None:
         problem = "exactly one of nonResourceAttributes or resourceAttributes must be specified"
         problems.append(causes.invalid("spec.resourceAttributes", None, problem))
     if not about_self and "user" not in spec and "groups" not in spec:
-        problems.append(
-            causes.invalid("spec.user", "", "at least one of user or group must be specified")
-        )
+        problems.append(causes.invalid("spec.user", "", "at least one of user or group must be specified"))
     status.refuse_invalid(call.resource.group, call.resource.kind, "", problems)
     if not about_self or "system:masters" not in request.user.groups:
         request.warnings.append(_NOT_ENFORCED)

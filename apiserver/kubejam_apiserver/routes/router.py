@@ -4,15 +4,7 @@ from kubejam_apiserver import status
 from kubejam_apiserver.filters.authentication import Authenticator
 from kubejam_apiserver.filters.request import Request
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.routes import (
-    discovery,
-    health,
-    openapi,
-    patching,
-    reads,
-    subresources,
-    writes,
-)
+from kubejam_apiserver.routes import discovery, health, openapi, patching, reads, subresources, writes
 from kubejam_apiserver.routes.call import Call, Route
 from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_wire.clock import Clock

@@ -42,8 +42,7 @@ def _scale_of(call: Call, obj: Object) -> Object:
         "apiVersion": "autoscaling/v1",
         "metadata": {key: meta[key] for key in _IDENTITY if key in meta},
         "spec": {"replicas": wanted} if wanted else {},
-        "status": {"replicas": dig(obj, *paths.actual) or 0}
-        | ({"selector": selector} if selector else {}),
+        "status": {"replicas": dig(obj, *paths.actual) or 0} | ({"selector": selector} if selector else {}),
     }
 
 

@@ -67,9 +67,7 @@ class View:
         return self.resource.from_stored(record.decode())
 
     def _without_kind(self, record: Record) -> bytes:
-        return encode(
-            {k: v for k, v in self._load(record).items() if k not in ("kind", "apiVersion")}
-        )
+        return encode({k: v for k, v in self._load(record).items() if k not in ("kind", "apiVersion")})
 
 
 class _MetadataView(View):
@@ -81,9 +79,7 @@ class _MetadataView(View):
         return encode(self._head | {"metadata": self._load(record)["metadata"]})
 
     def page(self, page: Page) -> Iterator[bytes]:
-        return _list_chunks(
-            self._head | {"kind": "PartialObjectMetadataList"}, page, "items", self.object
-        )
+        return _list_chunks(self._head | {"kind": "PartialObjectMetadataList"}, page, "items", self.object)
 
     def _skeleton(self) -> Object:
         return self._head
@@ -95,10 +91,9 @@ class _TableView(View):
 
         super().__init__(resource)
         self._columns = columns_of(resource)
-        self._included = {
-            "Metadata": _MetadataView(resource, version),
-            "Object": View(resource),
-        }.get(included)
+        self._included = {"Metadata": _MetadataView(resource, version), "Object": View(resource)}.get(
+            included
+        )
         definitions = [{k: v for k, v in c._asdict().items() if k != "cell"} for c in self._columns]
         self._head: Object = {"kind": "Table", "apiVersion": f"meta.k8s.io/{version}"}
         self._head["columnDefinitions"] = definitions
@@ -124,12 +119,7 @@ def event_line(event_type: str, obj: bytes) -> bytes:
 
 
 def _list_chunks(
-    head: Object,
-    page: Page,
-    field: str,
-    item: Callable[[Record], bytes],
-    *,
-    always_continue: bool = False,
+    head: Object, page: Page, field: str, item: Callable[[Record], bytes], *, always_continue: bool = False
 ) -> Iterator[bytes]:
     meta: Object = {"resourceVersion": str(page.revision)}
     if page.continuation is not None or always_continue:
@@ -164,9 +154,7 @@ def negotiate(call: Call) -> View:
     if form == "Table":
         included = request.query.get("includeObject") or "Metadata"
         if included not in ("None", "Metadata", "Object"):
-            raise status.bad_request(
-                f'includeObject must be None, Metadata or Object, not "{included}"'
-            )
+            raise status.bad_request(f'includeObject must be None, Metadata or Object, not "{included}"')
         return _shared(_TableView, call.resource, version, included)
     if not form:
         return _shared(View, call.resource)

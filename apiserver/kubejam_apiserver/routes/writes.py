@@ -52,9 +52,7 @@ async def delete(call: Call) -> None:
     record, gone = await call.collection.delete(request.namespace, request.name, deletion)
     if gone and not resource.rules.returns_deleted:
         details = status.details(resource.group, resource.plural, record.name)
-        request.reply_json(
-            status.success(details=details | {"uid": record.decode()["metadata"]["uid"]})
-        )
+        request.reply_json(status.success(details=details | {"uid": record.decode()["metadata"]["uid"]}))
     else:
         reply_written(request, view, Written(record))
 
@@ -82,9 +80,7 @@ async def read_deletion(request: Request) -> Deletion:
     options = {
         "gracePeriodSeconds": request.integer("gracePeriodSeconds"),
         "propagationPolicy": asked.get("propagationPolicy"),
-        "orphanDependents": request.flag("orphanDependents")
-        if "orphanDependents" in asked
-        else None,
+        "orphanDependents": request.flag("orphanDependents") if "orphanDependents" in asked else None,
         "dryRun": [asked["dryRun"]] if "dryRun" in asked else [],
     }
     return deletion_from(options)
@@ -95,8 +91,7 @@ def deletion_from(options: Object) -> Deletion:
     orphan, preconditions = options.get("orphanDependents"), options.get("preconditions") or {}
     return Deletion(
         options.get("gracePeriodSeconds"),
-        options.get("propagationPolicy")
-        or {True: "Orphan", False: "Background", None: None}[orphan],
+        options.get("propagationPolicy") or {True: "Orphan", False: "Background", None: None}[orphan],
         preconditions.get("uid"),
         preconditions.get("resourceVersion"),
         bool(options.get("dryRun")),

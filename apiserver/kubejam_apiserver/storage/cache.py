@@ -76,9 +76,7 @@ class CachedStorage(EtcdStorage):
             version = self.revision
         watcher = _Watcher(self, selection, sink, version)
         if version < self._history_start:
-            sink.ended(
-                status.expired(f"too old resource version: {version} ({self._history_start})")
-            )
+            sink.ended(status.expired(f"too old resource version: {version} ({self._history_start})"))
             return watcher
         self._watchers.setdefault(selection.index, {})[watcher] = None
         if initial:
@@ -147,9 +145,7 @@ class CachedStorage(EtcdStorage):
         if named := self._named(selection):
             records = [named]
         elif _lists_objects(selection.index):
-            records = [
-                self._objects[k] for k in sorted(self._keys_by_index.get(selection.index, ()))
-            ]
+            records = [self._objects[k] for k in sorted(self._keys_by_index.get(selection.index, ()))]
         elif selection.name and selection.namespace:
             records = []
         else:

@@ -5,12 +5,7 @@ from collections.abc import Sequence
 
 from kubejam_apiserver import status
 from kubejam_apiserver.resources.kinds.base import Kind
-from kubejam_apiserver.storage.paging import (
-    Continuation,
-    ContinuationExpired,
-    ListOptions,
-    Page,
-)
+from kubejam_apiserver.storage.paging import Continuation, ContinuationExpired, ListOptions, Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
 from kubejam_apiserver.storage.watching import Change, Sink, Subscription, as_added
@@ -105,12 +100,8 @@ class EtcdStorage:
         start = self._key(selection.namespace, "")
         return start, etcd.prefix_end(start)
 
-    async def _commit(
-        self, record: Record, expected: int, write: etcd.Put | etcd.Delete
-    ) -> Record | None:
-        result = await self._client.txn(
-            [etcd.Compare(write.key, "mod_revision", expected)], [write]
-        )
+    async def _commit(self, record: Record, expected: int, write: etcd.Put | etcd.Delete) -> Record | None:
+        result = await self._client.txn([etcd.Compare(write.key, "mod_revision", expected)], [write])
         return record.at(result.revision) if result.succeeded else None
 
     async def _read(self, selection: Selection, request: etcd.Range) -> Page:

@@ -36,9 +36,7 @@ class Completions(_Observer):
             self.failed += failed
 
     def longest_gap(self, start: float, end: float) -> float:
-        return max(
-            later - earlier for earlier, later in pairwise((start, *self.times.values(), end))
-        )
+        return max(later - earlier for earlier, later in pairwise((start, *self.times.values(), end)))
 
 
 class Readiness(_Observer):

@@ -22,11 +22,10 @@ from kubejam_wire.clock import Clock
 class Settings(msgspec.Struct, frozen=True):
     jobs: Annotated[int, Meta(ge=1, le=20_000, description="N from 1 to 20000")] = 400
     max_streams: Annotated[
-        int,
-        Meta(ge=0, le=1_000_000, description="N from 1 to 1000000, or 0 for each variant's own"),
+        int, Meta(ge=0, le=1_000_000, description="N from 1 to 1000000, or 0 for each variant's own")
     ] = 0
-    seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="a whole number N from 0 up")] = (
-        msgspec.field(default_factory=lambda: random.randrange(1_000_000))
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="a whole number N from 0 up")] = msgspec.field(
+        default_factory=lambda: random.randrange(1_000_000)
     )
 
 

@@ -33,12 +33,7 @@ _REPORTING_TIME = 60.0  # For a pod's end to reach its Job, behind the QPS bucke
 
 class Trial:
     def __init__(
-        self,
-        release: Release,
-        server: ServerSettings,
-        template: list[Manifest],
-        jobs: int,
-        clock: Clock,
+        self, release: Release, server: ServerSettings, template: list[Manifest], jobs: int, clock: Clock
     ) -> None:
         self._release = release
         self._template = template
@@ -143,9 +138,7 @@ class Trial:
             note += f", {pool.waiting} waiting"
         if not ready:
             note += ", NotReady"
-        return Progress(
-            measured.seconds, measured.jobs_finished, self._total, note, pool.full or not ready
-        )
+        return Progress(measured.seconds, measured.jobs_finished, self._total, note, pool.full or not ready)
 
 
 def _tenths(seconds: float) -> float:

@@ -48,9 +48,7 @@ class Failure(NamedTuple):
 
 
 class Heartbeat:
-    def __init__(
-        self, client: Client, identity: Identity, release: Release, rng: random.Random
-    ) -> None:
+    def __init__(self, client: Client, identity: Identity, release: Release, rng: random.Random) -> None:
         self.node: Object = {}
         """The Node as last seen, from the node watch or from a write."""
         self.failed = 0
@@ -72,9 +70,7 @@ class Heartbeat:
     def apply(self, event_type: str, node: Object) -> None:
         self.node, self._deleted = node, event_type == "DELETED"
         if self._deleted:
-            log.warning(
-                "%s was deleted; restart the kubelet to register it again", self._identity.name
-            )
+            log.warning("%s was deleted; restart the kubelet to register it again", self._identity.name)
 
     async def keep_status(self) -> None:
         while True:
@@ -130,9 +126,7 @@ class Heartbeat:
     async def _post_status(self, attempt: int) -> None:
         node, release = self.node, self._release
         if attempt or not release.reads_node_from_watch:
-            node = await self._client.get(
-                self._identity.path, None if attempt else {"resourceVersion": "0"}
-            )
+            node = await self._client.get(self._identity.path, None if attempt else {"resourceVersion": "0"})
         due = self._clock.now() - self._last_report >= release.status_report_period
         if due or not node_identity.reports_healthy(node):
             await self.report(node)
@@ -171,11 +165,6 @@ class Heartbeat:
 
     def _new_lease(self) -> Object:
         name = self._identity.name
-        owner = {
-            "apiVersion": "v1",
-            "kind": "Node",
-            "name": name,
-            "uid": self.node["metadata"]["uid"],
-        }
+        owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": self.node["metadata"]["uid"]}
         meta = {"name": name, "labels": dict(self._identity.labels), "ownerReferences": [owner]}
         return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": meta}

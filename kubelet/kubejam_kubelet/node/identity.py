@@ -7,12 +7,7 @@ from kubejam_wire.kube.objects import Object, condition, timestamp
 
 _CAPACITY = {"cpu": "32", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
 _CONDITIONS = (
-    (
-        "MemoryPressure",
-        "False",
-        "KubeletHasSufficientMemory",
-        "kubelet has sufficient memory available",
-    ),
+    ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
     ("DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
     ("PIDPressure", "False", "KubeletHasSufficientPID", "kubelet has sufficient PID available"),
     ("Ready", "True", "KubeletReady", "kubelet is posting ready status"),
@@ -76,13 +71,9 @@ def conditions(node: Object) -> list[Object]:
         old = condition(node, kind) or {}
         since = old.get("lastTransitionTime") if old.get("status") == status else None
         times = {"lastHeartbeatTime": now, "lastTransitionTime": since or now}
-        fresh.append(
-            {"type": kind, "status": status, "reason": reason, "message": message, **times}
-        )
+        fresh.append({"type": kind, "status": status, "reason": reason, "message": message, **times})
     return fresh
 
 
 def reports_healthy(node: Object) -> bool:
-    return all(
-        (condition(node, kind) or {}).get("status") == status for kind, status, *_ in _CONDITIONS
-    )
+    return all((condition(node, kind) or {}).get("status") == status for kind, status, *_ in _CONDITIONS)

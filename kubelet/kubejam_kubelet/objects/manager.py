@@ -58,9 +58,7 @@ class GetManager(Manager):
         """Nothing is kept."""
 
 
-async def fetch(
-    client: Client, reference: Reference, params: Params | None = None
-) -> Version | None:
+async def fetch(client: Client, reference: Reference, params: Params | None = None) -> Version | None:
     try:
         path = f"{reference.collection_path}/{quote(reference.name, safe='')}"
         return Version.of(await client.get(path, params))

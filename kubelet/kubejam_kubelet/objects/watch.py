@@ -20,9 +20,7 @@ class _Entry:
 
     def __init__(self, context: ReflectorContext, reference: Reference) -> None:
         name = re.sub(r"([\\,=])", r"\\\1", reference.name)
-        self.reflector = Reflector(
-            context, reference.collection_path, f"metadata.name={name}", self
-        )
+        self.reflector = Reflector(context, reference.collection_path, f"metadata.name={name}", self)
         self.version: Version | None = None
         self.synced = False
         self.immutable = False

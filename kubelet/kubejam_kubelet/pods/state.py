@@ -46,10 +46,7 @@ def gates_open(pod: Object) -> bool:
 
 def _conditions(state: PodState, pod: Object) -> list[Object]:
     names = " ".join(container["name"] for container in pod["spec"]["containers"])
-    not_ready = {
-        "reason": "ContainersNotReady",
-        "message": f"containers with unready status: [{names}]",
-    }
+    not_ready = {"reason": "ContainersNotReady", "message": f"containers with unready status: [{names}]"}
     if state.phase in ("Succeeded", "Failed"):
         not_ready = {"reason": "PodCompleted" if state.phase == "Succeeded" else "PodFailed"}
     initialized = state.phase != "Pending" or not pod["spec"].get("initContainers")
@@ -68,9 +65,7 @@ def _conditions(state: PodState, pod: Object) -> list[Object]:
         since = old.get("lastTransitionTime") if old.get("status") == str(holds) else None
         # Nulls clear an earlier reason, since the patch merges conditions by type.
         entry = {"type": kind, "status": str(holds), "reason": None, "message": None}
-        conditions.append(
-            entry | {"lastTransitionTime": since or timestamp()} | ({} if holds else why)
-        )
+        conditions.append(entry | {"lastTransitionTime": since or timestamp()} | ({} if holds else why))
     return conditions
 
 

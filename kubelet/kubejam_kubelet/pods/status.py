@@ -57,9 +57,7 @@ class StatusManager:
             await self._send(report)
         except REQUEST_ERRORS as error:
             if not (isinstance(error, ApiError) and error.code == 404):
-                log.debug(
-                    "the status of %s/%s was not updated: %s", report.namespace, report.name, error
-                )
+                log.debug("the status of %s/%s was not updated: %s", report.namespace, report.name, error)
                 if not self._failed:
                     self._tasks.spawn(self._retry_later())
                 self._failed[report.uid] = report

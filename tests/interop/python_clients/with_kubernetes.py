@@ -5,9 +5,7 @@ core = client.CoreV1Api()
 assert client.VersionApi().get_code().minor == "34"
 assert len(core.list_node().items) == 2
 container = client.V1Container(name="main", image="app")
-pod = client.V1Pod(
-    metadata=client.V1ObjectMeta(name="a"), spec=client.V1PodSpec(containers=[container])
-)
+pod = client.V1Pod(metadata=client.V1ObjectMeta(name="a"), spec=client.V1PodSpec(containers=[container]))
 core.create_namespaced_pod("default", pod)
 events = watch.Watch().stream(core.list_namespaced_pod, "default", timeout_seconds=20)
 assert any(event["object"].status.phase == "Running" for event in events)

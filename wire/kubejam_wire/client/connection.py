@@ -44,12 +44,7 @@ class Owner(Protocol):
 
 class Connection:
     def __init__(
-        self,
-        socket: ByteStream,
-        authority: str,
-        owner: Owner,
-        tasks: Tasks,
-        health_check: HealthCheck | None,
+        self, socket: ByteStream, authority: str, owner: Owner, tasks: Tasks, health_check: HealthCheck | None
     ) -> None:
         self.streams: dict[int, Stream] = {}
         self.limit = 0

@@ -39,10 +39,7 @@ class Endpoint:
     async def _handshake(self, tcp: ByteStream) -> ByteStream:
         try:
             stream = await TLSStream.wrap(
-                tcp,
-                hostname=self.server_name or self.host,
-                ssl_context=self.tls,
-                standard_compatible=False,
+                tcp, hostname=self.server_name or self.host, ssl_context=self.tls, standard_compatible=False
             )
         except (OSError, anyio.EndOfStream, anyio.BrokenResourceError) as error:
             raise DialError(f"TLS with {self.authority} failed: {_describe(error)}") from error

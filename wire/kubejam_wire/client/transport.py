@@ -11,9 +11,7 @@ from kubejam_wire.client.pool import Pool
 from kubejam_wire.client.stream import Request, Stream
 
 # HTTP/2 has no use for these, and the connection writes content-length itself.
-_NOT_SENT = frozenset(
-    ("host", "connection", "keep-alive", "transfer-encoding", "upgrade", "content-length")
-)
+_NOT_SENT = frozenset(("host", "connection", "keep-alive", "transfer-encoding", "upgrade", "content-length"))
 
 
 class PoolTransport(httpx.AsyncBaseTransport):
@@ -25,13 +23,9 @@ class PoolTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url, endpoint = request.url, self.pool.endpoint
         if (url.scheme, url.host, url.port or 443) != ("https", endpoint.host, endpoint.port):
-            raise httpx.UnsupportedProtocol(
-                f"this client reaches only https://{endpoint.authority}"
-            )
+            raise httpx.UnsupportedProtocol(f"this client reaches only https://{endpoint.authority}")
         timeouts = request.extensions.get("timeout", {})
-        fields = (
-            (n.decode("latin-1").lower(), v.decode("latin-1")) for n, v in request.headers.raw
-        )
+        fields = ((n.decode("latin-1").lower(), v.decode("latin-1")) for n, v in request.headers.raw)
         headers = [field for field in fields if field[0] not in _NOT_SENT]
         body = await request.aread()
         stream = self.pool.submit(Request(request.method, url.raw_path.decode(), headers, body))

@@ -143,12 +143,7 @@ class Client:
         return _decode(stream.status, data)
 
     def _request(
-        self,
-        method: str,
-        path: str,
-        params: Params | None,
-        body: Any = None,
-        content_type: str = _JSON,
+        self, method: str, path: str, params: Params | None, body: Any = None, content_type: str = _JSON
     ) -> Request:
         target = self._access.path_prefix + path
         if params:

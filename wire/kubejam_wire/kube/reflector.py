@@ -84,9 +84,7 @@ class Reflector:
         "resource_version",
     )
 
-    def __init__(
-        self, context: ReflectorContext, path: str, field_selector: str, store: Store
-    ) -> None:
+    def __init__(self, context: ReflectorContext, path: str, field_selector: str, store: Store) -> None:
         self.resource_version = "0"
         self._context = context
         self._path = path

@@ -42,9 +42,7 @@ async def delete_run(client: Client, run: str, collections: Sequence[str]) -> in
     # A create that was in flight when the run stopped can land after the first list.
     for path in chain(collections, collections):
         try:
-            listing = await client.list(
-                path, {"labelSelector": f"{RUN_LABEL}={run}", "limit": "500"}
-            )
+            listing = await client.list(path, {"labelSelector": f"{RUN_LABEL}={run}", "limit": "500"})
             objects = listing["items"]
             for start in range(0, len(objects), _DELETING_AT_ONCE):
                 batch = objects[start : start + _DELETING_AT_ONCE]
@@ -55,8 +53,7 @@ async def delete_run(client: Client, run: str, collections: Sequence[str]) -> in
             problems[path] = f"{path.rpartition('/')[2]} ({error})"
     if problems:
         raise CannotRun(
-            f"could not clean up {', '.join(problems.values())}; "
-            f"delete what has the label {RUN_LABEL}={run}"
+            f"could not clean up {', '.join(problems.values())}; delete what has the label {RUN_LABEL}={run}"
         )
     return len(deleted)
 

@@ -56,9 +56,7 @@ class Exchange(ABC):
         "task",
     )
 
-    def __init__(
-        self, link: Link, stream_id: int, method: str, target: str, headers: dict[str, str]
-    ) -> None:
+    def __init__(self, link: Link, stream_id: int, method: str, target: str, headers: dict[str, str]) -> None:
         self.link = link
         self.stream_id = stream_id
         self.method = method

@@ -56,7 +56,6 @@ class Link(TCPServer):
         super().__init__(no_app, loop, config, WorkerContext(None), {}, reader, writer)
         self.limits = limits
         self.tasks = tasks
-        self.peer: tuple[str, int] = writer.get_extra_info("peername")[:2]
         self.certificate: dict[str, Any] | None = writer.get_extra_info("peercert")
         """The client's certificate, verified, as `ssl.SSLSocket.getpeercert` gives it."""
         self.outbox = bytearray()

@@ -19,9 +19,7 @@ _SHUTDOWN_LINGER = 0.2
 class Listener:
     """Serves HTTP/2 and HTTP/1.1 over TLS on one port. The port is bound on construction."""
 
-    def __init__(
-        self, handler: Handler, tls: ssl.SSLContext, host: str, port: int, limits: Limits
-    ) -> None:
+    def __init__(self, handler: Handler, tls: ssl.SSLContext, host: str, port: int, limits: Limits) -> None:
         self.links: dict[Link, asyncio.Task[None]] = {}
         self._handler = handler
         self._tls = tls

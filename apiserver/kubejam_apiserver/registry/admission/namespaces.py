@@ -19,9 +19,7 @@ class NamespaceLifecycle:
         name = meta["namespace"]
         if (await namespaces.get("", name)).terminating:
             cause = Cause(
-                "NamespaceTerminating",
-                "metadata.namespace",
-                f"namespace {name} is being terminated",
+                "NamespaceTerminating", "metadata.namespace", f"namespace {name} is being terminated"
             )
             why = f"unable to create new content in namespace {name} because it is being terminated"
             raise status.forbidden(resource, meta.get("name", ""), why, cause)

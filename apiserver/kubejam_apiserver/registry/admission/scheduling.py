@@ -8,10 +8,7 @@ from kubejam_apiserver.resources.taints import NOT_READY, UNREACHABLE
 from kubejam_wire.kube.objects import Object, condition_is_true
 
 _TOLERATED_SECONDS = 300
-_SYSTEM_PRIORITIES = {
-    "system-cluster-critical": 2_000_000_000,
-    "system-node-critical": 2_000_001_000,
-}
+_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _DECIDED_ONCE = ("priority", "preemptionPolicy")
 
 
@@ -19,9 +16,7 @@ class SchedulingAdmission:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 
-    async def __call__(
-        self, resource: Resource, obj: Object, old: Object | None, write: Write
-    ) -> None:
+    async def __call__(self, resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
         if resource.name == "pods" and not write.subresource:
             _tolerate_outages(obj["spec"])
             if old is None:

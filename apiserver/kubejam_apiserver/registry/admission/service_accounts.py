@@ -39,9 +39,7 @@ class ServiceAccountAdmission:
         account = await self._account(resource, pod["metadata"], name)
         if account.get("imagePullSecrets"):
             spec.setdefault("imagePullSecrets", account["imagePullSecrets"])
-        if spec.get(
-            "automountServiceAccountToken", account.get("automountServiceAccountToken", True)
-        ):
+        if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
             self._mount(spec, self._volume(pod["metadata"]["namespace"], name))
 
     async def _account(self, pods: Resource, meta: Object, name: str) -> Object:

@@ -34,9 +34,7 @@ class ServiceAllocation:
         self._next_address = (str(NETWORK[n]) for _ in count() for n in _ADDRESS_OFFSETS)
         self._next_port = cycle(_FREE_NODE_PORTS)
 
-    async def __call__(
-        self, resource: Resource, obj: Object, old: Object | None, write: Write
-    ) -> None:
+    async def __call__(self, resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
         if resource.name != "services" or write.subresource:
             return
         if not self._following:
@@ -62,9 +60,7 @@ class ServiceAllocation:
         address = spec.get("clusterIP") or self._free(self._next_address, len(_ADDRESS_OFFSETS))
         spec["clusterIP"], spec["clusterIPs"] = address, [address]
         unrestricted = address == "None" and "selector" not in spec
-        policy = spec.setdefault(
-            "ipFamilyPolicy", "RequireDualStack" if unrestricted else "SingleStack"
-        )
+        policy = spec.setdefault("ipFamilyPolicy", "RequireDualStack" if unrestricted else "SingleStack")
         both = unrestricted and policy != "SingleStack"
         spec.setdefault("ipFamilies", ["IPv4", "IPv6"] if both else ["IPv4"])
         if address == "None":
@@ -79,9 +75,7 @@ class ServiceAllocation:
             yield causes.invalid("spec.clusterIPs", [address], problem)
 
     def _assign_ports(self, spec: Object, own: set[Hashable]) -> Causes:
-        for index, port in enumerate(
-            spec.get("ports", ()) if spec["type"] in WITH_NODE_PORTS else ()
-        ):
+        for index, port in enumerate(spec.get("ports", ()) if spec["type"] in WITH_NODE_PORTS else ()):
             field, number = f"spec.ports[{index}].nodePort", port.get("nodePort")
             if number is None:
                 if spec.get("allocateLoadBalancerNodePorts", True):

@@ -34,9 +34,7 @@ _DOES_NOT = {
 _JOB_POLICIES = ("podFailurePolicy", "successPolicy", "backoffLimitPerIndex")
 
 
-async def warn_of_unemulated(
-    resource: Resource, obj: Object, old: Object | None, write: Write
-) -> None:
+async def warn_of_unemulated(resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
     if write.subresource:
         return
     missing = [_DOES_NOT[resource.name]] if resource.name in _DOES_NOT else []

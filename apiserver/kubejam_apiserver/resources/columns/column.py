@@ -55,9 +55,7 @@ def duration(seconds: float) -> str:
     whole = max(0, int(seconds))
     unit, minor = next(((u, m) for limit, u, m in _PRECISIONS if whole < limit), (_YEAR, None))
     rest = whole % unit // minor if minor else 0
-    return f"{whole // unit}{_SUFFIXES[unit]}" + (
-        f"{rest}{_SUFFIXES[minor]}" if minor and rest else ""
-    )
+    return f"{whole // unit}{_SUFFIXES[unit]}" + (f"{rest}{_SUFFIXES[minor]}" if minor and rest else "")
 
 
 def since(moment: str | None, absent: str = "<unknown>") -> str:

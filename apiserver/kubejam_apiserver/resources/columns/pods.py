@@ -12,10 +12,7 @@ def _sidecars(pod: Object) -> set[str]:
 def _lasting(pod: Object) -> list[Object]:
     """The statuses of the containers that run for as long as the pod does."""
     inits, sidecars = pod["status"].get("initContainerStatuses", ()), _sidecars(pod)
-    return [
-        *(s for s in inits if s["name"] in sidecars),
-        *pod["status"].get("containerStatuses", ()),
-    ]
+    return [*(s for s in inits if s["name"] in sidecars), *pod["status"].get("containerStatuses", ())]
 
 
 def _ready(pod: Object) -> str:
@@ -25,9 +22,7 @@ def _ready(pod: Object) -> str:
 
 def _trouble(state: Object) -> str | None:
     if exited := state.get("terminated"):
-        code = (
-            f"Signal:{exited['signal']}" if "signal" in exited else f"ExitCode:{exited['exitCode']}"
-        )
+        code = f"Signal:{exited['signal']}" if "signal" in exited else f"ExitCode:{exited['exitCode']}"
         return str(exited.get("reason", code))
     reason: str | None = dig(state, "waiting", "reason")
     return reason
@@ -39,11 +34,7 @@ def _initializing(pod: Object) -> str | None:
         done = dig(status["state"], "terminated", "exitCode") == 0
         if not done and not (status["name"] in sidecars and status.get("started")):
             trouble = _trouble(status["state"])
-            return (
-                f"Init:{index}/{total}"
-                if trouble in (None, "PodInitializing")
-                else f"Init:{trouble}"
-            )
+            return f"Init:{index}/{total}" if trouble in (None, "PodInitializing") else f"Init:{trouble}"
     return None
 
 

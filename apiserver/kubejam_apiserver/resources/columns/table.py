@@ -49,9 +49,7 @@ def _node_roles(node: Object) -> str:
 
 def _node_address(kind: str) -> Cell:
     def cell(node: Object) -> object:
-        return next(
-            (a["address"] for a in node["status"].get("addresses", ()) if a["type"] == kind), NONE
-        )
+        return next((a["address"] for a in node["status"].get("addresses", ()) if a["type"] == kind), NONE)
 
     return cell
 
@@ -72,8 +70,7 @@ def _external_address(service: Object) -> str:
 
 def _service_ports(service: Object) -> str:
     return joined(
-        ":".join(str(port[key]) for key in ("port", "nodePort") if key in port)
-        + f"/{port['protocol']}"
+        ":".join(str(port[key]) for key in ("port", "nodePort") if key in port) + f"/{port['protocol']}"
         for port in service["spec"].get("ports", ())
     )
 
@@ -180,10 +177,7 @@ _COLUMNS: dict[str, Sequence[Column]] = {
         NAME,
         Column("Class", at("spec.ingressClassName", NONE)),
         Column(
-            "Hosts",
-            lambda obj: joined(
-                (r["host"] for r in obj["spec"].get("rules", ()) if "host" in r), "*"
-            ),
+            "Hosts", lambda obj: joined((r["host"] for r in obj["spec"].get("rules", ()) if "host" in r), "*")
         ),
         Column("Address", lambda obj: joined(_balancer_addresses(obj), "")),
         Column("Ports", lambda obj: "80, 443" if "tls" in obj["spec"] else "80"),
@@ -191,9 +185,7 @@ _COLUMNS: dict[str, Sequence[Column]] = {
     ),
     "networkpolicies.networking.k8s.io": (
         NAME,
-        Column(
-            "Pod-Selector", lambda obj: format_label_selector(obj["spec"]["podSelector"]) or NONE
-        ),
+        Column("Pod-Selector", lambda obj: format_label_selector(obj["spec"]["podSelector"]) or NONE),
         AGE,
     ),
     "poddisruptionbudgets.policy": (

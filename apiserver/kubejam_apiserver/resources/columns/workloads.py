@@ -28,46 +28,25 @@ def _template_columns(*spec_path: str) -> tuple[Column, Column, Column]:
     def selector(obj: Object) -> str:
         return format_label_selector(dig(obj, *spec_path, "selector") or {}) or NONE
 
-    return (
-        wide("Containers", each("name")),
-        wide("Images", each("image")),
-        wide("Selector", selector),
-    )
+    return (wide("Containers", each("name")), wide("Images", each("image")), wide("Selector", selector))
 
 
 def _job_status(job: Object) -> str:
-    for kind in (
-        "Complete",
-        "Failed",
-        "Terminating",
-        "Suspended",
-        "FailureTarget",
-        "SuccessCriteriaMet",
-    ):
-        if condition_is_true(job, kind) or (
-            kind == "Terminating" and "deletionTimestamp" in job["metadata"]
-        ):
+    for kind in ("Complete", "Failed", "Terminating", "Suspended", "FailureTarget", "SuccessCriteriaMet"):
+        if condition_is_true(job, kind) or (kind == "Terminating" and "deletionTimestamp" in job["metadata"]):
             return kind
     return "Running"
 
 
 def _completions(job: Object) -> str:
     spec, succeeded = job["spec"], job["status"].get("succeeded", 0)
-    queue = (
-        f" of {spec['parallelism']}"
-        if "completions" not in spec and spec["parallelism"] > 1
-        else ""
-    )
+    queue = f" of {spec['parallelism']}" if "completions" not in spec and spec["parallelism"] > 1 else ""
     return f"{succeeded}/{spec.get('completions', 1)}{queue}"
 
 
 def _job_duration(job: Object) -> str:
     start, end = job["status"].get("startTime"), job["status"].get("completionTime")
-    return (
-        duration((parse_timestamp(end) if end else time.time()) - parse_timestamp(start))
-        if start
-        else ""
-    )
+    return duration((parse_timestamp(end) if end else time.time()) - parse_timestamp(start)) if start else ""
 
 
 def _revision_owner(revision: Object) -> str:
@@ -79,9 +58,7 @@ def _revision_owner(revision: Object) -> str:
 
 
 _TEMPLATE = _template_columns("spec")
-_READY = Column(
-    "Ready", lambda obj: f"{obj['status'].get('readyReplicas', 0)}/{obj['spec']['replicas']}"
-)
+_READY = Column("Ready", lambda obj: f"{obj['status'].get('readyReplicas', 0)}/{obj['spec']['replicas']}")
 _REPLICAS = (
     count("Desired", "spec.replicas"),
     count("Current", "status.replicas"),
@@ -112,10 +89,7 @@ WORKLOADS: dict[str, tuple[Column, ...]] = {
         count("Ready", "status.numberReady"),
         count("Up-to-date", "status.updatedNumberScheduled"),
         count("Available", "status.numberAvailable"),
-        Column(
-            "Node Selector",
-            lambda obj: labels_text(obj["spec"]["template"]["spec"].get("nodeSelector")),
-        ),
+        Column("Node Selector", lambda obj: labels_text(obj["spec"]["template"]["spec"].get("nodeSelector"))),
         AGE,
         *_TEMPLATE,
     ),

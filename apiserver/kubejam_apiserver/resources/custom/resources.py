@@ -59,9 +59,7 @@ class CustomKind(Kind):
         for path in self.scale[:2] if dig(self._version, "subresources", "scale") else ():
             value = dig(obj, *path)
             if value is not None and not (type(value) is int and 0 <= value < 2**31):
-                yield causes.invalid(
-                    "." + ".".join(path), value, "should be a non-negative integer"
-                )
+                yield causes.invalid("." + ".".join(path), value, "should be a non-negative integer")
 
 
 def _selectable(version: Object) -> Iterator[str]:
@@ -77,9 +75,7 @@ def resources_of(definition: Object) -> tuple[Resource, list[Resource]]:
         return stored, [stored] if served else []  # Its objects can be served just as they lie.
 
     def converting(resource: Resource) -> Resource:
-        return replace(
-            resource, conversion=Conversion(partial(_as, stored), partial(_as, resource))
-        )
+        return replace(resource, conversion=Conversion(partial(_as, stored), partial(_as, resource)))
 
     owner = converting(stored)
     return owner, [replace(converting(resource), stored_as=owner) for resource in served]
@@ -102,19 +98,11 @@ def _resource(definition: Object, version: Object) -> Resource:
     }
     subresources = {}
     for name in sorted(version.get("subresources", {}), reverse=True):
-        own = {
-            "name": f"{names['plural']}/{name}",
-            "singularName": "",
-            "verbs": ["get", "patch", "update"],
-        }
-        scale = (
-            {"group": "autoscaling", "version": "v1", "kind": "Scale"} if name == "scale" else {}
-        )
+        own = {"name": f"{names['plural']}/{name}", "singularName": "", "verbs": ["get", "patch", "update"]}
+        scale = {"group": "autoscaling", "version": "v1", "kind": "Scale"} if name == "scale" else {}
         subresources[name] = entry | own | scale
     entry |= {key: names[key] for key in ("shortNames", "categories") if key in names}
     shape = cache(partial(resource_shape, names["kind"], version["schema"]["openAPIV3Schema"]))
     rules = CustomKind(version, spec["versions"])
     custom = version | {"listKind": names["listKind"]}
-    return Resource(
-        spec["group"], version["name"], entry, rules, shape, subresources, custom=custom
-    )
+    return Resource(spec["group"], version["name"], entry, rules, shape, subresources, custom=custom)

@@ -3,11 +3,7 @@
 from kubejam_apiserver import causes
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.custom.shapes import EMBEDDED, KEEPS_UNKNOWN, shape_of
-from kubejam_apiserver.resources.custom.validation import (
-    INT_OR_STRING,
-    SchemaValidator,
-    compile_pattern,
-)
+from kubejam_apiserver.resources.custom.validation import INT_OR_STRING, SchemaValidator, compile_pattern
 from kubejam_apiserver.resources.jsonpath import JsonPath
 from kubejam_apiserver.resources.shapes import Reading, ShapeError
 from kubejam_wire.kube.objects import Object, dig
@@ -49,17 +45,12 @@ def validate_version(versions: list[Object], index: int) -> Causes:
 
 def _validate_schema(path: str, schema: Object, *, structural: bool = True) -> Causes:
     """Under allOf and its kin, a schema only constrains values and need not give a type."""
-    problems = [
-        *_validate_keywords(path, schema),
-        *(_validate_structure(path, schema) if structural else ()),
-    ]
+    problems = [*_validate_keywords(path, schema), *(_validate_structure(path, schema) if structural else ())]
     for name, child in schema.get("properties", {}).items():
         problems += _validate_schema(f"{path}.properties[{name}]", child, structural=structural)
     for key in ("items", "additionalProperties", "not"):
         if isinstance(child := schema.get(key), dict):
-            problems += _validate_schema(
-                f"{path}.{key}", child, structural=structural and key != "not"
-            )
+            problems += _validate_schema(f"{path}.{key}", child, structural=structural and key != "not")
     for key in ("allOf", "anyOf", "oneOf"):
         for index, child in enumerate(schema.get(key, ())):
             problems += _validate_schema(f"{path}.{key}[{index}]", child, structural=False)
@@ -95,9 +86,7 @@ def _validate_structure(path: str, schema: Object) -> Causes:
         yield causes.required(f"{path}.items", "must be specified")
     if schema.get(EMBEDDED) and kind not in (None, "object"):
         yield causes.invalid(f"{path}.type", kind, f"must be object if {EMBEDDED} is true")
-    yield from causes.check_choice(
-        f"{path}.x-kubernetes-list-type", list_type, ("atomic", "set", "map")
-    )
+    yield from causes.check_choice(f"{path}.x-kubernetes-list-type", list_type, ("atomic", "set", "map"))
     keys, field = schema.get("x-kubernetes-list-map-keys", ()), f"{path}.x-kubernetes-list-map-keys"
     if list_type == "map" and not keys:
         yield causes.required(field, "must not be empty if x-kubernetes-list-type is map")
@@ -126,9 +115,7 @@ def _validate_column(path: str, column: Object) -> Causes:
         if not column[given]:
             yield causes.required(f"{path}.{field}")
     if column["type"] and column["type"] not in _COLUMN_TYPES:
-        yield causes.invalid(
-            f"{path}.type", column["type"], f"must be one of {','.join(_COLUMN_TYPES)}"
-        )
+        yield causes.invalid(f"{path}.type", column["type"], f"must be one of {','.join(_COLUMN_TYPES)}")
     if column["jsonPath"] and not column["jsonPath"].startswith("."):
         yield causes.invalid(
             f"{path}.JSONPath", column["jsonPath"], "must be a simple json path starting with ."
@@ -143,13 +130,9 @@ def _validate_selectable(path: str, version: Object, schema: Object) -> Causes:
         field, steps = f"{path}[{index}].jsonPath", JsonPath(text).keys
         described = dig(schema, *(part for step in steps or () for part in ("properties", step)))
         if not steps or steps[0] == "metadata" or described is None:
-            yield causes.invalid(
-                field, text, "is an invalid path: it must name a field of the schema"
-            )
+            yield causes.invalid(field, text, "is an invalid path: it must name a field of the schema")
         elif described.get("type") not in ("string", "boolean", "integer"):
-            yield causes.invalid(
-                field, text, "must point to a field of type string, boolean or integer"
-            )
+            yield causes.invalid(field, text, "must point to a field of type string, boolean or integer")
         elif text in paths[:index]:
             yield causes.duplicate(field, text)
 
@@ -164,6 +147,4 @@ def _validate_scale(path: str, scale: Object) -> Causes:
             yield causes.required(f"{path}.{field}")
         elif scale.get(field) and not scale[field].startswith(roots):
             under = " or ".join(root.rstrip(".") for root in roots)
-            yield causes.invalid(
-                f"{path}.{field}", scale[field], f"should be a json path under {under}"
-            )
+            yield causes.invalid(f"{path}.{field}", scale[field], f"should be a json path under {under}")

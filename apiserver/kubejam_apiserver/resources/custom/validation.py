@@ -100,9 +100,7 @@ def _embedded(validator: Any, flag: bool, value: Any, schema: Object) -> Errors:
 
 def _list_type(_: Any, list_type: str, value: Any, schema: Object) -> Errors:
     keys, seen = schema.get("x-kubernetes-list-map-keys"), set()
-    for index, item in (
-        enumerate(value) if isinstance(value, list) and list_type != "atomic" else ()
-    ):
+    for index, item in enumerate(value) if isinstance(value, list) and list_type != "atomic" else ():
         identity = {key: item.get(key) for key in keys} if keys and isinstance(item, dict) else item
         if (encoded := msgspec.json.encode(identity, order="sorted")) in seen:
             yield ValidationError("", path=[index], instance=identity)
@@ -127,9 +125,7 @@ def _draft_4(schema: Object) -> Object:
     if all(types):
         converted["type"] = [*types, "null"] if schema.get("nullable") else types
     if "properties" in schema:
-        converted["properties"] = {
-            key: _draft_4(value) for key, value in schema["properties"].items()
-        }
+        converted["properties"] = {key: _draft_4(value) for key, value in schema["properties"].items()}
     for key in ("items", "additionalProperties", "not"):
         if isinstance(schema.get(key), dict):
             converted[key] = _draft_4(schema[key])
@@ -148,9 +144,7 @@ class SchemaValidator:
         """A part that an update leaves as it was may stay invalid, so a schema can be tightened."""
         for error in self._validator.iter_errors(value):
             steps = list(error.absolute_path)
-            judged = (
-                steps[:-1] if error.validator in ("required", "x-kubernetes-list-type") else steps
-            )
+            judged = steps[:-1] if error.validator in ("required", "x-kubernetes-list-type") else steps
             if old is NO_OLD_VALUE or _at(old, judged) != _at(value, judged):
                 start: Path = (None, root) if root else None
                 yield _cause(format_path(reduce(lambda p, step: (p, step), steps, start)), error)
@@ -176,9 +170,7 @@ def _cause(field: str, error: ValidationError) -> Cause:
         case "type":
             found = "null" if value is None else _JSON_TYPES.get(type(value), "number")
             wanted = ",".join(name for name in limit if name != "null")
-            return causes.wrong_type(
-                field, found, f'{field} in body must be of type {wanted}: "{found}"'
-            )
+            return causes.wrong_type(field, found, f'{field} in body must be of type {wanted}: "{found}"')
         case "format":
             return causes.wrong_type(field, value, f"{field} in body must be of type {limit}")
         case "enum":
@@ -192,8 +184,6 @@ def _cause(field: str, error: ValidationError) -> Cause:
         case "minimum" | "maximum":
             side = "greater" if keyword == "minimum" else "less"
             or_equal = "" if schema.get(f"exclusive{keyword.title()}") else " or equal to"
-            return causes.invalid(
-                field, value, f"{field} in body should be {side} than{or_equal} {limit}"
-            )
+            return causes.invalid(field, value, f"{field} in body should be {side} than{or_equal} {limit}")
     wording = _WORDING.get(keyword, f"fails {keyword}").replace("{}", str(limit))
     return causes.invalid(field or "<nil>", value, f"{field} in body {wording}")

@@ -38,12 +38,8 @@ def to_version_1(obj: Object) -> Object:
             kept["metrics"].append(metric)
     meta = dict(obj["metadata"])
     if any(kept.values()):
-        meta["annotations"] = meta.get("annotations", {}) | {
-            _KEPT: msgspec.json.encode(kept).decode()
-        }
-    shown = {
-        key: value for key, value in status.items() if key not in ("conditions", "currentMetrics")
-    }
+        meta["annotations"] = meta.get("annotations", {}) | {_KEPT: msgspec.json.encode(kept).decode()}
+    shown = {key: value for key, value in status.items() if key not in ("conditions", "currentMetrics")}
     parts = {"metadata": meta, "spec": spec, "status": {"currentReplicas": 0} | shown}
     return obj | {"apiVersion": "autoscaling/v1"} | parts
 

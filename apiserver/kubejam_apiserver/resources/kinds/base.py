@@ -94,10 +94,7 @@ class Kind:
         return bool(obj["metadata"].get("finalizers"))
 
     def field_values(self, obj: Object) -> dict[str, str]:
-        return {
-            name: field_text(dig(obj, *name.split(".")), unset)
-            for name, unset in self.fields.items()
-        }
+        return {name: field_text(dig(obj, *name.split(".")), unset) for name, unset in self.fields.items()}
 
 
 class CoreKind(Kind):

@@ -56,9 +56,7 @@ def check_label(field: str, value: str | None) -> Causes:
 def check_port(field: str, port: int | str) -> Causes:
     if isinstance(port, str):
         if len(port) > 15 or not _PORT_NAME.fullmatch(port):
-            problem = (
-                "must be no more than 15 characters of a-z, 0-9 and inner hyphens, with a letter"
-            )
+            problem = "must be no more than 15 characters of a-z, 0-9 and inner hyphens, with a letter"
             yield causes.invalid(field, port, problem)
     elif not 0 < port < 65536:
         yield causes.invalid(field, port, "must be between 1 and 65535, inclusive")
@@ -93,9 +91,7 @@ def _validate_variable(path: str, variable: Object) -> Causes:
     if "fieldRef" in source and not _POD_FIELD.fullmatch(field := source["fieldRef"]["fieldPath"]):
         yield causes.invalid(f"{path}.fieldRef.fieldPath", field, "field label not supported")
     for kind in source.keys() & {"configMapKeyRef", "secretKeyRef"}:
-        yield from check_syntax(
-            f"{path}.{kind}.name", source[kind].get("name", ""), names.dns_subdomain
-        )
+        yield from check_syntax(f"{path}.{kind}.name", source[kind].get("name", ""), names.dns_subdomain)
         if not source[kind]["key"]:
             yield causes.required(f"{path}.{kind}.key")
     if not source:
@@ -142,11 +138,7 @@ def _validate_resources(path: str, resources: Object) -> Causes:
     for side in ("limits", "requests"):
         for name, amount in resources.get(side, {}).items():
             at = f"{path}.{side}[{name}]"
-            if (
-                "/" not in name
-                and name not in _STANDARD_RESOURCES
-                and not name.startswith("hugepages-")
-            ):
+            if "/" not in name and name not in _STANDARD_RESOURCES and not name.startswith("hugepages-"):
                 yield causes.invalid(at, name, "must be a standard resource for containers")
             if amount.startswith("-"):
                 yield causes.invalid(at, amount, "must be greater than or equal to 0")

@@ -14,13 +14,7 @@ from kubejam_wire.kube.objects import Object
 _LONGEST_NAME = 52  # Its Jobs' names add eleven characters.
 _SHORTHANDS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
-_FIELDS = (
-    (0, 59, ""),
-    (0, 23, ""),
-    (1, 31, ""),
-    (1, 12, _MONTHS),
-    (0, 6, "sun mon tue wed thu fri sat"),
-)
+_FIELDS = ((0, 59, ""), (0, 23, ""), (1, 31, ""), (1, 12, _MONTHS), (0, 6, "sun mon tue wed thu fri sat"))
 _TERM = re.compile(r"(?:[*?]|(\w{1,9})(?:-(\w{1,9}))?)(?:/0*[1-9][0-9]*)?", re.ASCII)
 
 
@@ -30,9 +24,7 @@ class CronJob(Kind):
     def validate(self, obj: Object) -> Causes:
         spec, name = obj["spec"], obj["metadata"].get("name", "")
         if len(name) > _LONGEST_NAME and not names.dns_subdomain(name):
-            yield causes.invalid(
-                "metadata.name", name, f"must be no more than {_LONGEST_NAME} characters"
-            )
+            yield causes.invalid("metadata.name", name, f"must be no more than {_LONGEST_NAME} characters")
         if not spec["schedule"]:
             yield causes.required("spec.schedule")
         elif problem := _schedule_problem(spec["schedule"]):
@@ -40,14 +32,8 @@ class CronJob(Kind):
         if "timeZone" in spec and not _is_time_zone(spec["timeZone"]):
             yield causes.invalid("spec.timeZone", spec["timeZone"], "unknown time zone")
         policy = spec["concurrencyPolicy"]
-        yield from causes.check_choice(
-            "spec.concurrencyPolicy", policy, ("Allow", "Forbid", "Replace")
-        )
-        for field in (
-            "startingDeadlineSeconds",
-            "successfulJobsHistoryLimit",
-            "failedJobsHistoryLimit",
-        ):
+        yield from causes.check_choice("spec.concurrencyPolicy", policy, ("Allow", "Forbid", "Replace"))
+        for field in ("startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"):
             yield from causes.check_not_negative(f"spec.{field}", spec.get(field))
         job = spec["jobTemplate"]["spec"]
         yield from validate_job_spec("spec.jobTemplate.spec", job)

@@ -39,17 +39,13 @@ class Definition(Kind):
         yield from _validate_group(obj)
         if not spec["scope"]:
             yield causes.required("spec.scope")
-        yield from causes.check_choice(
-            "spec.scope", spec["scope"] or None, ("Cluster", "Namespaced")
-        )
+        yield from causes.check_choice("spec.scope", spec["scope"] or None, ("Cluster", "Namespaced"))
         yield from _validate_names(spec["names"])
         yield from _validate_versions(spec["versions"] or [])
         strategy = spec["conversion"]["strategy"]
         yield from causes.check_choice("spec.conversion.strategy", strategy, ("None", "Webhook"))
         if spec.get("preserveUnknownFields"):
-            problem = (
-                "cannot set to true, set x-kubernetes-preserve-unknown-fields in a schema instead"
-            )
+            problem = "cannot set to true, set x-kubernetes-preserve-unknown-fields in a schema instead"
             yield causes.invalid("spec.preserveUnknownFields", True, problem)
         yield from self.validate_status(obj, obj)
 
@@ -65,25 +61,17 @@ class Definition(Kind):
         stored = obj["status"]["storedVersions"] or []
         defined = [version["name"] for version in obj["spec"]["versions"] or ()]
         if not stored:
-            yield causes.invalid(
-                "status.storedVersions", stored, "must have at least one stored version"
-            )
+            yield causes.invalid("status.storedVersions", stored, "must have at least one stored version")
         for index, name in enumerate(stored):
             if name not in defined:
-                yield causes.invalid(
-                    f"status.storedVersions[{index}]", name, "missing from spec.versions"
-                )
+                yield causes.invalid(f"status.storedVersions[{index}]", name, "missing from spec.versions")
 
     def prepare_delete(self, obj: Object) -> None:
         meta = obj["metadata"]
         meta["deletionTimestamp"] = timestamp()
         meta["finalizers"] = list(dict.fromkeys((*meta.get("finalizers", ()), CLEANUP_FINALIZER)))
-        message = (
-            "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon"
-        )
-        set_condition(
-            obj["status"], "Terminating", "True", reason="InstanceDeletionPending", message=message
-        )
+        message = "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon"
+        set_condition(obj["status"], "Terminating", "True", reason="InstanceDeletionPending", message=message)
 
 
 def _validate_group(obj: Object) -> Causes:
@@ -111,9 +99,7 @@ def _validate_names(given: Object) -> Causes:
         for index, name in enumerate(given.get(field, ())):
             yield from check_syntax(f"spec.names.{field}[{index}]", name, names.dns_1035_label)
     if given["kind"] and given["kind"] == given.get("listKind"):
-        yield causes.invalid(
-            "spec.names.listKind", given["kind"], "kind and listKind may not be the same"
-        )
+        yield causes.invalid("spec.names.listKind", given["kind"], "kind and listKind may not be the same")
 
 
 def _validate_versions(versions: list[Object]) -> Causes:
@@ -121,9 +107,7 @@ def _validate_versions(versions: list[Object]) -> Causes:
 
     listed = [version["name"] for version in versions]
     for index, version in enumerate(versions):
-        yield from check_syntax(
-            f"spec.versions[{index}].name", version["name"], names.dns_1035_label
-        )
+        yield from check_syntax(f"spec.versions[{index}].name", version["name"], names.dns_1035_label)
     if len(set(listed)) < len(listed):
         yield causes.invalid("spec.versions", listed, "must contain unique version names")
     if sum(version["storage"] for version in versions) != 1:

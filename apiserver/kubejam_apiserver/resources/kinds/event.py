@@ -34,14 +34,7 @@ def from_events_group(event: Object) -> Object:
 
 class Event(Kind):
     fields = dict.fromkeys(
-        (
-            *(f"involvedObject.{f}" for f in _REFERENCE),
-            "reason",
-            "reportingComponent",
-            "source",
-            "type",
-        ),
-        "",
+        (*(f"involvedObject.{f}" for f in _REFERENCE), "reason", "reportingComponent", "source", "type"), ""
     )
     cached = False
     time_to_live = 3600
@@ -57,18 +50,12 @@ class Event(Kind):
                 if not obj.get(field):
                     yield causes.required(field)
         if own not in allowed:
-            yield causes.invalid(
-                "involvedObject.namespace", about, "does not match event.namespace"
-            )
+            yield causes.invalid("involvedObject.namespace", about, "does not match event.namespace")
 
     def field_values(self, obj: Object) -> dict[str, str]:
         """Under the names of both groups, since one stored object serves them."""
         about, reporter = obj["involvedObject"], obj["reportingComponent"]
-        values = {
-            f"{p}.{f}": about.get(f, "")
-            for p in ("involvedObject", "regarding")
-            for f in _REFERENCE
-        }
+        values = {f"{p}.{f}": about.get(f, "") for p in ("involvedObject", "regarding") for f in _REFERENCE}
         values |= {"reportingComponent": reporter, "reportingController": reporter}
         values |= {field: obj.get(field, "") for field in ("reason", "type")}
         return values | {"source": obj["source"].get("component") or reporter}
@@ -94,6 +81,4 @@ class GroupEvent(Event):
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         for name in sorted((obj.keys() | old.keys()) - {"metadata", "series"}):
-            yield from causes.check_unchanged(
-                _OLDER_NAMES.get(name, name), obj.get(name), old.get(name)
-            )
+            yield from causes.check_unchanged(_OLDER_NAMES.get(name, name), obj.get(name), old.get(name))

@@ -8,13 +8,7 @@ from kubejam_apiserver.resources.kinds.podspec import validate_template
 from kubejam_wire.kube.objects import Object
 
 _UID_LABEL = "batch.kubernetes.io/controller-uid"
-_COUNTS = (
-    "parallelism",
-    "completions",
-    "activeDeadlineSeconds",
-    "backoffLimit",
-    "ttlSecondsAfterFinished",
-)
+_COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
 
 
 class Job(Kind):
@@ -64,13 +58,7 @@ class Job(Kind):
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         spec, was = obj["spec"], old["spec"]
-        fixed = [
-            "selector",
-            "completionMode",
-            "podFailurePolicy",
-            "backoffLimitPerIndex",
-            "managedBy",
-        ]
+        fixed = ["selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy"]
         if spec["completionMode"] != "Indexed":
             fixed.append("completions")
         for field in fixed:
@@ -86,19 +74,11 @@ class Job(Kind):
 
 def _own_labels(meta: Object) -> dict[str, str]:
     name, uid = meta.get("name", ""), meta["uid"]
-    return {
-        "batch.kubernetes.io/job-name": name,
-        "job-name": name,
-        _UID_LABEL: uid,
-        "controller-uid": uid,
-    }
+    return {"batch.kubernetes.io/job-name": name, "job-name": name, _UID_LABEL: uid, "controller-uid": uid}
 
 
 def _validate_generated(obj: Object) -> Causes:
-    own, labels = (
-        _own_labels(obj["metadata"]),
-        obj["spec"]["template"]["metadata"].get("labels", {}),
-    )
+    own, labels = (_own_labels(obj["metadata"]), obj["spec"]["template"]["metadata"].get("labels", {}))
     for key, value in own.items():
         field = f"spec.template.metadata.labels[{key}]"
         if key not in labels:

@@ -84,9 +84,7 @@ def validate_label_selector(field: str, selector: Object) -> Causes:
         if operator not in _SELECTOR_OPERATORS:
             yield causes.invalid(f"{path}.operator", operator, "not a valid selector operator")
         elif operator in ("In", "NotIn") and not values:
-            yield causes.required(
-                f"{path}.values", "must be specified when `operator` is 'In' or 'NotIn'"
-            )
+            yield causes.required(f"{path}.values", "must be specified when `operator` is 'In' or 'NotIn'")
         elif operator in ("Exists", "DoesNotExist") and values:
             problem = "may not be specified when `operator` is 'Exists' or 'DoesNotExist'"
             yield causes.forbidden(f"{path}.values", problem)

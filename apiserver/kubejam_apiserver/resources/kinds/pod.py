@@ -54,9 +54,7 @@ class Pod(CoreKind):
         obj["status"] = {"phase": "Pending", "qosClass": _qos_class(obj["spec"])}
         if obj["spec"].get("schedulingGates"):
             message = "Scheduling is blocked due to non-empty scheduling gates"
-            set_condition(
-                obj["status"], "PodScheduled", "False", reason="SchedulingGated", message=message
-            )
+            set_condition(obj["status"], "PodScheduled", "False", reason="SchedulingGated", message=message)
 
     def prepare_status(self, obj: Object, old: Object) -> None:
         if "qosClass" in old["status"]:
@@ -80,9 +78,7 @@ class Pod(CoreKind):
             return
         for field in ("containers", "initContainers"):
             if len(spec.get(field) or ()) != len(was.get(field) or ()):
-                yield causes.forbidden(
-                    f"spec.{field}", "pod updates may not add or remove containers"
-                )
+                yield causes.forbidden(f"spec.{field}", "pod updates may not add or remove containers")
                 return
         deadline = spec.get("activeDeadlineSeconds")
         if "activeDeadlineSeconds" in was and (deadline or 2**31) > was["activeDeadlineSeconds"]:
@@ -94,9 +90,7 @@ class Pod(CoreKind):
             yield causes.forbidden("spec.tolerations", problem)
         for index, gate in enumerate(spec.get("schedulingGates", ())):
             if gate not in was.get("schedulingGates", ()):
-                yield causes.forbidden(
-                    f"spec.schedulingGates[{index}].name", "only deletion is allowed"
-                )
+                yield causes.forbidden(f"spec.schedulingGates[{index}].name", "only deletion is allowed")
         gated = "schedulingGates" in was
         if _fixed_part(spec, gated=gated) != _fixed_part(was, gated=gated):
             yield causes.forbidden("spec", _MUTABLE)

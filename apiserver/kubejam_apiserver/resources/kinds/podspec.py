@@ -68,9 +68,7 @@ def validate_pod_spec(path: str, spec: Object) -> Causes:
         problem = "must be between 1 and 2147483647, inclusive"
         yield causes.invalid(f"{path}.activeDeadlineSeconds", deadline, problem)
     if spec["dnsPolicy"] == "None" and "dnsConfig" not in spec:
-        yield causes.required(
-            f"{path}.dnsConfig", "must provide `dnsConfig` when `dnsPolicy` is None"
-        )
+        yield causes.required(f"{path}.dnsConfig", "must provide `dnsConfig` when `dnsPolicy` is None")
 
 
 def _validate_volume(path: str, volume: Object) -> Causes:

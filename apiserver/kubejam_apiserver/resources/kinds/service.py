@@ -89,9 +89,7 @@ class Service(CoreKind):
             yield from check_syntax(f"spec.externalIPs[{index}]", external, check_address)
         if "externalTrafficPolicy" in spec and not _reachable_from_outside(spec):
             problem = "may only be set for externally-accessible services"
-            yield causes.invalid(
-                "spec.externalTrafficPolicy", spec["externalTrafficPolicy"], problem
-            )
+            yield causes.invalid("spec.externalTrafficPolicy", spec["externalTrafficPolicy"], problem)
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         address, was = obj["spec"].get("clusterIP"), old["spec"].get("clusterIP")
@@ -108,16 +106,12 @@ def check_address(text: str) -> list[str]:
 
 
 def _reachable_from_outside(spec: Object) -> bool:
-    return spec["type"] in WITH_NODE_PORTS or (
-        spec["type"] == "ClusterIP" and "externalIPs" in spec
-    )
+    return spec["type"] in WITH_NODE_PORTS or (spec["type"] == "ClusterIP" and "externalIPs" in spec)
 
 
 def _carry_node_ports(spec: Object, was: Object) -> None:
     ports = spec.get("ports", ())
-    held = {
-        port.get("name"): port["nodePort"] for port in was.get("ports", ()) if "nodePort" in port
-    }
+    held = {port.get("name"): port["nodePort"] for port in was.get("ports", ()) if "nodePort" in port}
     asked = {port["nodePort"] for port in ports if "nodePort" in port}
     for port in ports:
         if spec["type"] not in WITH_NODE_PORTS:

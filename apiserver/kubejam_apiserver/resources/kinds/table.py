@@ -43,9 +43,7 @@ _RULES: dict[str, dict[str, Kind]] = {
     },
     "admissionregistration.k8s.io": {"*": _STRICT},
     "apiextensions.k8s.io": {"*": definition.Definition()},
-    "apiregistration.k8s.io": {
-        "*": Kind(needs_version_to_update=True, name_rule=names.path_segment)
-    },
+    "apiregistration.k8s.io": {"*": Kind(needs_version_to_update=True, name_rule=names.path_segment)},
     "apps": {
         "daemonsets": workloads.DaemonSet(),
         "deployments": workloads.Deployment(),
@@ -71,16 +69,12 @@ _RULES: dict[str, dict[str, Kind]] = {
         "*": _VERSIONED,
     },
     "node.k8s.io": {"*": Kind(created_by_update=True, needs_version_to_update=True)},
-    "policy": {
-        "*": Kind(has_generation=True, needs_version_to_update=True, name_rule=names.path_segment)
-    },
+    "policy": {"*": Kind(has_generation=True, needs_version_to_update=True, name_rule=names.path_segment)},
     "rbac.authorization.k8s.io": {"*": _RBAC},
     "resource.k8s.io": {
         "deviceclasses": Kind(has_generation=True, returns_deleted=True),
         "resourceslices": Kind(
-            has_generation=True,
-            returns_deleted=True,
-            fields={"spec.nodeName": "", "spec.driver": ""},
+            has_generation=True, returns_deleted=True, fields={"spec.nodeName": "", "spec.driver": ""}
         ),
         "*": _RETURNED,
     },
@@ -94,10 +88,7 @@ _RULES: dict[str, dict[str, Kind]] = {
 }
 
 VIEWS = {
-    ("events.k8s.io/v1", "events"): (
-        "v1",
-        Conversion(event.from_events_group, event.to_events_group),
-    ),
+    ("events.k8s.io/v1", "events"): ("v1", Conversion(event.from_events_group, event.to_events_group)),
     ("autoscaling/v1", "horizontalpodautoscalers"): (
         "autoscaling/v2",
         Conversion(autoscaler.from_version_1, autoscaler.to_version_1),

@@ -70,9 +70,7 @@ class _Workload(Kind):
         return template
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
-        return causes.check_unchanged(
-            "spec.selector", obj["spec"]["selector"], old["spec"]["selector"]
-        )
+        return causes.check_unchanged("spec.selector", obj["spec"]["selector"], old["spec"]["selector"])
 
     def validate_status(self, obj: Object, old: Object) -> Causes:
         counts = {name: value for name, value in obj["status"].items() if isinstance(value, int)}
@@ -86,13 +84,9 @@ class _Workload(Kind):
             if counts.get(name, 0) > counts.get("replicas", 0):
                 problem = "cannot be greater than status.replicas"
                 yield causes.invalid(f"status.{name}", counts.get(name, 0), problem)
-        if self.at_most_replicas and counts.get("availableReplicas", 0) > counts.get(
-            "readyReplicas", 0
-        ):
+        if self.at_most_replicas and counts.get("availableReplicas", 0) > counts.get("readyReplicas", 0):
             problem = "cannot be greater than readyReplicas"
-            yield causes.invalid(
-                "status.availableReplicas", counts.get("availableReplicas", 0), problem
-            )
+            yield causes.invalid("status.availableReplicas", counts.get("availableReplicas", 0), problem)
 
     def _validate_selector(self, spec: Object) -> Causes:
         selector, labels = spec["selector"], spec["template"]["metadata"].get("labels")
@@ -105,9 +99,7 @@ class _Workload(Kind):
             yield from problems
             yield causes.invalid("spec.selector", selector, "invalid label selector")
             return
-        if selector is None or not selectors.all_hold(
-            selectors.from_label_selector(selector), labels
-        ):
+        if selector is None or not selectors.all_hold(selectors.from_label_selector(selector), labels):
             problem = "`selector` does not match template `labels`"
             yield causes.invalid("spec.template.metadata.labels", labels, problem)
 
@@ -126,9 +118,7 @@ class Deployment(_Workload):
         spec, path = obj["spec"], "spec.strategy.rollingUpdate"
         strategy = spec["strategy"]
         if strategy["type"] == "RollingUpdate":
-            surge, unavailable = (
-                strategy["rollingUpdate"][k] for k in ("maxSurge", "maxUnavailable")
-            )
+            surge, unavailable = (strategy["rollingUpdate"][k] for k in ("maxSurge", "maxUnavailable"))
             yield from check_amount(f"{path}.maxUnavailable", unavailable)
             yield from check_amount(f"{path}.maxSurge", surge, at_most_all=False)
             if _is_zero(surge) and _is_zero(unavailable):
@@ -145,9 +135,7 @@ class Deployment(_Workload):
     def starts_generation(self, obj: Object, old: Object) -> bool:
         """Annotations count, since the controller copies them to ReplicaSets."""
         annotations = obj["metadata"].get("annotations")
-        return super().starts_generation(obj, old) or annotations != old["metadata"].get(
-            "annotations"
-        )
+        return super().starts_generation(obj, old) or annotations != old["metadata"].get("annotations")
 
 
 class DaemonSet(_Workload):
@@ -175,9 +163,7 @@ class DaemonSet(_Workload):
         yield from super().validate(obj)
         strategy, path = obj["spec"]["updateStrategy"], "spec.updateStrategy.rollingUpdate"
         if strategy["type"] == "RollingUpdate":
-            surge, unavailable = (
-                strategy["rollingUpdate"][k] for k in ("maxSurge", "maxUnavailable")
-            )
+            surge, unavailable = (strategy["rollingUpdate"][k] for k in ("maxSurge", "maxUnavailable"))
             yield from check_amount(f"{path}.maxUnavailable", unavailable)
             yield from check_amount(f"{path}.maxSurge", surge)
             if _is_zero(surge) and _is_zero(unavailable):
@@ -199,30 +185,22 @@ class StatefulSet(_Workload):
 
     def pod_template(self, spec: Object) -> Object:
         """With the volumes that its claims will become."""
-        claimed = [
-            claim["metadata"].get("name", "") for claim in spec.get("volumeClaimTemplates", ())
-        ]
+        claimed = [claim["metadata"].get("name", "") for claim in spec.get("volumeClaimTemplates", ())]
         pod_spec = spec["template"]["spec"]
         volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claimed]
-        volumes += [
-            volume for volume in pod_spec.get("volumes", ()) if volume["name"] not in claimed
-        ]
+        volumes += [volume for volume in pod_spec.get("volumes", ()) if volume["name"] not in claimed]
         return {**spec["template"], "spec": pod_spec | {"volumes": volumes}}
 
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)
         spec, strategy = obj["spec"], obj["spec"]["updateStrategy"]
         if (policy := spec["podManagementPolicy"]) not in ("OrderedReady", "Parallel"):
-            yield causes.invalid(
-                "spec.podManagementPolicy", policy, "must be 'OrderedReady' or 'Parallel'"
-            )
+            yield causes.invalid("spec.podManagementPolicy", policy, "must be 'OrderedReady' or 'Parallel'")
         if spec["serviceName"]:
             yield from check_syntax("spec.serviceName", spec["serviceName"], names.dns_label)
         rolling, path = strategy.get("rollingUpdate"), "spec.updateStrategy.rollingUpdate"
         if strategy["type"] not in ("RollingUpdate", "OnDelete"):
-            yield causes.invalid(
-                "spec.updateStrategy", strategy, "must be 'RollingUpdate' or 'OnDelete'"
-            )
+            yield causes.invalid("spec.updateStrategy", strategy, "must be 'RollingUpdate' or 'OnDelete'")
         elif rolling is not None and strategy["type"] == "OnDelete":
             yield causes.invalid(path, rolling, "only allowed for updateStrategy 'RollingUpdate'")
         elif rolling is not None:
@@ -230,9 +208,7 @@ class StatefulSet(_Workload):
         for when, choice in spec["persistentVolumeClaimRetentionPolicy"].items():
             field = f"spec.persistentVolumeClaimRetentionPolicy.{when}"
             yield from causes.check_choice(field, choice, ("Retain", "Delete"))
-        yield from causes.check_not_negative(
-            "spec.ordinals.start", spec.get("ordinals", {}).get("start")
-        )
+        yield from causes.check_not_negative("spec.ordinals.start", spec.get("ordinals", {}).get("start"))
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         mutable = dict.fromkeys(_STATEFUL_MUTABLE)

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 
-from kubejam_apiserver.controllers.history import REVISION_LABEL, record_revision, revision_name
-from kubejam_apiserver.controllers.placement import Placement
-from kubejam_apiserver.controllers.pods import create_pod, delete, pod_from_template
+from kubejam_apiserver.controllers.actions import delete
+from kubejam_apiserver.controllers.nodes.placement import Placement
 from kubejam_apiserver.controllers.summaries import REQUIRED, Key, Node, Pod
-from kubejam_apiserver.controllers.workload import PodOwner
+from kubejam_apiserver.controllers.workloads.history import REVISION_LABEL, record_revision, revision_name
+from kubejam_apiserver.controllers.workloads.owner import PodOwner
+from kubejam_apiserver.controllers.workloads.pods import create_pod, pod_from_template
 from kubejam_apiserver.resources.kinds.workloads import scaled
 from kubejam_wire.kube.objects import Object
 
@@ -57,12 +58,7 @@ class DaemonSets(PodOwner):
         return status
 
     async def _plan(
-        self,
-        obj: Object,
-        wanted: set[str],
-        on_node: dict[str, list[Pod]],
-        digest: str,
-        available: set[str],
+        self, obj: Object, wanted: set[str], on_node: dict[str, list[Pod]], digest: str, available: set[str]
     ) -> list[str]:
         """Delete the pods that can go now, and return the nodes that need a new one."""
         strategy = obj["spec"]["updateStrategy"]
@@ -109,9 +105,7 @@ def _pod(daemon_set: Object, template: Object, digest: str, node: str) -> Object
     return pod
 
 
-def _status(
-    wanted: set[str], on_node: dict[str, list[Pod]], digest: str, available: set[str]
-) -> Object:
+def _status(wanted: set[str], on_node: dict[str, list[Pod]], digest: str, available: set[str]) -> Object:
     oldest = {name: pods[0] for name, pods in on_node.items() if pods}
     placed = [pod for name, pod in oldest.items() if name in wanted]
     serving = sum(pod.metadata.uid in available for pod in placed)

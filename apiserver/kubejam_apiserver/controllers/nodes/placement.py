@@ -9,9 +9,7 @@ from kubejam_wire.kube.objects import Object, dig
 class Placement:
     def __init__(self, pod_spec: Object) -> None:
         self._tolerations = pod_spec.get("tolerations", ())
-        self._selector = selectors.from_label_selector(
-            {"matchLabels": pod_spec.get("nodeSelector")}
-        )
+        self._selector = selectors.from_label_selector({"matchLabels": pod_spec.get("nodeSelector")})
         required = dig(pod_spec, "affinity", "nodeAffinity", REQUIRED)
         self._terms = required and [
             (
@@ -21,9 +19,7 @@ class Placement:
             for term in required["nodeSelectorTerms"] or ()
         ]
 
-    def obstacle(
-        self, node: Node, effects: tuple[str, ...] = ("NoSchedule", "NoExecute")
-    ) -> str | None:
+    def obstacle(self, node: Node, effects: tuple[str, ...] = ("NoSchedule", "NoExecute")) -> str | None:
         """Why not, in the scheduler's words."""
         cordon = {"key": UNSCHEDULABLE, "effect": "NoSchedule"}
         if node.spec.unschedulable and not tolerated(cordon, self._tolerations):

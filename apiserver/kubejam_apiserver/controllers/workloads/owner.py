@@ -8,10 +8,11 @@ from typing import Generic
 import msgspec
 
 from kubejam_apiserver import names, selectors
-from kubejam_apiserver.controllers.environment import Controller, edit, fetch
+from kubejam_apiserver.controllers.actions import edit, fetch, replace_owners
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.informer import Informer, S
-from kubejam_apiserver.controllers.pods import controller_reference
 from kubejam_apiserver.controllers.summaries import Key, Pod, Summary
+from kubejam_apiserver.controllers.workloads.pods import controller_reference
 from kubejam_wire.kube.objects import Object
 
 
@@ -58,30 +59,18 @@ class Owner(Controller, Generic[S]):
         status = await self.reconcile(key, obj, self.children.controlled_by(obj["metadata"]["uid"]))
         status["observedGeneration"] = obj["metadata"]["generation"]
         if _stated(status) != _stated(obj["status"]):
-            await edit(
-                self.owners.collection, key, lambda current: current.update(status=status), "status"
-            )
+            await edit(self.owners.collection, key, lambda current: current.update(status=status), "status")
 
     async def _claim(self, obj: Object) -> None:
         """Adopt what matches the selector and has no controller. Release what no longer matches."""
         meta, wanted = obj["metadata"], selectors.from_label_selector(obj["spec"]["selector"])
-
-        def release(child: Object) -> None:
-            owners = child["metadata"].get("ownerReferences", ())
-            child["metadata"]["ownerReferences"] = [o for o in owners if o["uid"] != meta["uid"]]
-
-        def adopt(child: Object) -> None:
-            release(child)
-            child["metadata"]["ownerReferences"].append(controller_reference(obj))
-
+        collection = self.children.collection
         for child in self.children.controlled_by(meta["uid"]):
             if not selectors.all_hold(wanted, child.metadata.labels):
-                await edit(self.children.collection, child.metadata.key, release)
+                await replace_owners(collection, child.metadata.key, {meta["uid"]})
         for child in self.children.uncontrolled_in(meta["namespace"]):
-            if not child.metadata.deletion_timestamp and selectors.all_hold(
-                wanted, child.metadata.labels
-            ):
-                await edit(self.children.collection, child.metadata.key, adopt)
+            if not child.metadata.deletion_timestamp and selectors.all_hold(wanted, child.metadata.labels):
+                await replace_owners(collection, child.metadata.key, {meta["uid"]}, controller_reference(obj))
 
 
 class PodOwner(Owner[Pod]):

@@ -1,8 +1,9 @@
 """Keeps as many pods as each ReplicaSet asks for."""
 
-from kubejam_apiserver.controllers.pods import create_pod, delete, pod_from_template
+from kubejam_apiserver.controllers.actions import delete
 from kubejam_apiserver.controllers.summaries import Key, Pod
-from kubejam_apiserver.controllers.workload import PodOwner
+from kubejam_apiserver.controllers.workloads.owner import PodOwner
+from kubejam_apiserver.controllers.workloads.pods import create_pod, pod_from_template
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.status import StatusError
 from kubejam_wire.kube.objects import Object
@@ -19,9 +20,7 @@ class ReplicaSets(PodOwner):
         wanted_labels = spec["template"]["metadata"].get("labels", {}).items()
         status: Object = {
             "replicas": len(active),
-            "fullyLabeledReplicas": sum(
-                wanted_labels <= pod.metadata.labels.items() for pod in active
-            ),
+            "fullyLabeledReplicas": sum(wanted_labels <= pod.metadata.labels.items() for pod in active),
             "readyReplicas": sum(pod.ready for pod in active),
             "availableReplicas": len(self.available(key, obj, active)),
         }
@@ -32,9 +31,7 @@ class ReplicaSets(PodOwner):
                 await create_pod(self.env, obj, pod_from_template(obj, spec["template"]))
         except StatusError as error:
             status["conditions"] = list(obj["status"].get("conditions", ()))
-            set_condition(
-                status, "ReplicaFailure", "True", reason="FailedCreate", message=str(error)
-            )
+            set_condition(status, "ReplicaFailure", "True", reason="FailedCreate", message=str(error))
             self.queue.add_after(key, _RETRY_AFTER_REFUSAL)
         return status
 

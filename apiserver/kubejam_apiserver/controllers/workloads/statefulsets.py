@@ -1,20 +1,15 @@
 """Keeps each StatefulSet's numbered pods and their claims, and updates from the highest down."""
 
-from kubejam_apiserver.controllers.environment import create, ignoring
-from kubejam_apiserver.controllers.history import (
+from kubejam_apiserver.controllers.actions import create, delete, ignoring
+from kubejam_apiserver.controllers.summaries import Key, Pod
+from kubejam_apiserver.controllers.workloads.history import (
     REVISION_LABEL,
     record_revision,
     revision_name,
     template_of,
 )
-from kubejam_apiserver.controllers.pods import (
-    controller_reference,
-    create_pod,
-    delete,
-    pod_from_template,
-)
-from kubejam_apiserver.controllers.summaries import Key, Pod
-from kubejam_apiserver.controllers.workload import PodOwner
+from kubejam_apiserver.controllers.workloads.owner import PodOwner
+from kubejam_apiserver.controllers.workloads.pods import controller_reference, create_pod, pod_from_template
 from kubejam_wire.kube.objects import Object, dig
 
 _CREATED_PER_SYNC = 500
@@ -51,10 +46,7 @@ class StatefulSets(PodOwner):
     ) -> None:
         """In order, each move waits until every pod before it is available."""
         spec, collection = obj["spec"], self.children.collection
-        ordered, start = (
-            spec["podManagementPolicy"] == "OrderedReady",
-            dig(spec, "ordinals", "start") or 0,
-        )
+        ordered, start = (spec["podManagementPolicy"] == "OrderedReady", dig(spec, "ordinals", "start") or 0)
         wanted = range(start, start + spec["replicas"])
         partition = start + (dig(spec, "updateStrategy", "rollingUpdate", "partition") or 0)
         for ordinal in wanted[: len(pods) + _CREATED_PER_SYNC]:
@@ -69,9 +61,7 @@ class StatefulSets(PodOwner):
             if ordered:
                 return
         for ordinal in (
-            reversed(range(partition, wanted.stop))
-            if spec["updateStrategy"]["type"] != "OnDelete"
-            else ()
+            reversed(range(partition, wanted.stop)) if spec["updateStrategy"]["type"] != "OnDelete" else ()
         ):
             if (pod := pods.get(ordinal)) is not None and pod.active and _revision(pod) != latest:
                 await delete(collection, pod)
@@ -95,29 +85,18 @@ class StatefulSets(PodOwner):
         for template in spec.get("volumeClaimTemplates", ()):
             volume = template["metadata"].get("name", "")
             await self._claim_volume(obj, template, f"{volume}-{name}")
-            volumes[volume] = {
-                "name": volume,
-                "persistentVolumeClaim": {"claimName": f"{volume}-{name}"},
-            }
-        pod["spec"] |= {
-            "hostname": name,
-            "subdomain": spec["serviceName"],
-            "volumes": [*volumes.values()],
-        }
+            volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
+        pod["spec"] |= {"hostname": name, "subdomain": spec["serviceName"], "volumes": [*volumes.values()]}
         await create_pod(self.env, obj, pod)
 
     async def _claim_volume(self, obj: Object, template: Object, name: str) -> None:
-        labels = template["metadata"].get("labels", {}) | obj["spec"]["selector"].get(
-            "matchLabels", {}
-        )
+        labels = template["metadata"].get("labels", {}) | obj["spec"]["selector"].get("matchLabels", {})
         meta = template["metadata"] | {"name": name, "labels": labels}
         if obj["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete":
             meta["ownerReferences"] = [controller_reference(obj)]
         with ignoring(409):
             claims = await self.env.registry.named("persistentvolumeclaims")
-            await create(
-                claims, obj["metadata"]["namespace"], {"metadata": meta, "spec": template["spec"]}
-            )
+            await create(claims, obj["metadata"]["namespace"], {"metadata": meta, "spec": template["spec"]})
 
 
 def _revision(pod: Pod) -> str | None:

@@ -2,11 +2,11 @@
 
 from copy import deepcopy
 
-from kubejam_apiserver.controllers.environment import create, edit, fetch
-from kubejam_apiserver.controllers.pods import controller_reference, delete
-from kubejam_apiserver.controllers.rollout import Limits, Size, roll
+from kubejam_apiserver.controllers.actions import create, delete, edit, fetch
 from kubejam_apiserver.controllers.summaries import Key, Pod, Summary
-from kubejam_apiserver.controllers.workload import Owner, template_hash
+from kubejam_apiserver.controllers.workloads.owner import Owner, template_hash
+from kubejam_apiserver.controllers.workloads.pods import controller_reference
+from kubejam_apiserver.controllers.workloads.rollout import Limits, Size, roll
 from kubejam_apiserver.ownership.managers import LAST_APPLIED
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.status import StatusError
@@ -48,10 +48,7 @@ class Deployments(Owner[Summary]):
             except StatusError as error:
                 if error.reason != "AlreadyExists":
                     raise
-                return {
-                    **obj["status"],
-                    "collisionCount": obj["status"].get("collisionCount", 0) + 1,
-                }
+                return {**obj["status"], "collisionCount": obj["status"].get("collisionCount", 0) + 1}
             grown, shrunk = roll(Limits.of(spec), _size(new), [_size(rs) for rs in old])
             for rs, replicas in zip((new, *old), (grown, *shrunk), strict=True):
                 await self._scale(obj, rs, replicas)
@@ -61,9 +58,7 @@ class Deployments(Owner[Summary]):
     def _has_pods(self, rs: Object) -> bool:
         return any(not pod.finished for pod in self._pods.controlled_by(rs["metadata"]["uid"]))
 
-    async def _promote(
-        self, key: Key, obj: Object, new: Object | None, old: list[Object]
-    ) -> Object:
+    async def _promote(self, key: Key, obj: Object, new: Object | None, old: list[Object]) -> Object:
         """Give the template's ReplicaSet the highest revision, creating it if there is none."""
         revision = str(max(max(map(_revision, old), default=0) + 1, _revision(new) if new else 0))
         annotations = obj["metadata"].get("annotations", {}) | {_REVISION: revision}
@@ -96,22 +91,16 @@ class Deployments(Owner[Summary]):
             rs["spec"]["replicas"] = replicas
             key = meta["namespace"], meta["name"]
             await edit(
-                self.children.collection,
-                key,
-                lambda current: current["spec"].update(replicas=replicas),
+                self.children.collection, key, lambda current: current["spec"].update(replicas=replicas)
             )
             way = "up" if replicas > before else "down"
             message = f"Scaled {way} replica set {meta['name']} from {before} to {replicas}"
-            await self.env.record_event(
-                obj, "deployment-controller", "Normal", "ScalingReplicaSet", message
-            )
+            await self.env.record_event(obj, "deployment-controller", "Normal", "ScalingReplicaSet", message)
 
     async def _trim_history(self, obj: Object, old: list[Object]) -> None:
         for rs in old[: max(0, len(old) - obj["spec"]["revisionHistoryLimit"])]:
             if not rs["spec"]["replicas"] and not rs["status"]["replicas"]:
-                summary = self.children.objects.get(
-                    (rs["metadata"]["namespace"], rs["metadata"]["name"])
-                )
+                summary = self.children.objects.get((rs["metadata"]["namespace"], rs["metadata"]["name"]))
                 if summary is not None:
                     await delete(self.children.collection, summary)
 
@@ -123,9 +112,7 @@ class Deployments(Owner[Summary]):
             "updatedReplicas": new["status"]["replicas"] if new else 0,
             "unavailableReplicas": max(0, sum(rs["spec"]["replicas"] for rs in sets) - available),
             "collisionCount": obj["status"].get("collisionCount"),
-            "conditions": [
-                c for c in obj["status"].get("conditions", ()) if c["type"] != "ReplicaFailure"
-            ],
+            "conditions": [c for c in obj["status"].get("conditions", ()) if c["type"] != "ReplicaFailure"],
         }
         if available >= limits.replicas - limits.unavailable:
             _set(
@@ -143,22 +130,15 @@ class Deployments(Owner[Summary]):
             status["conditions"].append(failure | {"lastUpdateTime": failure["lastTransitionTime"]})
         return status
 
-    def _progress(
-        self, key: Key, obj: Object, status: Object, new: Object | None
-    ) -> tuple[str, str, str]:
+    def _progress(self, key: Key, obj: Object, status: Object, new: Object | None) -> tuple[str, str, str]:
         spec, was, now = obj["spec"], obj["status"], self.env.clock.now()
         subject = f'ReplicaSet "{new["metadata"]["name"]}"' if new else f'Deployment "{key[1]}"'
         all_updated = new is not None and status["updatedReplicas"] == status["replicas"]
-        settled = (
-            dig(condition(obj, "Progressing"), "message")
-            == f"{subject} has successfully progressed."
-        )
+        settled = dig(condition(obj, "Progressing"), "message") == f"{subject} has successfully progressed."
         if spec.get("paused"):
             self._progressed.pop(key, None)
             return "Unknown", "DeploymentPaused", "Deployment is paused"
-        if all_updated and (
-            settled or status["replicas"] == status["availableReplicas"] == spec["replicas"]
-        ):
+        if all_updated and (settled or status["replicas"] == status["availableReplicas"] == spec["replicas"]):
             self._progressed.pop(key, None)
             return "True", "NewReplicaSetAvailable", f"{subject} has successfully progressed."
         if any(status[name] != was.get(name, 0) for name in (*_COUNTS, "updatedReplicas")):
@@ -173,9 +153,7 @@ class Deployments(Owner[Summary]):
 def _set(status: Object, kind: str, value: str, reason: str, message: str) -> None:
     old = condition({"status": status}, kind) or {}
     if (old.get("status"), old.get("reason"), old.get("message")) != (value, reason, message):
-        set_condition(
-            status, kind, value, reason=reason, message=message, lastUpdateTime=timestamp()
-        )
+        set_condition(status, kind, value, reason=reason, message=message, lastUpdateTime=timestamp())
 
 
 def _revision(rs: Object) -> int:
@@ -184,9 +162,7 @@ def _revision(rs: Object) -> int:
 
 
 def _size(rs: Object) -> Size:
-    return Size(
-        rs["spec"]["replicas"], rs["status"]["replicas"], rs["status"].get("availableReplicas", 0)
-    )
+    return Size(rs["spec"]["replicas"], rs["status"]["replicas"], rs["status"].get("availableReplicas", 0))
 
 
 def _template(rs: Object) -> Object:
@@ -199,10 +175,7 @@ def _template(rs: Object) -> Object:
 
 
 def _replica_set(deployment: Object) -> Object:
-    template, selector = (
-        deepcopy(deployment["spec"]["template"]),
-        deepcopy(deployment["spec"]["selector"]),
-    )
+    template, selector = (deepcopy(deployment["spec"]["template"]), deepcopy(deployment["spec"]["selector"]))
     digest = template_hash(template, deployment["status"].get("collisionCount", 0))
     template["metadata"].setdefault("labels", {})[_HASH] = digest
     selector.setdefault("matchLabels", {})[_HASH] = digest

@@ -3,10 +3,8 @@
 import asyncio
 from copy import deepcopy
 
-from kubejam_apiserver.controllers.environment import Environment, create, ignoring
-from kubejam_apiserver.controllers.summaries import Summary
-from kubejam_apiserver.registry.collection import Collection
-from kubejam_apiserver.registry.options import Deletion
+from kubejam_apiserver.controllers.actions import create
+from kubejam_apiserver.controllers.environment import Environment
 from kubejam_apiserver.status import StatusError
 from kubejam_wire.kube.objects import Object
 
@@ -42,11 +40,4 @@ async def create_pod(env: Environment, owner: Object, pod: Object) -> None:
         source = f"{owner['kind'].lower()}-controller"
         await env.record_event(owner, source, "Warning", "FailedCreate", f"Error creating: {error}")
         raise
-    await asyncio.sleep(0)
-
-
-async def delete(collection: Collection, summary: Summary, propagation: str = "Background") -> None:
-    with ignoring(404, 409):
-        deletion = Deletion(propagation=propagation, uid=summary.metadata.uid)
-        await collection.delete(*summary.metadata.key, deletion)
     await asyncio.sleep(0)

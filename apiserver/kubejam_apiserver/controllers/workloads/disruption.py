@@ -1,6 +1,7 @@
 """Keeps each PodDisruptionBudget's count of how many of its pods may be evicted."""
 
-from kubejam_apiserver.controllers.environment import Controller, edit, fetch
+from kubejam_apiserver.controllers.actions import edit, fetch
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Pod, Summary
 from kubejam_apiserver.registry.eviction import BUDGETS, covers
 from kubejam_apiserver.resources.kinds.workloads import check_amount, scaled
@@ -41,9 +42,7 @@ class DisruptionBudgets(Controller):
             "disruptionsAllowed": max(0, healthy - desired) if expected else 0,
         }
         if status != budget["status"]:
-            await edit(
-                self._budgets.collection, key, lambda obj: obj.update(status=status), "status"
-            )
+            await edit(self._budgets.collection, key, lambda obj: obj.update(status=status), "status")
 
     async def _expected(self, pods: list[Pod]) -> int:
         """The replicas that the pods' controllers ask for, so that a missing pod counts as down."""
@@ -53,9 +52,7 @@ class DisruptionBudgets(Controller):
             if resource := self.env.registry.catalog.by_kind(owner.api_version, owner.kind):
                 collection = await self.env.registry.collection(resource)
                 replicas = dig(
-                    await fetch(collection, (pods[0].metadata.namespace, owner.name)),
-                    "spec",
-                    "replicas",
+                    await fetch(collection, (pods[0].metadata.namespace, owner.name)), "spec", "replicas"
                 )
                 total += replicas if isinstance(replicas, int) else 0
         return total

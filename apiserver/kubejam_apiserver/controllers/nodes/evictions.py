@@ -2,8 +2,8 @@
 
 import math
 
-from kubejam_apiserver.controllers.environment import Controller, fetch, ignoring
-from kubejam_apiserver.controllers.pods import delete
+from kubejam_apiserver.controllers.actions import delete, fetch, ignoring
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Node, Pod
 from kubejam_apiserver.registry.options import Deletion
 from kubejam_apiserver.resources.taints import tolerates
@@ -81,6 +81,4 @@ class OrphanedPods(Controller):
         if key not in self._nodes.objects:
             for pod in [pod for pod in self._pods.objects.values() if pod.spec.node_name == key[1]]:
                 with ignoring(404, 409):
-                    await self._pods.collection.delete(
-                        *pod.metadata.key, Deletion(0, uid=pod.metadata.uid)
-                    )
+                    await self._pods.collection.delete(*pod.metadata.key, Deletion(0, uid=pod.metadata.uid))

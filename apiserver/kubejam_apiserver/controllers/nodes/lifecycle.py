@@ -6,19 +6,14 @@ from when this controller sees it, so the node's own clock does not matter.
 
 from collections.abc import Iterable
 
-from kubejam_apiserver.controllers.environment import Controller, edit, fetch
+from kubejam_apiserver.controllers.actions import edit, fetch
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Node, Pod
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.taints import NOT_READY, UNREACHABLE, UNSCHEDULABLE
 from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
-from kubejam_wire.kube.objects import (
-    HEARTBEAT_ANNOTATION,
-    LEASE_NAMESPACE,
-    Object,
-    condition,
-    timestamp,
-)
+from kubejam_wire.kube.objects import HEARTBEAT_ANNOTATION, LEASE_NAMESPACE, Object, condition, timestamp
 
 _MONITOR_PERIOD = 5.0
 _STARTUP_GRACE = 60.0
@@ -55,11 +50,7 @@ class NodeLifecycle(Controller):
                     self._pod_queue.add(pod_key)
 
     def _on_lease(self, event_type: str, record: Record) -> None:
-        if (
-            event_type != "DELETED"
-            and record.namespace == LEASE_NAMESPACE
-            and record.name in self._heard
-        ):
+        if event_type != "DELETED" and record.namespace == LEASE_NAMESPACE and record.name in self._heard:
             self._heard[record.name] = self.env.clock.now()
 
     def _silent(self, node: Node) -> bool:
@@ -124,10 +115,7 @@ def _set_unknown(node: Object) -> None:
             why = {"reason": "NodeStatusUnknown", "message": "Kubelet stopped posting node status."}
             why["lastHeartbeatTime"] = posted["lastHeartbeatTime"]
         else:
-            why = {
-                "reason": "NodeStatusNeverUpdated",
-                "message": "Kubelet never posted node status.",
-            }
+            why = {"reason": "NodeStatusNeverUpdated", "message": "Kubelet never posted node status."}
             why["lastHeartbeatTime"] = node["metadata"]["creationTimestamp"]
         set_condition(node["status"], kind, "Unknown", **why)
 
@@ -136,9 +124,7 @@ def _with_taints(taints: Iterable[Object], wanted: list[tuple[str, str]]) -> lis
     kept = [t for t in taints if t["key"] not in _OWN_TAINTS or (t["key"], t["effect"]) in wanted]
     present = {(taint["key"], taint["effect"]) for taint in kept}
     missing = (pair for pair in wanted if pair not in present)
-    return kept + [
-        {"key": key, "effect": effect, "timeAdded": timestamp()} for key, effect in missing
-    ]
+    return kept + [{"key": key, "effect": effect, "timeAdded": timestamp()} for key, effect in missing]
 
 
 def _set_taints(node: Object, wanted: list[tuple[str, str]]) -> None:

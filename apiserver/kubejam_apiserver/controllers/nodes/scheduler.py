@@ -6,8 +6,9 @@ freed a slot, so a long backlog costs nothing while it waits.
 
 from collections import Counter, OrderedDict
 
-from kubejam_apiserver.controllers.environment import Controller, edit, fetch, ignoring
-from kubejam_apiserver.controllers.placement import Placement
+from kubejam_apiserver.controllers.actions import edit, fetch, ignoring
+from kubejam_apiserver.controllers.environment import Controller
+from kubejam_apiserver.controllers.nodes.placement import Placement
 from kubejam_apiserver.controllers.summaries import Key, Node, Pod
 from kubejam_apiserver.registry.binding import bind
 from kubejam_apiserver.resources.conditions import set_condition

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from itertools import count, groupby, islice
 
-from kubejam_apiserver.controllers.environment import Controller, edit, fetch
-from kubejam_apiserver.controllers.pods import create_pod, delete, pod_from_template
+from kubejam_apiserver.controllers.actions import delete, edit, fetch
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Pod, Summary
+from kubejam_apiserver.controllers.workloads.pods import create_pod, pod_from_template
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_wire.kube.objects import Object, condition_is_true, containers, timestamp
 from kubejam_wire.kube.ratelimit import Backoff
@@ -71,10 +72,7 @@ class Jobs(Controller):
         job = await fetch(self._jobs.collection, key)
         if job is None or "deletionTimestamp" in job["metadata"]:
             return
-        if (
-            job["spec"].get("managedBy", "kubernetes.io/job-controller")
-            != "kubernetes.io/job-controller"
-        ):
+        if job["spec"].get("managedBy", "kubernetes.io/job-controller") != "kubernetes.io/job-controller":
             return
         uid = job["metadata"]["uid"]
         tally = self._tallies[uid]
@@ -155,9 +153,7 @@ def _pod(job: Object, index: str) -> Object:
         meta["labels"][_INDEX] = meta["annotations"][_INDEX] = index
         source = {"fieldRef": {"fieldPath": f"metadata.labels['{_INDEX}']"}}
         for container in containers(pod["spec"]):
-            container.setdefault("env", []).append(
-                {"name": "JOB_COMPLETION_INDEX", "valueFrom": source}
-            )
+            container.setdefault("env", []).append({"name": "JOB_COMPLETION_INDEX", "valueFrom": source})
     return pod
 
 
@@ -174,9 +170,7 @@ def _status(job: Object, tally: _Tally, active: list[Pod], outcome: str | None) 
     if not spec["suspend"]:
         status["startTime"] = old.get("startTime") or timestamp()
     if spec["completionMode"] == "Indexed" and tally.succeeded:
-        status["completedIndexes"] = _ranges(
-            sorted(int(i) for i in tally.succeeded if i.isdecimal())
-        )
+        status["completedIndexes"] = _ranges(sorted(int(i) for i in tally.succeeded if i.isdecimal()))
     if spec["suspend"] != condition_is_true(job, "Suspended"):
         word = "Suspended" if spec["suspend"] else "Resumed"
         why = {"reason": f"Job{word}", "message": f"Job {word.lower()}"}

@@ -1,6 +1,7 @@
 """Tells kubelets how long they may cache ConfigMaps and Secrets: longer in a larger cluster."""
 
-from kubejam_apiserver.controllers.environment import Controller, edit
+from kubejam_apiserver.controllers.actions import edit
+from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Node
 from kubejam_wire.kube.objects import TTL_ANNOTATION, Object
 
