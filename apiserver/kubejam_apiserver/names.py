@@ -1,5 +1,6 @@
 """The syntax of names, label keys and label values. Each check returns what is wrong."""
 
+import ipaddress
 import random
 import re
 from collections.abc import Callable
@@ -80,6 +81,22 @@ def path_segment(name: str) -> list[str]:
     if name in (".", ".."):
         return [f"may not be '{name}'"]
     return [f"may not contain '{character}'" for character in "/%" if character in name]
+
+
+def ip_address(text: str) -> list[str]:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return ["must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)"]
+    return []
+
+
+def cidr(text: str) -> list[str]:
+    try:
+        ipaddress.ip_interface(text if "/" in text else "")
+    except ValueError:
+        return ["must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)"]
+    return []
 
 
 def generate_name(prefix: str) -> str:

@@ -14,7 +14,10 @@ WITH_RULE = crd(
     "example.com", crd_version(schema=ANYTHING | {"x-kubernetes-validations": [{"rule": "true"}]})
 )
 WITH_WEBHOOK = crd("example.com", crd_version())
-WITH_WEBHOOK["spec"]["conversion"] = {"strategy": "Webhook"}
+WITH_WEBHOOK["spec"]["conversion"] = {
+    "strategy": "Webhook",
+    "webhook": {"clientConfig": {"url": "https://example.com"}},
+}
 
 
 @pytest.mark.parametrize(

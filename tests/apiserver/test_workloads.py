@@ -142,7 +142,8 @@ async def test_a_daemon_set_follows_node_labels(rig):
 
 
 async def test_a_stateful_set_updates_from_the_top_down_to_its_partition(rig):
-    claims = [{"metadata": {"name": "data"}}]
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claims = [{"metadata": {"name": "data"}, "spec": claim}]
     strategy = {"rollingUpdate": {"partition": 1}}
     stateful = workload("StatefulSet", replicas=3, updateStrategy=strategy, volumeClaimTemplates=claims)
     timeline = await roll_out(rig, stateful, 3)

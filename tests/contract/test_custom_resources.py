@@ -254,3 +254,19 @@ X = "spec.validation.openAPIV3Schema.properties[spec].properties[x]"
 )
 def test_an_unsound_definition_is_refused(t, version, field):
     blames(t.post(CRDS, crd(f"{t.ns}.example.com", version), want=INVALID), field)
+
+
+def test_a_deprecated_version_warns(t):
+    path, _ = own_widgets(t, deprecated=True)
+    assert "v1 Widget is deprecated" in t.send("GET", path).headers["Warning"]
+
+
+def test_alternatives_that_all_fail_name_the_first(t):
+    either = {
+        "type": "object",
+        "properties": {"a": STRING, "b": STRING},
+        "oneOf": [{"required": ["a"]}, {"required": ["b"]}],
+    }
+    path, widget = own_widgets(t, with_spec(one=either))
+    t.post(path, widget(one={"b": ""}))
+    blames(t.post(path, widget("b", one={}), want=INVALID), "spec.one.a")

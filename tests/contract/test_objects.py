@@ -3,7 +3,17 @@ import re
 import pytest
 
 from tests.contract.probe import BAD_REQUEST, CONFLICT, INVALID, NOT_FOUND, blames, has, rv
-from tests.objects import configmap, container, deployment, event, in_template, manifest, names, secret
+from tests.objects import (
+    configmap,
+    container,
+    deployment,
+    event,
+    in_template,
+    manifest,
+    names,
+    owned_by,
+    secret,
+)
 
 
 def test_object_create_fills_metadata(t):
@@ -194,3 +204,8 @@ def test_autoscalers_are_the_same_objects_in_both_versions(t):
     t.merge(f"{new}/a", {"spec": {"behavior": {"scaleDown": {"stabilizationWindowSeconds": 7}}}})
     has(t.merge(f"{old}/a", {"spec": {"maxReplicas": 4}}), {"spec.targetCPUUtilizationPercentage": 50})
     has(t.get(f"{new}/a"), {"spec.behavior.scaleDown.stabilizationWindowSeconds": 7, "spec.maxReplicas": 4})
+
+
+def test_a_repeated_owner_is_kept_once(t):
+    owners = owned_by(t.post(t.cms, configmap("owner")))
+    has(t.post(t.cms, configmap(ownerReferences=owners * 2)), {"metadata.ownerReferences": owners})

@@ -117,3 +117,17 @@ def test_a_version_in_a_patch_is_a_precondition(t):
 def test_force_is_only_for_apply(t):
     t.post(t.cms, configmap())
     blames(t.merge(f"{t.cms}/a", {}, force="true", want=INVALID), "force")
+
+
+def test_a_json_patch_reads_an_absent_key_as_null(t):
+    t.post(t.cms, configmap())
+    operations = [
+        {"op": "test", "path": "/metadata/finalizers", "value": None},
+        {"op": "add", "path": "/metadata/finalizers", "value": ["a.io/x"]},
+        {"op": "test", "path": "/data/absent", "value": None},
+        {"op": "replace", "path": "/data/new", "value": "2"},
+    ]
+    has(
+        t.json_patch(f"{t.cms}/a", operations),
+        {"metadata.finalizers": ["a.io/x"], "data": {"k": "1", "new": "2"}},
+    )

@@ -41,7 +41,7 @@ def test_pod_binding_assigns_a_node_once(t):
     t.post(t.pods, pod())
     t.post(f"{t.pods}/a/binding", binding, want=201)
     bound = t.get(f"{t.pods}/a")
-    has(bound, {"spec.nodeName": t.ns})
+    has(bound, {"spec.nodeName": t.ns, "metadata.generation": 1})
     has({c["type"]: c["status"] for c in bound["status"]["conditions"]}, {"PodScheduled": "True"})
     t.post(f"{t.pods}/a/binding", binding, want=CONFLICT)
 

@@ -98,7 +98,13 @@ def lease(**spec):
     return manifest("coordination.k8s.io/v1", "Lease", "a", spec=spec)
 
 
+def requiring_nodes(*terms):
+    return pod(affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}})
+
+
 C0 = "spec.containers[0]"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+NODE_TERMS = f"spec.affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms"
 BROKEN = [
     ("metadata.labels", configmap(labels={"a": "no spaces"})),
     ("metadata.labels", configmap(labels={"a": "x" * 64})),
@@ -137,6 +143,38 @@ BROKEN = [
     (f"{C0}.imagePullPolicy", pod(containers=[container(imagePullPolicy="Sometimes")])),
     (f"{C0}.livenessProbe", probing(periodSeconds=1)),
     (f"{C0}.livenessProbe.successThreshold", probing(tcpSocket={"port": 1}, successThreshold=2)),
+    (f"{C0}.livenessProbe.httpGet.scheme", probing(httpGet={"port": 1, "scheme": "http"})),
+    (f"{C0}.image", pod(containers=[container(image=" a")])),
+    (f"{C0}.resources.limits", pod(containers=[container(resources={"requests": {"example.com/gpu": 1}})])),
+    (
+        f"{C0}.ports[1].hostPort",
+        pod(containers=[container(ports=[{"containerPort": n, "hostPort": 1} for n in (1, 2)])]),
+    ),
+    (f"{C0}.securityContext.runAsUser", pod(containers=[container(securityContext={"runAsUser": -1})])),
+    (
+        "spec.initContainers[0].readinessProbe",
+        pod(initContainers=[container("i", readinessProbe={"tcpSocket": {"port": 1}})]),
+    ),
+    (f"{NODE_TERMS}", requiring_nodes()),
+    (
+        f"{NODE_TERMS}[0].matchExpressions[0].values",
+        requiring_nodes({"matchExpressions": [{"key": "a", "operator": "In"}]}),
+    ),
+    (
+        f"spec.affinity.podAntiAffinity.{REQUIRED}[0].topologyKey",
+        pod(affinity={"podAntiAffinity": {REQUIRED: [{}]}}),
+    ),
+    ("spec.topologySpreadConstraints[0].maxSkew", pod(topologySpreadConstraints=[{"topologyKey": "a"}])),
+    ("spec.volumes[0].hostPath.type", pod(volumes=[{"name": "v", "hostPath": {"path": "/a", "type": "X"}}])),
+    ("spec.hostAliases[0].ip", pod(hostAliases=[{"ip": "x"}])),
+    (
+        "spec.volumeClaimTemplates[0].spec.accessModes",
+        workload("StatefulSet", volumeClaimTemplates=[{"metadata": {"name": "d"}}]),
+    ),
+    ("spec.ipFamilies[0]", service(ipFamilies=["IPv6"])),
+    ("spec.loadBalancerClass", service(loadBalancerClass="example.com/x")),
+    ("spec.podCIDRs[0]", node("broken", podCIDR="x")),
+    ("spec.finalizers", manifest("v1", "Namespace", "broken", spec={"finalizers": ["x"]})),
     ("spec.restartPolicy", pod(restartPolicy="Sometimes")),
     ("spec.volumes[1].name", pod(volumes=[{"name": "v"}, {"name": "v"}])),
     ("spec.volumes[0].configMap.name", pod(volumes=[{"name": "v", "configMap": {}}])),
@@ -191,6 +229,7 @@ def test_an_invalid_object_names_its_field(t, field, obj):
         deployment(replicas="2"),
         deployment(replicas=2**31),
         lease(renewTime="yesterday"),
+        lease(renewTime="2030-01-01T00:00:00Z"),
     ],
 )
 def test_a_value_of_the_wrong_type_is_a_bad_request(t, obj):
@@ -332,3 +371,28 @@ def test_a_service_keeps_its_address_and_ports_through_a_put_and_nobody_else_get
     t.post(t.services, service("b", type="NodePort", ports=spec["ports"]), want=INVALID)
     has(t.merge(f"{t.services}/a", {"spec": {"type": "ClusterIP"}}), {"spec.ports.0.nodePort": None})
     t.post(t.services, service("b", type="NodePort", ports=spec["ports"]))
+
+
+@pytest.mark.parametrize(
+    ("obj", "status", "field"),
+    [
+        (job(), {"active": -1}, "status.active"),
+        (job(), {"conditions": [{"type": "Complete", "status": "True"}]}, "status.completionTime"),
+        (pod(), {"qosClass": "Guaranteed"}, "status.qosClass"),
+        (pod(), {"podIPs": [{"ip": "x"}]}, "status.podIPs[0]"),
+        (service(), {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}, "status.loadBalancer.ingress"),
+        (deployment(), {"readyReplicas": 1}, "status.readyReplicas"),
+    ],
+)
+def test_an_invalid_status_names_its_field(t, obj, status, field):
+    t.post(t.path_for(obj), obj)
+    blames(t.merge(t.path_for(obj) + "/a/status", {"status": status}, want=INVALID), field)
+
+
+def test_a_local_load_balancer_gets_a_health_check_port(t):
+    made = t.post(t.services, service(type="LoadBalancer", externalTrafficPolicy="Local"))
+    assert 30000 <= made["spec"]["healthCheckNodePort"] != made["spec"]["ports"][0]["nodePort"]
+    has(
+        t.merge(f"{t.services}/a", {"spec": {"externalTrafficPolicy": "Cluster"}}),
+        {"spec.healthCheckNodePort": None},
+    )

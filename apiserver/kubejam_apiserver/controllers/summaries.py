@@ -2,12 +2,11 @@
 
 import msgspec
 
+from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
 from kubejam_wire.kube.objects import Object, dig
 
 Key = tuple[str, str]
 """Namespace and name."""
-
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class _Part(msgspec.Struct, rename="camel", frozen=True, gc=False):

@@ -40,6 +40,14 @@ def json_patch(target: Object, operations: list[Object]) -> Any:
                 copied += len(msgspec.json.encode(source))
                 if copied > _MAX_COPIED_BYTES:
                     raise status.too_large(f"a JSON patch may copy {_MAX_COPIED_BYTES} bytes")
+            if operation.get("op") in ("replace", "test") and operation["path"]:
+                # Go's library reads a key that is absent from an object as null.
+                parent, key = jsonpointer.JsonPointer(operation["path"]).to_last(result)
+                if isinstance(parent, dict) and key not in parent:
+                    if operation["op"] == "replace":
+                        parent[key] = None
+                    elif operation.get("value") is None:
+                        continue
             result = jsonpatch.apply_patch(result, [operation], in_place=True)
         except (
             jsonpatch.JsonPatchException,

@@ -77,6 +77,7 @@ class Collection:
         self._place(meta, namespace)
         if meta.get("resourceVersion"):
             raise status.bad_request("resourceVersion should not be set on objects to be created")
+        _drop_repeated_owners(obj["metadata"], write)
         self._track(None, obj, write)
         generated = not meta.get("name") and bool(meta.get("generateName"))
         for _ in range(_NAME_ATTEMPTS if generated else 0):
@@ -197,12 +198,13 @@ class Collection:
         old = self.load(current)
         self._place(obj["metadata"], current.namespace)
         self._check_version(obj["metadata"], current)
+        _drop_repeated_owners(obj["metadata"], write)
         self._track(old, obj, write)
         obj = self._prepare_update(obj, old, write.subresource)
         meta, old_meta = obj["metadata"], old["metadata"]
         await self._admit(self.resource, obj, old, write)
         if (
-            write.subresource != "status"
+            write.subresource not in ("status", "binding")
             and self._rules.has_generation
             and self._rules.starts_generation(obj, old)
         ):
@@ -271,3 +273,11 @@ def _copy(target: Object, source: Object, *fields: str) -> Object:
         else:
             target.pop(field, None)
     return target
+
+
+def _drop_repeated_owners(meta: Object, write: Write) -> None:
+    owners = meta.get("ownerReferences", ())
+    distinct = {msgspec.json.encode(owner, order="sorted"): owner for owner in owners}
+    if len(distinct) < len(owners):
+        meta["ownerReferences"] = list(distinct.values())
+        write.warnings.append(".metadata.ownerReferences contains duplicate entries, which were dropped")

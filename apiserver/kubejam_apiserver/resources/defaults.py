@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from kubejam_apiserver.resources.quantity import canonical_quantity
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, dig
 
+_RBAC = "rbac.authorization.k8s.io"
 _READABLE = {"defaultMode": 0o644}
 _CONTAINER = {"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"}
 
@@ -105,6 +106,20 @@ def _stateful_strategy(strategy: Object) -> None:
         strategy.setdefault("rollingUpdate", {"partition": 0})
 
 
+def _role_reference(reference: Object) -> None:
+    reference["apiGroup"] = reference["apiGroup"] or _RBAC
+
+
+def _subject(subject: Object) -> None:
+    if subject["kind"] in ("User", "Group"):
+        subject.setdefault("apiGroup", _RBAC)
+
+
+def _replication_controller(spec: Object) -> None:
+    if labels := dig(spec, "template", "metadata", "labels"):
+        spec.setdefault("selector", dict(labels))
+
+
 COMPUTED: dict[str, Callable[[Object], None]] = {
     "apps.v1.DaemonSetUpdateStrategy": _rolling(maxUnavailable=1, maxSurge=0),
     "apps.v1.DeploymentStrategy": _rolling(maxUnavailable="25%", maxSurge="25%"),
@@ -114,5 +129,8 @@ COMPUTED: dict[str, Callable[[Object], None]] = {
     "core.v1.NodeStatus": _node_status,
     "core.v1.PodSpec": _pod_spec,
     "core.v1.ResourceRequirements": _rounded("limits", "requests"),
+    "core.v1.ReplicationControllerSpec": _replication_controller,
     "core.v1.Volume": _volume,
+    "rbac.v1.RoleRef": _role_reference,
+    "rbac.v1.Subject": _subject,
 }

@@ -173,11 +173,13 @@ class Time(Shape):
         if type(value) is not str:
             raise self._mismatch(value, path)
         try:
-            if not _RFC_3339.fullmatch(value):
+            parts = _RFC_3339.fullmatch(value)
+            if not parts or (self.precision == "microseconds" and len(parts[1] or "") != len(".000000")):
                 raise ValueError(value)
             return self.format(datetime.datetime.fromisoformat(value).astimezone(datetime.UTC))
         except (ValueError, OverflowError):
-            raise ShapeError(path, f'"{value}" is not a time like 2006-01-02T15:04:05Z') from None
+            example = self.format(datetime.datetime(2006, 1, 2, 15, 4, 5, tzinfo=datetime.UTC))
+            raise ShapeError(path, f'"{value}" is not a time like {example}') from None
 
     def format(self, moment: datetime.datetime) -> str:
         return moment.isoformat(timespec=self.precision).removesuffix("+00:00") + "Z"

@@ -31,6 +31,7 @@ def resource_version(request: Request) -> int | None:
 
 def list_options(request: Request) -> ListOptions:
     status.refuse_options("ListOptions", _list_causes(request))
+    request.integer("timeoutSeconds")  # It means nothing to a list, but must still be a number.
     version, limit = resource_version(request), max(0, request.integer("limit") or 0)
     if token := request.query.get("continue"):
         continuation = Continuation.decode(token)

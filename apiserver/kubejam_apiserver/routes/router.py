@@ -63,6 +63,9 @@ class Router:
         ):
             raise status.method_not_allowed()
         route = subresources.route(resource, subresource) or self._verbs[request.verb]
+        if resource.custom is not None and resource.custom.get("deprecated"):
+            usual = f"{resource.api_version} {resource.kind} is deprecated"
+            request.warnings.append(resource.custom.get("deprecationWarning", usual))
         collection = await self._registry.collection(resource)
         await route(Call(request, collection, self._registry, self._authenticator))
 

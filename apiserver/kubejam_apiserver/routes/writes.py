@@ -49,6 +49,11 @@ async def update(call: Call) -> None:
 async def delete(call: Call) -> None:
     request, resource, view = call.request, call.resource, negotiate(call)
     deletion = await read_deletion(request)
+    if resource.rules.orphans_by_default and deletion.propagation is None:
+        request.warnings.append(
+            f"child pods are preserved by default when {resource.plural} are deleted; "
+            "set propagationPolicy=Background to remove them"
+        )
     record, gone = await call.collection.delete(request.namespace, request.name, deletion)
     if gone and not resource.rules.returns_deleted:
         details = status.details(resource.group, resource.plural, record.name)

@@ -1,7 +1,8 @@
 """Whether a pod may run on a node: its node selector, required node affinity and tolerations."""
 
 from kubejam_apiserver import selectors
-from kubejam_apiserver.controllers.summaries import REQUIRED, Node
+from kubejam_apiserver.controllers.summaries import Node
+from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
 from kubejam_apiserver.resources.taints import UNSCHEDULABLE, tolerated
 from kubejam_wire.kube.objects import Object, dig
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 
 from kubejam_apiserver.controllers.actions import delete
 from kubejam_apiserver.controllers.nodes.placement import Placement
-from kubejam_apiserver.controllers.summaries import REQUIRED, Key, Node, Pod
+from kubejam_apiserver.controllers.summaries import Key, Node, Pod
 from kubejam_apiserver.controllers.workloads.history import REVISION_LABEL, record_revision, revision_name
 from kubejam_apiserver.controllers.workloads.owner import PodOwner
 from kubejam_apiserver.controllers.workloads.pods import create_pod, pod_from_template
+from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
 from kubejam_apiserver.resources.kinds.workloads import scaled
 from kubejam_wire.kube.objects import Object
 

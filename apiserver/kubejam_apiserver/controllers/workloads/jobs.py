@@ -167,7 +167,7 @@ def _status(job: Object, tally: _Tally, active: list[Pod], outcome: str | None) 
     status["uncountedTerminatedPods"] = {}
     if "conditions" in old:
         status["conditions"] = list(old["conditions"])
-    if not spec["suspend"]:
+    if outcome or not spec["suspend"]:
         status["startTime"] = old.get("startTime") or timestamp()
     if spec["completionMode"] == "Indexed" and tally.succeeded:
         status["completedIndexes"] = _ranges(sorted(int(i) for i in tally.succeeded if i.isdecimal()))

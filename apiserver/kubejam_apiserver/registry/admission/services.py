@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterator
 from itertools import chain, count, cycle, islice
 from typing import TypeVar
 
-from kubejam_apiserver import causes, status
+from kubejam_apiserver import causes, names, status
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.resources.kinds.service import WITH_NODE_PORTS, check_address
+from kubejam_apiserver.resources.kinds.service import WITH_NODE_PORTS, needs_health_check_port
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
@@ -63,9 +63,16 @@ class ServiceAllocation:
         policy = spec.setdefault("ipFamilyPolicy", "RequireDualStack" if unrestricted else "SingleStack")
         both = unrestricted and policy != "SingleStack"
         spec.setdefault("ipFamilies", ["IPv4", "IPv6"] if both else ["IPv4"])
+        if not unrestricted and policy == "RequireDualStack":
+            yield causes.invalid(
+                "spec.ipFamilyPolicy", policy, "this cluster is not configured for dual-stack"
+            )
+        for index, family in enumerate(() if unrestricted else spec["ipFamilies"]):
+            if family != "IPv4":
+                yield causes.invalid(f"spec.ipFamilies[{index}]", family, "not configured on this cluster")
         if address == "None":
             return
-        if problems := check_address(address):
+        if problems := names.ip_address(address):
             yield causes.invalid("spec.clusterIPs[0]", address, problems[0])
         elif ipaddress.ip_address(address) not in NETWORK:
             problem = f"failed to allocate IP {address}: the range of valid IPs is {NETWORK}"
@@ -75,6 +82,8 @@ class ServiceAllocation:
             yield causes.invalid("spec.clusterIPs", [address], problem)
 
     def _assign_ports(self, spec: Object, own: set[Hashable]) -> Causes:
+        if needs_health_check_port(spec) and "healthCheckNodePort" not in spec:
+            spec["healthCheckNodePort"] = self._free(self._next_port, len(_FREE_NODE_PORTS))
         for index, port in enumerate(spec.get("ports", ()) if spec["type"] in WITH_NODE_PORTS else ()):
             field, number = f"spec.ports[{index}].nodePort", port.get("nodePort")
             if number is None:
@@ -95,4 +104,4 @@ class ServiceAllocation:
 
 def _holdings(spec: Object) -> set[Hashable]:
     held = {spec.get("clusterIP"), *(port.get("nodePort") for port in spec.get("ports", ()))}
-    return held - {None, "None"}
+    return (held | {spec.get("healthCheckNodePort")}) - {None, "None"}

@@ -45,7 +45,9 @@ def validate_version(versions: list[Object], index: int) -> Causes:
 
 def _validate_schema(path: str, schema: Object, *, structural: bool = True) -> Causes:
     """Under allOf and its kin, a schema only constrains values and need not give a type."""
-    problems = [*_validate_keywords(path, schema), *(_validate_structure(path, schema) if structural else ())]
+    problems = list(_validate_keywords(path, schema))
+    if structural:
+        problems += _validate_structure(path, schema)
     for name, child in schema.get("properties", {}).items():
         problems += _validate_schema(f"{path}.properties[{name}]", child, structural=structural)
     for key in ("items", "additionalProperties", "not"):
@@ -53,6 +55,10 @@ def _validate_schema(path: str, schema: Object, *, structural: bool = True) -> C
             problems += _validate_schema(f"{path}.{key}", child, structural=structural and key != "not")
     for key in ("allOf", "anyOf", "oneOf"):
         for index, child in enumerate(schema.get(key, ())):
+            if "type" in child and structural and not schema.get(INT_OR_STRING):
+                problems.append(
+                    causes.forbidden(f"{path}.{key}[{index}].type", "must be empty to be structural")
+                )
             problems += _validate_schema(f"{path}.{key}[{index}]", child, structural=False)
     yield from problems
     if structural and not problems and "default" in schema:
@@ -63,6 +69,8 @@ def _validate_keywords(path: str, schema: Object) -> Causes:
     yield from causes.check_choice(f"{path}.type", schema.get("type"), _TYPES)
     for keyword in schema.keys() & _UNSUPPORTED:
         yield causes.forbidden(f"{path}.{keyword}", f"{keyword} is not supported")
+    if schema.get(KEEPS_UNKNOWN) is False:
+        yield causes.invalid(f"{path}.{KEEPS_UNKNOWN}", False, "must be true or undefined")
     if schema.get("uniqueItems"):
         problem = "uniqueItems cannot be set to true since the runtime complexity becomes quadratic"
         yield causes.forbidden(f"{path}.uniqueItems", problem)

@@ -147,7 +147,11 @@ class SchemaValidator:
             judged = steps[:-1] if error.validator in ("required", "x-kubernetes-list-type") else steps
             if old is NO_OLD_VALUE or _at(old, judged) != _at(value, judged):
                 start: Path = (None, root) if root else None
-                yield _cause(format_path(reduce(lambda p, step: (p, step), steps, start)), error)
+                # Of the alternatives that all failed, the real server explains the first.
+                for each in (error, *(e for e in error.context or () if e.relative_schema_path[0] == 0)):
+                    yield _cause(
+                        format_path(reduce(lambda p, step: (p, step), each.absolute_path, start)), each
+                    )
 
 
 def _at(value: Any, steps: list[str | int]) -> Any:

@@ -4,7 +4,7 @@ from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.kinds.base import CoreKind, Kind
 from kubejam_apiserver.resources.kinds.metadata import check_syntax
-from kubejam_apiserver.resources.kinds.podspec import TAINT_EFFECTS
+from kubejam_apiserver.resources.kinds.scheduling import TAINT_EFFECTS
 from kubejam_wire.kube.objects import Object, timestamp
 
 CONTENT_FINALIZER = "kubernetes"
@@ -27,6 +27,12 @@ class Namespace(CoreKind):
 
     def prepare_update(self, obj: Object, old: Object) -> None:
         obj["spec"] = old["spec"]
+
+    def validate(self, obj: Object) -> Causes:
+        yield from super().validate(obj)
+        for name in obj["spec"].get("finalizers", ()):
+            if "/" not in name and name != CONTENT_FINALIZER:
+                yield causes.invalid("spec.finalizers", name, "is neither standard nor fully qualified")
 
     def validate_status(self, obj: Object, old: Object) -> Causes:
         phase = obj["status"]["phase"]
@@ -59,6 +65,9 @@ class Node(CoreKind):
 
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)
+        for index, block in enumerate(obj["spec"].get("podCIDRs", ())):
+            yield from check_syntax(f"spec.podCIDRs[{index}]", block, names.cidr)
+        yield from self.validate_status(obj, obj)
         seen = set()
         for index, taint in enumerate(obj["spec"].get("taints", ())):
             path = f"metadata.taints[{index}]"  # The real server names this path too.
@@ -70,6 +79,14 @@ class Node(CoreKind):
             if (taint["key"], taint["effect"]) in seen:
                 yield causes.duplicate(path, taint)
             seen.add((taint["key"], taint["effect"]))
+
+    def validate_status(self, obj: Object, old: Object) -> Causes:
+        for field in ("capacity", "allocatable"):
+            for name, amount in obj["status"].get(field, {}).items():
+                if amount.startswith("-"):
+                    yield causes.invalid(
+                        f"status.{field}.{name}", amount, "must be greater than or equal to 0"
+                    )
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         for field in old["spec"].keys() & {"podCIDRs", "providerID"}:

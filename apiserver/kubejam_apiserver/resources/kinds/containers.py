@@ -27,6 +27,7 @@ def validate_container(path: str, container: Object, volumes: Collection[str]) -
     yield from check_label(f"{path}.name", container["name"])
     if not container.get("image"):
         yield causes.required(f"{path}.image")
+    yield from validate_security(f"{path}.securityContext", container.get("securityContext", {}))
     for field, choices in (
         ("imagePullPolicy", ("Always", "IfNotPresent", "Never")),
         ("terminationMessagePolicy", ("File", "FallbackToLogsOnError")),
@@ -44,6 +45,21 @@ def validate_container(path: str, container: Object, volumes: Collection[str]) -
             yield from _validate_probe(f"{path}.{field}", container[field])
     for hook in container.get("lifecycle", {}).keys() & {"postStart", "preStop"}:
         yield from _validate_handler(f"{path}.lifecycle.{hook}", container["lifecycle"][hook])
+
+
+def validate_security(path: str, context: Object) -> Causes:
+    for field in context.keys() & {"runAsUser", "runAsGroup", "fsGroup"}:
+        if not 0 <= context[field] < 2**31:
+            yield causes.invalid(
+                f"{path}.{field}", context[field], "must be between 0 and 2147483647, inclusive"
+            )
+    if profile := context.get("seccompProfile"):
+        choices = ("Localhost", "RuntimeDefault", "Unconfined")
+        yield from causes.check_choice(f"{path}.seccompProfile.type", profile["type"], choices)
+        if profile["type"] == "Localhost" and "localhostProfile" not in profile:
+            yield causes.required(
+                f"{path}.seccompProfile.localhostProfile", "must be set when type is Localhost"
+            )
 
 
 def check_label(field: str, value: str | None) -> Causes:
@@ -107,6 +123,8 @@ def _validate_env_from(path: str, index: int, source: Object) -> Causes:
     for kind in kinds:
         if not source[kind].get("name"):
             yield causes.required(f"{path}[{index}].{kind}.name")
+        else:
+            yield from check_syntax(f"{path}[{index}].{kind}.name", source[kind]["name"], names.dns_subdomain)
     if len(kinds) != 1:
         yield causes.invalid(path, "", "must specify one of: `configMapRef` or `secretRef`")
 
@@ -140,13 +158,21 @@ def _validate_resources(path: str, resources: Object) -> Causes:
             at = f"{path}.{side}[{name}]"
             if "/" not in name and name not in _STANDARD_RESOURCES and not name.startswith("hugepages-"):
                 yield causes.invalid(at, name, "must be a standard resource for containers")
+            if _is_extended(name) and parse_quantity(amount).denominator != 1:
+                yield causes.invalid(at, amount, "must be an integer")
             if amount.startswith("-"):
                 yield causes.invalid(at, amount, "must be greater than or equal to 0")
     for name, amount in resources.get("requests", {}).items():
+        if _is_extended(name) and name not in resources.get("limits", {}):
+            yield causes.required(f"{path}.limits", "Limit must be set for non overcommitable resources")
         limit = resources.get("limits", {}).get(name, amount)
         if limit != amount and parse_quantity(amount) > parse_quantity(limit):
             problem = f"must be less than or equal to {name} limit of {limit}"
             yield causes.invalid(f"{path}.requests", amount, problem)
+
+
+def _is_extended(resource: str) -> bool:
+    return "/" in resource and "kubernetes.io/" not in resource
 
 
 def _validate_probe(path: str, probe: Object) -> Causes:
@@ -168,5 +194,6 @@ def _validate_handler(path: str, owner: Object) -> Causes:
     handler = owner[handlers[0]]
     if "port" in handler:
         yield from check_port(f"{path}.{handlers[0]}.port", handler["port"])
+    yield from causes.check_choice(f"{path}.httpGet.scheme", handler.get("scheme"), ("HTTP", "HTTPS"))
     if handlers[0] == "exec" and not handler:
         yield causes.required(f"{path}.exec.command")

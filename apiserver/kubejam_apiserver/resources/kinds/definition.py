@@ -44,6 +44,8 @@ class Definition(Kind):
         yield from _validate_versions(spec["versions"] or [])
         strategy = spec["conversion"]["strategy"]
         yield from causes.check_choice("spec.conversion.strategy", strategy, ("None", "Webhook"))
+        if strategy == "Webhook" and not dig(spec, "conversion", "webhook", "clientConfig"):
+            yield causes.required("spec.conversion.webhookClientConfig", "required when strategy is Webhook")
         if spec.get("preserveUnknownFields"):
             problem = "cannot set to true, set x-kubernetes-preserve-unknown-fields in a schema instead"
             yield causes.invalid("spec.preserveUnknownFields", True, problem)

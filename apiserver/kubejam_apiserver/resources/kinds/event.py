@@ -81,4 +81,5 @@ class GroupEvent(Event):
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         for name in sorted((obj.keys() | old.keys()) - {"metadata", "series"}):
-            yield from causes.check_unchanged(_OLDER_NAMES.get(name, name), obj.get(name), old.get(name))
+            field = name if name == "reportingController" else _OLDER_NAMES.get(name, name)
+            yield from causes.check_unchanged(field, obj.get(name), old.get(name))

@@ -5,10 +5,14 @@ from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.kinds.base import Kind
 from kubejam_apiserver.resources.kinds.metadata import validate_label_selector
 from kubejam_apiserver.resources.kinds.podspec import validate_template
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, condition_is_true
 
 _UID_LABEL = "batch.kubernetes.io/controller-uid"
 _COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
+_OUTCOMES = {
+    "Complete": ("SuccessCriteriaMet", {"startTime", "completionTime"}),
+    "Failed": ("FailureTarget", {"startTime"}),
+}
 
 
 class Job(Kind):
@@ -68,6 +72,20 @@ class Job(Kind):
             template, old_template = _without_placement(template), _without_placement(old_template)
         yield from causes.check_unchanged("spec.template", template, old_template)
 
+    def validate_status(self, obj: Object, old: Object) -> Causes:
+        status = obj["status"]
+        for field in ("active", "succeeded", "failed", "ready", "terminating"):
+            yield from causes.check_not_negative(f"status.{field}", status.get(field))
+        for field in ("failed", "succeeded") if obj["spec"]["completionMode"] != "Indexed" else ("failed",):
+            if status.get(field, 0) < old["status"].get(field, 0):
+                yield causes.invalid(f"status.{field}", status.get(field, 0), "cannot decrease")
+        for outcome, (forerunner, times) in _OUTCOMES.items():
+            if condition_is_true(obj, outcome):
+                for field in times - status.keys():
+                    yield causes.required(f"status.{field}", f"is required for a Job that is {outcome}")
+                if not condition_is_true(obj, forerunner):
+                    yield causes.invalid("status.conditions", outcome, f"cannot be set without {forerunner}")
+
     def field_values(self, obj: Object) -> dict[str, str]:
         return {"status.successful": str(obj["status"].get("succeeded", 0))}
 
@@ -97,6 +115,10 @@ def validate_job_spec(path: str, spec: Object) -> Causes:
     yield from causes.check_choice(f"{path}.completionMode", mode, ("NonIndexed", "Indexed"))
     if mode == "Indexed" and "completions" not in spec:
         yield causes.required(f"{path}.completions", "when completion mode is Indexed")
+    if mode != "Indexed" and "backoffLimitPerIndex" in spec:
+        yield causes.invalid(
+            f"{path}.backoffLimitPerIndex", spec["backoffLimitPerIndex"], "requires indexed completion mode"
+        )
     yield from validate_template(f"{path}.template", spec["template"])
     policy, field = spec["template"]["spec"]["restartPolicy"], f"{path}.template.spec.restartPolicy"
     if policy == "Always":

@@ -2,10 +2,11 @@
 
 from copy import deepcopy
 
-from kubejam_apiserver import causes
+from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.kinds.base import CoreKind
+from kubejam_apiserver.resources.kinds.metadata import check_syntax
 from kubejam_apiserver.resources.kinds.podspec import validate_pod_spec
 from kubejam_apiserver.resources.quantity import parse_quantity
 from kubejam_wire.kube.objects import Object, containers, pod_is_finished
@@ -57,12 +58,21 @@ class Pod(CoreKind):
             set_condition(obj["status"], "PodScheduled", "False", reason="SchedulingGated", message=message)
 
     def prepare_status(self, obj: Object, old: Object) -> None:
-        if "qosClass" in old["status"]:
-            obj["status"].setdefault("qosClass", old["status"]["qosClass"])
+        obj["status"].setdefault("qosClass", old["status"]["qosClass"])
 
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)
         yield from validate_pod_spec("spec", obj["spec"])
+        for index, container in enumerate(obj["spec"]["containers"] or ()):
+            if (image := container.get("image", "")) != image.strip():
+                problem = "must not have leading or trailing whitespace"
+                yield causes.invalid(f"spec.containers[{index}].image", image, problem)
+
+    def validate_status(self, obj: Object, old: Object) -> Causes:
+        status = obj["status"]
+        yield from causes.check_unchanged("status.qosClass", status["qosClass"], old["status"]["qosClass"])
+        for index, address in enumerate(status.get("podIPs", ())):
+            yield from check_syntax(f"status.podIPs[{index}]", address["ip"], names.ip_address)
 
     def validate_create(self, obj: Object) -> Causes:
         spec = obj["spec"]

@@ -3,11 +3,15 @@
 from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.kinds import metadata
-from kubejam_apiserver.resources.kinds.containers import check_label, validate_container
+from kubejam_apiserver.resources.kinds.containers import (
+    check_label,
+    check_relative_path,
+    validate_container,
+    validate_security,
+)
 from kubejam_apiserver.resources.kinds.metadata import check_syntax
+from kubejam_apiserver.resources.kinds.scheduling import validate_scheduling
 from kubejam_wire.kube.objects import Object
-
-TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 _NAMING_FIELD = {
     "configMap": "name",
@@ -15,6 +19,17 @@ _NAMING_FIELD = {
     "persistentVolumeClaim": "claimName",
     "secret": "secretName",
 }
+_FOR_SIDECARS = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
+_HOST_PATH_TYPES = (
+    "",
+    "BlockDevice",
+    "CharDevice",
+    "Directory",
+    "DirectoryOrCreate",
+    "File",
+    "FileOrCreate",
+    "Socket",
+)
 _CHOICES = {
     "restartPolicy": ("Always", "OnFailure", "Never"),
     "dnsPolicy": ("ClusterFirstWithHostNet", "ClusterFirst", "Default", "None"),
@@ -61,9 +76,15 @@ def validate_pod_spec(path: str, spec: Object) -> Causes:
         yield from causes.check_choice(f"{path}.{field}", spec[field], choices)
     for field in spec.keys() & _NAMES.keys():
         yield from check_syntax(f"{path}.{field}", spec[field], _NAMES[field])
-    yield from metadata.validate_labels(f"{path}.nodeSelector", spec.get("nodeSelector"))
-    for index, toleration in enumerate(spec.get("tolerations", ())):
-        yield from _validate_toleration(f"{path}.tolerations[{index}]", toleration)
+    yield from validate_scheduling(path, spec)
+    yield from validate_security(f"{path}.securityContext", spec["securityContext"])
+    yield from _validate_host_ports(path, spec)
+    for index, alias in enumerate(spec.get("hostAliases", ())):
+        yield from check_syntax(f"{path}.hostAliases[{index}].ip", alias["ip"], names.ip_address)
+    for index, container in enumerate(spec.get("initContainers", ())):
+        for field in container.keys() & _FOR_SIDECARS if container.get("restartPolicy") != "Always" else ():
+            problem = "may not be set for init containers without restartPolicy=Always"
+            yield causes.forbidden(f"{path}.initContainers[{index}].{field}", problem)
     if not 0 < (deadline := spec.get("activeDeadlineSeconds", 1)) < 2**31:
         problem = "must be between 1 and 2147483647, inclusive"
         yield causes.invalid(f"{path}.activeDeadlineSeconds", deadline, problem)
@@ -80,21 +101,24 @@ def _validate_volume(path: str, volume: Object) -> Causes:
     if not 0 <= (mode := volume[source].get("defaultMode", 0)) <= 0o777:
         problem = "must be a number between 0 and 0777 (octal), both inclusive"
         yield causes.invalid(f"{path}.{source}.defaultMode", mode, problem)
+    if source == "hostPath":
+        yield from causes.check_choice(f"{path}.hostPath.type", volume[source]["type"], _HOST_PATH_TYPES)
+    for index, item in enumerate(volume[source].get("items", ()) if source in _NAMING_FIELD else ()):
+        yield from check_relative_path(f"{path}.{source}.items[{index}].path", item["path"])
     yield from check_label(f"{path}.name", volume["name"])
 
 
-def _validate_toleration(path: str, toleration: Object) -> Causes:
-    operator, effect = toleration.get("operator"), toleration.get("effect")
-    if "key" in toleration:
-        yield from check_syntax(f"{path}.key", toleration["key"], names.qualified_name)
-    elif operator != "Exists":
-        problem = "operator must be Exists when `key` is empty"
-        yield causes.invalid(f"{path}.operator", operator or "", problem)
-    if "tolerationSeconds" in toleration and effect != "NoExecute":
-        problem = "effect must be 'NoExecute' when `tolerationSeconds` is set"
-        yield causes.invalid(f"{path}.effect", effect or "", problem)
-    if operator == "Exists" and "value" in toleration:
-        problem = "value must be empty when `operator` is 'Exists'"
-        yield causes.invalid(f"{path}.operator", toleration["value"], problem)
-    yield from causes.check_choice(f"{path}.operator", operator, ("Equal", "Exists"))
-    yield from causes.check_choice(f"{path}.effect", effect, TAINT_EFFECTS)
+def _validate_host_ports(path: str, spec: Object) -> Causes:
+    seen = set()
+    for index, container in enumerate(spec["containers"] or ()):
+        for position, port in enumerate(container.get("ports", ())):
+            if number := port.get("hostPort"):
+                field = f"{path}.containers[{index}].ports[{position}].hostPort"
+                claim = f"{port['protocol']}/{port.get('hostIP', '')}/{number}"
+                if claim in seen:
+                    yield causes.duplicate(field, claim)
+                seen.add(claim)
+                if spec.get("hostNetwork") and number != port["containerPort"]:
+                    yield causes.invalid(
+                        field, number, "must match `containerPort` when `hostNetwork` is true"
+                    )

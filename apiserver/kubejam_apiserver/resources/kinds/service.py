@@ -1,17 +1,19 @@
 """Service. Its addresses and node ports are handed out by admission."""
 
-import ipaddress
-
 from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.kinds.base import CoreKind
 from kubejam_apiserver.resources.kinds.containers import PROTOCOLS, check_label, check_port
 from kubejam_apiserver.resources.kinds.metadata import check_syntax, validate_labels
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, dig
 
 WITH_NODE_PORTS = ("NodePort", "LoadBalancer")
 
 _ADDRESS_FIELDS = ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy")
+_FOR_LOAD_BALANCERS = {
+    "loadBalancerClass": "loadBalancerClass",
+    "loadBalancerSourceRanges": "LoadBalancerSourceRanges",
+}
 _CHOICES = {
     "type": ("ClusterIP", "ExternalName", "LoadBalancer", "NodePort"),
     "sessionAffinity": ("ClientIP", "None"),
@@ -43,6 +45,9 @@ class Service(CoreKind):
             spec.setdefault("internalTrafficPolicy", "Cluster")
         if kind == "LoadBalancer":
             spec.setdefault("allocateLoadBalancerNodePorts", True)
+            for ingress in obj["status"]["loadBalancer"].get("ingress", ()):
+                if "ip" in ingress:
+                    ingress.setdefault("ipMode", "VIP")
 
     def prepare_create(self, obj: Object) -> None:
         if obj["spec"]["type"] == "ExternalName":
@@ -68,6 +73,10 @@ class Service(CoreKind):
         if spec["type"] != "LoadBalancer":
             drop_if_unchanged("allocateLoadBalancerNodePorts", "loadBalancerClass")
             obj["status"] = old["status"] | {"loadBalancer": {}}
+        if not needs_health_check_port(spec):
+            drop_if_unchanged("healthCheckNodePort")
+        elif "healthCheckNodePort" in was:
+            spec.setdefault("healthCheckNodePort", was["healthCheckNodePort"])
         _carry_node_ports(spec, was)
 
     def validate(self, obj: Object) -> Causes:
@@ -86,10 +95,23 @@ class Service(CoreKind):
         for field, choices in _CHOICES.items():
             yield from causes.check_choice(f"spec.{field}", spec.get(field), choices)
         for index, external in enumerate(spec.get("externalIPs", ())):
-            yield from check_syntax(f"spec.externalIPs[{index}]", external, check_address)
+            yield from check_syntax(f"spec.externalIPs[{index}]", external, names.ip_address)
         if "externalTrafficPolicy" in spec and not _reachable_from_outside(spec):
             problem = "may only be set for externally-accessible services"
             yield causes.invalid("spec.externalTrafficPolicy", spec["externalTrafficPolicy"], problem)
+        for field, blamed in _FOR_LOAD_BALANCERS.items():
+            if field in spec and kind != "LoadBalancer":
+                yield causes.forbidden(f"spec.{blamed}", "may only be used when `type` is 'LoadBalancer'")
+        seconds = dig(spec, "sessionAffinityConfig", "clientIP", "timeoutSeconds")
+        if seconds is not None and not 0 < seconds <= 86400:
+            field = "spec.sessionAffinityConfig.clientIP.timeoutSeconds"
+            yield causes.invalid(field, seconds, "must be between 1 and 86400")
+
+    def validate_status(self, obj: Object, old: Object) -> Causes:
+        if obj["status"]["loadBalancer"] and obj["spec"]["type"] != "LoadBalancer":
+            yield causes.forbidden(
+                "status.loadBalancer.ingress", "may only be used when `spec.type` is 'LoadBalancer'"
+            )
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         address, was = obj["spec"].get("clusterIP"), old["spec"].get("clusterIP")
@@ -97,12 +119,8 @@ class Service(CoreKind):
             yield causes.invalid("spec.clusterIPs[0]", [address], "may not change once set")
 
 
-def check_address(text: str) -> list[str]:
-    try:
-        ipaddress.ip_address(text)
-    except ValueError:
-        return ["must be a valid IP address, (e.g. 10.9.8.7 or 2001:db8::ffff)"]
-    return []
+def needs_health_check_port(spec: Object) -> bool:
+    return (spec["type"], spec.get("externalTrafficPolicy")) == ("LoadBalancer", "Local")
 
 
 def _reachable_from_outside(spec: Object) -> bool:

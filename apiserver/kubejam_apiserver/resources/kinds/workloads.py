@@ -105,7 +105,6 @@ class _Workload(Kind):
 
 
 class ReplicaSet(_Workload):
-    fields = {"status.replicas": "0"}
     at_most_replicas = ("fullyLabeledReplicas", "readyReplicas", "availableReplicas")
 
 
@@ -205,6 +204,12 @@ class StatefulSet(_Workload):
             yield causes.invalid(path, rolling, "only allowed for updateStrategy 'RollingUpdate'")
         elif rolling is not None:
             yield from causes.check_not_negative(f"{path}.partition", rolling["partition"])
+        for index, claim in enumerate(spec.get("volumeClaimTemplates", ())):
+            at = f"spec.volumeClaimTemplates[{index}].spec"
+            if "accessModes" not in claim["spec"]:
+                yield causes.required(f"{at}.accessModes", "at least 1 access mode is required")
+            if "storage" not in claim["spec"]["resources"].get("requests", {}):
+                yield causes.required(f"{at}.resources[storage]")
         for when, choice in spec["persistentVolumeClaimRetentionPolicy"].items():
             field = f"spec.persistentVolumeClaimRetentionPolicy.{when}"
             yield from causes.check_choice(field, choice, ("Retain", "Delete"))
