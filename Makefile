@@ -19,8 +19,9 @@ ENVIRONMENTS := kubernetes helm go-1.11 go-1.12 go-current
 
 .PHONY: demo test lint interop programs constraints clean
 
+# The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
-	@$(DEMO)/bin/kubejam repro stream-exhaustion $(ARGS)
+	@PYTHONDONTWRITEBYTECODE= $(DEMO)/bin/kubejam repro stream-exhaustion $(ARGS)
 
 test: $(DEV)/installed
 	$(DEV)/bin/pytest $(ARGS)

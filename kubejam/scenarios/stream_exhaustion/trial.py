@@ -58,6 +58,7 @@ class Trial:
             self._observe(user, stack)
             self._lag = LagMonitor()
             stack.callback(self._lag.stop)
+            self._kubelet.pool.forget_waits()
             self._start = self._clock.now()
             creating = asyncio.create_task(create_workload(user, self._template, self._jobs))
             stack.callback(creating.cancel)

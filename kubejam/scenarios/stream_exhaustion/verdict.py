@@ -80,7 +80,7 @@ def _explain_health(m: Measurements) -> str:
     elif m.connections_opened > 1:
         text = f"It dialled when full: {watches} on {m.connections_opened} connections."
     else:
-        text = f"At most {watches} fit in {limit} streams."
+        text = f"It held at most {watches}, within its {limit} streams."
     if m.heartbeats_failed or m.flaps:
         heartbeats, flaps = counted(m.heartbeats_failed, "heartbeat"), counted(m.flaps, "flap")
         text += f" Still, {heartbeats} failed, with {flaps}."

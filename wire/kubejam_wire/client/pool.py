@@ -111,6 +111,10 @@ class Pool:
         """In seconds, counting requests that gave up and those that are waiting still."""
         return max([self._longest_wait, *(stream.waited for stream in self._waiters)])
 
+    def forget_waits(self) -> None:
+        """Start `longest_wait` afresh, as after a warm-up."""
+        self._longest_wait = 0.0
+
     def submit(self, request: Request) -> Stream:
         """Send a request as soon as there is a stream for it."""
         stream = Stream(request)
