@@ -12,6 +12,7 @@ import msgspec
 
 from kubejam.scenarios.model import Failure, Order, Outcome, Progress, Report
 from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_wire.tasks import together
 
 log = logging.getLogger(__name__)
 
@@ -23,12 +24,7 @@ _LOG_LINES_KEPT = 40
 
 async def run_variants(orders: Sequence[Order], observe: Observer) -> list[Outcome]:
     """The first failure, or a cancellation, ends every process."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            runs = [group.create_task(_run(order, observe)) for order in orders]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    return [run.result() for run in runs]
+    return await together(_run(order, observe) for order in orders)
 
 
 async def _run(order: Order, observe: Observer) -> Outcome:

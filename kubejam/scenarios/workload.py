@@ -4,6 +4,7 @@ An object whose name and namespace lack `%JOB_ID%` is shared by all Jobs, and cr
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -15,6 +16,7 @@ from kubejam_wire.documents import read_text
 from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.client import MERGE_PATCH, ApiError, Client
 from kubejam_wire.kube.objects import Object, dig, version_path
+from kubejam_wire.tasks import together
 
 PLACEHOLDER = "%JOB_ID%"
 
@@ -23,6 +25,8 @@ _STAND_IN = "xKUBEJAMxJOBxIDx"
 _FINISHING = {("batch/v1", "Job"): "jobs", ("v1", "Pod"): "pods"}
 _FROM_ANOTHER_CLUSTER = ("resourceVersion", "uid", "ownerReferences", "managedFields")
 _IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+# Enough to stay ahead of the kubelet on a busy machine, so that Jobs queue up as they did upstream.
+_CREATING_AT_ONCE = 4
 _NAMESPACES = "/api/v1/namespaces"
 
 
@@ -58,48 +62,51 @@ def work_paths(template: list[Manifest]) -> set[str]:
 
 async def create_workload(client: Client, template: list[Manifest], jobs: int) -> None:
     """Namespaces that the template uses without defining them are created too."""
-    catalog = Catalog()
+    catalog, numbers = Catalog(), iter(range(1, jobs + 1))
     namespaces = {item["metadata"]["name"] for item in (await client.get(_NAMESPACES))["items"]}
-    for manifest, obj in _instances(template, jobs):
-        resource, meta = _resource(catalog, manifest), obj["metadata"]
-        path = version_path(resource.api_version)
-        try:
-            if resource.namespaced:
-                namespace = meta.get("namespace") or "default"
-                if namespace not in namespaces:
-                    await client.post(_NAMESPACES, {"metadata": {"name": namespace}})
-                    namespaces.add(namespace)
-                path += f"/namespaces/{namespace}"
-            elif resource.name == "namespaces":
-                if meta.get("name") in namespaces:
-                    continue
-                namespaces.add(meta.get("name"))
-            await _create(client, f"{path}/{resource.plural}", obj)
-        except ApiError as error:
-            problem = f"the API refused the {resource.kind} that starts here: {error}"
-            raise manifest.error(problem) from None
+    # A Job's namespace comes first, and the Job itself last, whatever the order in the file.
+    ordered = sorted(template, key=lambda m: (m.obj["kind"] != "Namespace", _finishes(m)))
+
+    async def create_jobs(some: Iterator[int]) -> None:
+        for job in some:
+            for manifest in ordered if job == 1 else filter(_per_job, ordered):
+                resource = _resource(catalog, manifest)
+                try:
+                    await _create(client, resource, _instance(manifest, job), namespaces)
+                except ApiError as error:
+                    problem = f"the API refused the {resource.kind} that starts here: {error}"
+                    raise manifest.error(problem) from None
+
+    await create_jobs(islice(numbers, 1))  # With it come the objects that the others share.
+    await together(create_jobs(numbers) for _ in range(_CREATING_AT_ONCE))
 
 
-async def _create(client: Client, path: str, obj: Object) -> None:
-    strict, name = {"fieldValidation": "Strict"}, obj["metadata"].get("name")
+async def _create(client: Client, resource: Resource, obj: Object, namespaces: set[str]) -> None:
+    path, name = version_path(resource.api_version), obj["metadata"].get("name")
+    if resource.namespaced:
+        namespace = obj["metadata"].get("namespace") or "default"
+        if namespace not in namespaces:
+            await client.post(_NAMESPACES, {"metadata": {"name": namespace}})
+            namespaces.add(namespace)
+        path += f"/namespaces/{namespace}"
+    elif resource.name == "namespaces":
+        if name in namespaces:
+            return
+        namespaces.add(name)
+    path, strict = f"{path}/{resource.plural}", {"fieldValidation": "Strict"}
     try:
         await client.request("POST", path, strict, obj)
     except ApiError as error:
-        if error.code != 409 or (obj["kind"], name) not in _IN_EVERY_NAMESPACE:
+        if error.code != 409 or (resource.kind, name) not in _IN_EVERY_NAMESPACE:
             raise
         await client.request("PATCH", f"{path}/{name}", strict, obj, MERGE_PATCH)
 
 
-def _instances(template: list[Manifest], jobs: int) -> Iterator[tuple[Manifest, Object]]:
-    # A Job's namespace comes first, and the Job itself last, whatever the order in the file.
-    ordered = sorted(template, key=lambda m: (m.obj["kind"] != "Namespace", _finishes(m)))
-    for job in range(1, jobs + 1):
-        for manifest in ordered:
-            if job == 1 or _per_job(manifest):
-                obj = _replace(manifest.obj, PLACEHOLDER, str(job))
-                for field in _FROM_ANOTHER_CLUSTER:
-                    obj["metadata"].pop(field, None)
-                yield manifest, obj
+def _instance(manifest: Manifest, job: int) -> Object:
+    obj = _replace(manifest.obj, PLACEHOLDER, str(job))
+    for field in _FROM_ANOTHER_CLUSTER:
+        obj["metadata"].pop(field, None)
+    return obj
 
 
 def _replace(obj: Object, old: str, new: str) -> Object:

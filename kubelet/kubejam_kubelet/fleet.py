@@ -12,6 +12,7 @@ from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.releases import Release
 from kubejam_wire.clock import Clock
 from kubejam_wire.kube.access import Access
+from kubejam_wire.tasks import together
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +49,4 @@ class Fleet:
                 if next(started) % _LOGGED_EVERY == 0:
                     log.info("%d nodes are starting or running", len(self.kubelets))
 
-        try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(_STARTING_AT_ONCE):
-                    group.create_task(start_some())
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        await together(start_some() for _ in range(_STARTING_AT_ONCE))
