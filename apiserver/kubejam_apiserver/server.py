@@ -3,11 +3,14 @@
 import secrets
 from typing import Self
 
+from kubejam_apiserver.audit.auditor import Auditor
 from kubejam_apiserver.controllers import table as controllers
 from kubejam_apiserver.controllers.definitions import Definitions
 from kubejam_apiserver.controllers.environment import Controller, Environment
 from kubejam_apiserver.filters.authentication import Authenticator
 from kubejam_apiserver.filters.chain import FilterChain
+from kubejam_apiserver.filters.deadline import within_deadline
+from kubejam_apiserver.metrics.page import Metrics
 from kubejam_apiserver.registry.admission.definitions import DefinitionLifecycle
 from kubejam_apiserver.registry.admission.namespaces import NamespaceLifecycle
 from kubejam_apiserver.registry.admission.scheduling import SchedulingAdmission
@@ -62,8 +65,13 @@ class ApiServer:
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
         self._public_host = settings.advertise_address or self._local_host
         hosts = (self._local_host, self._public_host, "localhost", "127.0.0.1", *settings.tls_sans)
+        router = Router(self.registry, authenticator, clock, self.watches)
+        self.metrics = Metrics(self)
+        router.paths["/metrics"] = self.metrics.serve
+        self.auditor = Auditor(settings.audit) if settings.audit else None
+        observers = (self.metrics.observe, *([self.auditor] if self.auditor else ()))
         self.listener = Listener(
-            FilterChain(authenticator, Router(self.registry, authenticator, clock, self.watches)),
+            FilterChain(authenticator, observers, (within_deadline,), router),
             self.authority.server_context(hosts, settings.client_cas),
             settings.bind_address,
             settings.port,
@@ -84,6 +92,8 @@ class ApiServer:
         self.registry.close()
         await self.controllers.aclose()
         await self._tasks.aclose()
+        if self.auditor is not None:
+            await self.auditor.__aexit__()
 
     @property
     def url(self) -> str:
@@ -97,6 +107,8 @@ class ApiServer:
         return Access(Endpoint(self._local_host, self.listener.port, tls), Token(self.token))
 
     async def _start(self) -> None:
+        if self.auditor is not None:
+            await self.auditor.__aenter__()
         await self.registry.start()
         await create_system_objects(self.registry, self.listener.port)
         for controller in self._enabled:

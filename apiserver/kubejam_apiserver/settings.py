@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from kubejam_apiserver.audit.settings import AuditSettings
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ServerSettings:
@@ -17,3 +19,4 @@ class ServerSettings:
     node_grace_period: float = 50
     token_secrets: bool = False
     """Mount service account tokens from Secrets, as Kubernetes did through 1.20."""
+    audit: AuditSettings | None = None

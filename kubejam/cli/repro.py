@@ -14,6 +14,7 @@ from kubejam.scenarios.runner import run_variants
 from kubejam.scenarios.table import SCENARIOS, choose_variants, find_scenario, parse_settings
 from kubejam.terminal import printable
 from kubejam_wire.clock import Clock
+from kubejam_wire.errors import BadInput
 
 
 def list_scenarios() -> None:
@@ -32,7 +33,9 @@ def repro(
     variants = choose_variants(scenario, variant_names)
     settings = parse_settings(scenario, assignments)
     speed = Clock(speed).speed
-    workload = scenario.workload(template)
+    if scenario.workload is None and template is not None:
+        raise BadInput(f"{name} takes no template; leave out -f")
+    workload = scenario.workload(template) if scenario.workload else []
     if out is not None:
         prepare_folder(out)
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from kubejam.manifests import Manifest
+from kubejam.report.model import Chart, Series
 
 RESULT_FORMAT = 1
 
@@ -59,6 +60,7 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     verdict: Verdict
     measured: Measured
     explanation: str
+    series: Series = {}
 
 
 class Failure(msgspec.Struct, frozen=True, tag=True):
@@ -77,6 +79,9 @@ class Scenario:
     settings: type[msgspec.Struct]
     variants: Sequence[Variant]
     rows: Sequence[Row]
-    workload: Callable[[Path | None], list[Manifest]]
-    """The manifests of a user's template, checked, or the built-in ones."""
     run: Callable[[Order, Callable[[Progress], None]], Awaitable[Outcome]]
+    charts: Sequence[Chart] = ()
+    workload: Callable[[Path | None], list[Manifest]] | None = None
+    """The manifests of a user's template, checked, or the built-in ones. None if it takes no `-f`."""
+    emulated_time: bool = True
+    """False if its times are real seconds, so that `--speed` means nothing to it."""

@@ -1,15 +1,22 @@
 """The scenarios by name, and a user's choices checked against them."""
 
+import importlib
+import pkgutil
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from kubejam.scenarios.model import Scenario, Variant
-from kubejam.scenarios.stream_exhaustion.scenario import STREAM_EXHAUSTION
 from kubejam_wire.errors import BadInput
 
-SCENARIOS = {scenario.name: scenario for scenario in (STREAM_EXHAUSTION,)}
+_FOUND: list[Scenario] = [
+    importlib.import_module(f"kubejam.scenarios.{found.name}.scenario").SCENARIO
+    for found in pkgutil.iter_modules([str(Path(__file__).parent)])
+    if found.ispkg
+]
+SCENARIOS = {scenario.name: scenario for scenario in _FOUND}
 
 
 def find_scenario(name: str) -> Scenario:

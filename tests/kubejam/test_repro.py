@@ -30,7 +30,7 @@ def test_a_run_ends_in_a_table_sentences_and_a_result_file(tmp_path):
         ("dial", "healthy"),
         ("1.34", "healthy"),
     ]
-    assert set(saved["variants"][0]) == {"name", "verdict", "measured", "explanation"}
+    assert set(saved["variants"][0]) == {"name", "verdict", "measured", "explanation", "series"}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from kubejam.scenarios.model import Order
-from kubejam.scenarios.stream_exhaustion.scenario import STREAM_EXHAUSTION as SCENARIO
+from kubejam.scenarios.stream_exhaustion.scenario import SCENARIO
 from kubejam.scenarios.table import parse_settings
 from kubejam_wire import lag
 from tests.objects import configmap, job, mounting

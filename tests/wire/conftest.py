@@ -40,7 +40,7 @@ class App:
 
     async def watch(self, exchange, _):
         exchange.start(200, [])
-        exchange.on_end = lambda: self.watches.remove(exchange)
+        exchange.when_ended(lambda: self.watches.remove(exchange))
         self.watches.append(exchange)
 
     async def hang(self, exchange, _):

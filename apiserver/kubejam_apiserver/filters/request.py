@@ -38,6 +38,7 @@ class Request:
         "path",
         "plural",
         "query",
+        "refusal",
         "subresource",
         "user",
         "verb",
@@ -47,6 +48,8 @@ class Request:
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
         self.user = ANONYMOUS
+        self.refusal: status.StatusError | None = None
+        """Set if authentication has failed."""
         self.warnings: list[str] = []
         path, _, query = exchange.target.partition("?")
         self.path = unquote(path).rstrip("/") or "/"

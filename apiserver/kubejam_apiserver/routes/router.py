@@ -2,6 +2,7 @@
 
 from kubejam_apiserver import status
 from kubejam_apiserver.filters.authentication import Authenticator
+from kubejam_apiserver.filters.chain import Handler
 from kubejam_apiserver.filters.request import Request
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.routes import discovery, health, openapi, patching, reads, subresources, writes
@@ -15,6 +16,8 @@ class Router:
     def __init__(
         self, registry: Registry, authenticator: Authenticator, clock: Clock, watches: OpenWatches
     ) -> None:
+        self.paths: dict[str, Handler] = {}
+        """Routes outside the Kubernetes API, by their whole path."""
         self._authenticator = authenticator
         self._registry = registry
         self._clock = clock
@@ -32,6 +35,8 @@ class Router:
     async def __call__(self, request: Request) -> None:
         if request.plural:
             await self._serve_resource(request)
+        elif route := self.paths.get(request.path):
+            await route(request)
         elif request.verb != "get":
             raise status.method_not_allowed()
         elif request.path == CLOCK_PATH:

@@ -84,7 +84,7 @@ class _Watch:
             return
         self._subscription = subscription
         self._timer = asyncio.get_running_loop().call_later(timeout, self._time_out)
-        self._exchange.on_end = self._release
+        self._exchange.when_ended(self._release)
         self._open.add(self)
 
     def request_bookmark(self) -> None:

@@ -63,7 +63,7 @@ async def _run(order: Order, progress: Callable[[Progress], None]) -> Outcome:
     return await trial.run(settings.seed, progress)
 
 
-STREAM_EXHAUSTION = Scenario(
+SCENARIO = Scenario(
     name="stream-exhaustion",
     upstream="https://github.com/kubernetes/kubernetes/issues/74412",
     summary="A watch per ConfigMap fills the kubelet's HTTP/2 streams and starves its heartbeat.",

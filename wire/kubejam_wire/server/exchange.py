@@ -40,6 +40,7 @@ class Exchange(ABC):
     __slots__ = (
         "_body",
         "_body_waiter",
+        "_on_end",
         "_pending",
         "_received",
         "_request_ended",
@@ -49,8 +50,7 @@ class Exchange(ABC):
         "headers",
         "link",
         "method",
-        "on_end",
-        "started",
+        "status",
         "stream_id",
         "target",
         "task",
@@ -63,11 +63,11 @@ class Exchange(ABC):
         self.target = target
         self.headers = headers
         self.task: asyncio.Task[None] | None = None
-        self.started = False
+        self.status = 0
         self.ended = False
         """No more writes are taken: the response was ended or reset, or the peer has left."""
-        self.on_end: Callable[[], None] | None = None
         self.backlog = 0
+        self._on_end: tuple[Callable[[], None], ...] = ()
         self._pending: deque[Buffer | Iterator[bytes]] | None = None
         self._body: list[bytes] | None = None
         self._body_waiter: asyncio.Future[None] | None = None
@@ -79,6 +79,17 @@ class Exchange(ABC):
         return f"<Exchange {self.method} {self.target}, {self.backlog} bytes queued>"
 
     # For the handler.
+
+    @property
+    def started(self) -> bool:
+        return self.status != 0
+
+    def when_ended(self, callback: Callable[[], None]) -> None:
+        """Call it once the exchange takes no more writes, which may be now."""
+        if self.ended:
+            callback()
+        else:
+            self._on_end += (callback,)
 
     async def body(self) -> bytes:
         limit = self.link.limits.max_body
@@ -95,7 +106,7 @@ class Exchange(ABC):
 
     def start(self, status: int, headers: Headers) -> None:
         if not self.ended:
-            self.started = True
+            self.status = status
             self._send_headers(status, headers)
             self.link.flush_soon()
 
@@ -196,8 +207,8 @@ class Exchange(ABC):
 
     def _stop_writes(self) -> None:
         self.ended = True
-        callback, self.on_end = self.on_end, None
-        if callback is not None:
+        callbacks, self._on_end = self._on_end, ()
+        for callback in callbacks:
             callback()
 
     def _finish(self) -> None:

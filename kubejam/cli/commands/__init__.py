@@ -1,0 +1,1 @@
+"""Each command's flags and help. They import the work itself only when they run."""

@@ -1,0 +1,32 @@
+"""The flags of `kubejam kubelet`."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from kubejam.cli.commands.options import Context, Kubeconfig, Yes
+
+app = typer.Typer()
+
+
+@app.command()
+def kubelet(
+    nodes: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many nodes.")] = 1,
+    name_prefix: Annotated[str | None, Option(metavar="P", help="Nodes are P-0, P-1 and so on.")] = None,
+    release: Annotated[str, Option(metavar="R", help="The kubelet release to behave as.")] = "1.34",
+    strategy: Annotated[
+        str | None,
+        Option(metavar="get|cache|watch", help="How to read ConfigMaps and Secrets. Default: as R."),
+    ] = None,
+    yes: Yes = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Run emulated nodes against kubejam or a real apiserver, until interrupted."""
+    from kubejam.cli import kubelet as command
+    from kubejam_kubelet.releases import find_release
+    from kubejam_wire.kube.kubeconfig import load_access
+
+    chosen = find_release(release, strategy)
+    command.kubelet(load_access(kubeconfig, context), chosen, nodes, name_prefix, confirmed=yes)
