@@ -11,6 +11,7 @@ from h2 import events
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes
 
+from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.client.errors import ConnectionLost, GoneAway, StreamReset, TransportError
 from kubejam_wire.client.stream import Stream
 from kubejam_wire.framing import ErrorCode, Framer
@@ -44,7 +45,12 @@ class Owner(Protocol):
 
 class Connection:
     def __init__(
-        self, socket: ByteStream, authority: str, owner: Owner, tasks: Tasks, health_check: HealthCheck | None
+        self,
+        socket: ByteStream,
+        endpoint: Endpoint,
+        owner: Owner,
+        tasks: Tasks,
+        health_check: HealthCheck | None,
     ) -> None:
         self.streams: dict[int, Stream] = {}
         self.limit = 0
@@ -53,7 +59,7 @@ class Connection:
         self.greeted = asyncio.Event()
         """Set once the server's SETTINGS have come, or the connection has closed without them."""
         self._socket = socket
-        self._origin = ((":scheme", "https"), (":authority", authority))
+        self._origin = ((":scheme", "https" if endpoint.tls else "http"), (":authority", endpoint.authority))
         self._owner = owner
         self._outbox = bytearray()
         self._framer = Framer(
@@ -84,12 +90,16 @@ class Connection:
         self.streams[stream.id] = stream
         headers = [(":method", request.method), *self._origin, (":path", request.target)]
         headers += request.headers
-        if request.body:
+        if request.body and not request.endless:
             headers.append(("content-length", str(len(request.body))))
-        self._framer.put_headers(stream.id, headers, end=not request.body)
+        self._framer.put_headers(stream.id, headers, end=not (request.body or request.endless))
         if request.body:
             self._send_body(stream.id, memoryview(request.body))
         self.draining |= stream.id == _LAST_STREAM_ID
+        self._has_output.set()
+
+    def write(self, stream: Stream, data: bytes) -> None:
+        self._send_body(stream.id, memoryview(b"".join((self._unsent.pop(stream.id, b""), data))))
         self._has_output.set()
 
     def withdraw(self, stream: Stream) -> None:
@@ -165,9 +175,13 @@ class Connection:
         elif isinstance(event, events.ResponseReceived):
             self._on_response(event)
         elif isinstance(event, events.StreamEnded):
-            if event.stream_id in self._unsent:  # An early reply: the rest is not wanted.
-                self._framer.put_reset(event.stream_id, ErrorCode.CANCEL)
+            stream = self.streams.get(event.stream_id)
+            if stream and (stream.request.endless or stream.id in self._unsent):  # The rest is not wanted.
+                self._framer.put_reset(stream.id, ErrorCode.CANCEL)
             self._end(event.stream_id, None)
+        elif isinstance(event, events.TrailersReceived):
+            if stream := self.streams.get(event.stream_id):
+                stream.trailers = event.headers
         elif isinstance(event, events.StreamReset):
             code = int(event.error_code)
             self._end(event.stream_id, StreamReset(code), retry=code == ErrorCode.REFUSED_STREAM)
@@ -199,13 +213,13 @@ class Connection:
             self._send_body(stream_id, self._unsent.pop(stream_id))
 
     def _send_body(self, stream_id: int, body: memoryview) -> None:
-        sent = self._framer.put_data(stream_id, body, end=True)
+        sent = self._framer.put_data(stream_id, body, end=not self.streams[stream_id].request.endless)
         if sent < len(body):
             self._unsent[stream_id] = body[sent:]
 
     def _end(self, stream_id: int, error: TransportError | None, *, retry: bool = False) -> None:
         if stream := self._release(stream_id):
-            if error is not None and retry and not stream.status:
+            if error is not None and retry and not stream.status and not stream.request.endless:
                 self._owner.retry(stream, error)
             else:
                 stream.finish(error)

@@ -15,7 +15,8 @@ from kubejam_wire.client.errors import DialError
 class Endpoint:
     host: str
     port: int
-    tls: ssl.SSLContext
+    tls: ssl.SSLContext | None
+    """None for HTTP/2 in the clear, as etcd speaks it."""
     server_name: str | None = None
 
     @property
@@ -23,7 +24,7 @@ class Endpoint:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     async def connect(self) -> ByteStream:
-        """A TLS stream on which the server has agreed to HTTP/2."""
+        """A stream on which the server expects HTTP/2."""
         try:
             tcp = await anyio.connect_tcp(self.host, self.port)
         except (OSError, UnicodeError) as error:
@@ -31,7 +32,7 @@ class Endpoint:
             message = f"cannot connect to {self.authority}: {_describe(cause)}"
             raise DialError(message, refused=isinstance(cause, ConnectionRefusedError)) from error
         try:
-            return await self._handshake(tcp)
+            return await self._handshake(tcp) if self.tls else tcp
         except BaseException:
             await anyio.aclose_forcefully(tcp)
             raise

@@ -29,6 +29,8 @@ _RETRY_DELAYS = (0, 1, 2, 4, 8, 16, 32)
 class Policy:
     dials_when_full: bool
     unused_streams: int = 0
+    most_streams: int = 2**32
+    """The client's own limit for a connection, where the server's is higher."""
 
 
 GO_1_11 = Policy(dials_when_full=False)
@@ -60,7 +62,9 @@ def choose(policy: Policy, oldest_first: Iterable[C]) -> C | NoRoom:
             continue
         if connection.limit == 0:  # Another connection would be no better.
             return NoRoom.WAIT
-        if len(connection.streams) < max(1, connection.limit - policy.unused_streams):
+        if len(connection.streams) < max(
+            1, min(connection.limit, policy.most_streams) - policy.unused_streams
+        ):
             return connection
         if not policy.dials_when_full:
             return NoRoom.WAIT
@@ -150,6 +154,9 @@ class Pool:
     def consumed(self, stream: Stream, size: int) -> None:
         """A stream that waits has no window to reopen."""
 
+    def write(self, stream: Stream, data: bytes) -> None:
+        raise RuntimeError("the request has no stream yet")
+
     def changed(self, connection: Connection) -> None:
         if connection.closed and connection in self.connections:
             self.connections.remove(connection)
@@ -223,7 +230,7 @@ class Pool:
         try:
             async with asyncio.timeout(_DIAL_TIMEOUT):
                 socket = await self.endpoint.connect()
-                connection = Connection(socket, authority, self, self._tasks, self._health_check)
+                connection = Connection(socket, self.endpoint, self, self._tasks, self._health_check)
                 await connection.greeted.wait()
         except TimeoutError:
             if connection is not None:

@@ -16,6 +16,8 @@ class Request:
     target: str
     headers: Sequence[tuple[str, str]] = ()
     body: bytes = b""
+    endless: bool = False
+    """More of the body follows through `Stream.write`."""
 
 
 class Holder(Protocol):
@@ -24,6 +26,8 @@ class Holder(Protocol):
     def withdraw(self, stream: "Stream") -> None: ...
 
     def consumed(self, stream: "Stream", size: int) -> None: ...
+
+    def write(self, stream: "Stream", data: bytes) -> None: ...
 
 
 class Follower(Protocol):
@@ -51,6 +55,7 @@ class Stream:
         "id",
         "request",
         "status",
+        "trailers",
     )
 
     def __init__(self, request: Request) -> None:
@@ -60,6 +65,7 @@ class Stream:
         self.attempts = 0
         self.status = 0
         self.headers: Sequence[tuple[bytes, bytes]] = ()
+        self.trailers: Sequence[tuple[bytes, bytes]] = ()
         self.ended = False
         self._waits = 0.0
         self._waiting_since: float | None = None
@@ -90,6 +96,11 @@ class Stream:
     async def sent(self) -> None:
         """Wait until the request has a stream."""
         await self._until(lambda: not self.waiting)
+
+    def write(self, data: bytes) -> None:
+        """Add to an endless request, once it has been sent."""
+        if self.holder is not None:
+            self.holder.write(self, data)
 
     async def response(self) -> None:
         """Wait for the status and headers."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from h2 import events
@@ -123,20 +124,47 @@ class Http2(H2Protocol):
 
 
 class Http2Exchange(Exchange):
-    __slots__ = ("_http",)
+    __slots__ = ("_http", "_on_data", "_trailers")
 
     def __init__(
         self, http: Http2, stream_id: int, method: str, target: str, headers: dict[str, str]
     ) -> None:
         super().__init__(http.link, stream_id, method, target, headers)
         self._http = http
+        self._on_data: Callable[[bytes], None] | None = None
+        self._trailers: Headers = ()
+
+    def follow(self, on_data: Callable[[bytes], None]) -> None:
+        """Take the request's body as it comes, however long it is."""
+        early, self._body, self._on_data = self._body, None, on_data
+        if self._received > self.link.limits.max_body:
+            self.reset(ErrorCode.ENHANCE_YOUR_CALM)
+        elif early:
+            on_data(b"".join(early))
+
+    def end_with_trailers(self, trailers: Headers, data: bytes = b"") -> None:
+        if not self.ended:
+            self._trailers = trailers
+            self.end(data)
+
+    def receive(self, data: bytes) -> None:
+        if self._on_data is None:
+            super().receive(data)
+        elif not self.ended:
+            self._on_data(data)
 
     def _send_headers(self, status: int, headers: Headers) -> None:
         fields = ((":status", str(status)), *headers)
         self._http.connection.put_headers(self.stream_id, fields, end=False)
 
     def _send_data(self, data: Buffer, last: bool) -> int:
-        return self._http.connection.put_data(self.stream_id, data, end=last)
+        framer = self._http.connection
+        if not last or not self._trailers:
+            return framer.put_data(self.stream_id, data, end=last)
+        sent = framer.put_data(self.stream_id, data, end=False) if data else 0
+        if sent == len(data):
+            framer.put_headers(self.stream_id, self._trailers, end=True)
+        return sent
 
     def _send_reset(self, code: ErrorCode) -> None:
         self._http.connection.put_reset(self.stream_id, code)

@@ -68,7 +68,8 @@ class Link(TCPServer):
         self._congested = False
         self._reading: asyncio.Task[Any] | None = None
         self._lingering: asyncio.TimerHandle | None = None
-        alpn = writer.get_extra_info("ssl_object").selected_alpn_protocol()
+        tls = writer.get_extra_info("ssl_object")
+        alpn = "h2" if tls is None else tls.selected_alpn_protocol()
         self.http: Http1 | Http2 = Http2(self) if alpn == "h2" else Http1(self)
         self.protocol = cast(Any, self.http)
         # asyncio sets this only on sockets that it made itself; without it a GET takes 40 ms.

@@ -17,9 +17,14 @@ _SHUTDOWN_LINGER = 0.2
 
 
 class Listener:
-    """Serves HTTP/2 and HTTP/1.1 over TLS on one port. The port is bound on construction."""
+    """Serves HTTP/2 and HTTP/1.1 over TLS on one port, or HTTP/2 alone without TLS.
 
-    def __init__(self, handler: Handler, tls: ssl.SSLContext, host: str, port: int, limits: Limits) -> None:
+    The port is bound on construction.
+    """
+
+    def __init__(
+        self, handler: Handler, tls: ssl.SSLContext | None, host: str, port: int, limits: Limits
+    ) -> None:
         self.links: dict[Link, asyncio.Task[None]] = {}
         self._handler = handler
         self._tls = tls
@@ -43,7 +48,7 @@ class Listener:
             sock=self._socket,
             ssl=self._tls,
             backlog=_BACKLOG,
-            ssl_handshake_timeout=_HANDSHAKE_TIMEOUT,
+            ssl_handshake_timeout=_HANDSHAKE_TIMEOUT if self._tls else None,
         )
         self._tasks.spawn(self._close_idle_links())
 
