@@ -5,10 +5,11 @@ from typing import Self
 from kubejam_apiserver.audit.settings import AuditSettings
 from kubejam_apiserver.filters.chain import Handler
 from kubejam_apiserver.filters.request import Request
+from kubejam_wire.clock import Clock
 
 
 class Auditor:
-    def __init__(self, settings: AuditSettings) -> None:
+    def __init__(self, settings: AuditSettings, clock: Clock | None = None) -> None:
         self.settings = settings
 
     async def __aenter__(self) -> Self:

@@ -1,13 +1,15 @@
 """A request in Kubernetes' terms: its verb, and the resource, namespace and name in its URL."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
 
 from kubejam_apiserver import status
+from kubejam_wire.kube.objects import Object
 from kubejam_wire.server.exchange import BodyTooLarge, Exchange
 
 JSON = "application/json"
@@ -29,9 +31,20 @@ class User:
 ANONYMOUS = User("system:anonymous", ("system:unauthenticated",))
 
 
+class Trail(Protocol):
+    """What the audit of one request is told."""
+
+    audit_id: str
+
+    def decoded(self, obj: Object) -> None: ...
+    def replied(self, code: int, body: bytes) -> None: ...
+    def replying(self, chunks: Iterator[bytes]) -> Iterator[bytes]: ...
+
+
 class Request:
     __slots__ = (
         "api_version",
+        "caller",
         "exchange",
         "name",
         "namespace",
@@ -40,6 +53,7 @@ class Request:
         "query",
         "refusal",
         "subresource",
+        "trail",
         "user",
         "verb",
         "warnings",
@@ -47,7 +61,9 @@ class Request:
 
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
-        self.user = ANONYMOUS
+        self.user = self.caller = ANONYMOUS
+        """`caller` has shown credentials, and `user` differs if the caller impersonates someone."""
+        self.trail: Trail | None = None
         self.refusal: status.StatusError | None = None
         """Set if authentication has failed."""
         self.warnings: list[str] = []
@@ -100,15 +116,28 @@ class Request:
         except BodyTooLarge as error:
             raise status.too_large(str(error)) from None
 
+    def decoded(self, obj: Object) -> None:
+        """The body, with its defaults, before admission changes it."""
+        if self.trail is not None:
+            self.trail.decoded(obj)
+
     def headers(self, content_type: str = JSON) -> list[tuple[str, str]]:
         headers = [("cache-control", "no-cache, private"), ("content-type", content_type)]
+        if self.trail is not None:
+            headers.append(("audit-id", self.trail.audit_id))
         for warning in list(dict.fromkeys(self.warnings))[:_WARNINGS_SENT]:
             text = warning[:_WARNING_LENGTH].encode("unicode_escape").decode().replace("\\", "\\\\")
             headers.append(("warning", '299 - "{}"'.format(text.replace('"', '\\"'))))
         return headers
 
     def reply(self, code: int, body: bytes, content_type: str = JSON) -> None:
-        self.exchange.respond(code, self.headers(content_type), body)
+        self._respond(code, self.headers(content_type), body)
+
+    def reply_lazily(self, chunks: Iterator[bytes]) -> None:
+        """The body is encoded as the client reads it, a share in each turn of the loop."""
+        self.exchange.start(200, self.headers())
+        self.exchange.write_lazily(chunks if self.trail is None else self.trail.replying(chunks))
+        self.exchange.end()
 
     def reply_json(self, value: Any, code: int = 200) -> None:
         self.reply(code, msgspec.json.encode(value) + b"\n")
@@ -120,4 +149,9 @@ class Request:
         headers = self.headers()
         if seconds := (error.details or {}).get("retryAfterSeconds"):
             headers.append(("retry-after", str(seconds)))
-        self.exchange.respond(error.code, headers, msgspec.json.encode(error.as_object()) + b"\n")
+        self._respond(error.code, headers, msgspec.json.encode(error.as_object()) + b"\n")
+
+    def _respond(self, code: int, headers: list[tuple[str, str]], body: bytes) -> None:
+        if self.trail is not None:
+            self.trail.replied(code, body)
+        self.exchange.respond(code, headers, body)

@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from kubejam.cli.audit_flags import GoSwitches, audit_settings, with_audit_flags
 from kubejam.cli.commands.options import Speed
 
 app = typer.Typer()
 
 
-@app.command()
+@app.command(cls=GoSwitches)
+@with_audit_flags
 def serve(
     kubeconfig: Annotated[Path, Option(metavar="FILE", help="Written once the server is ready.")],
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 6443,
@@ -33,6 +35,7 @@ def serve(
     http2_max_streams_per_connection: Annotated[
         int, Option(min=0, max=2**31 - 1, metavar="N", help="The stream limit. 0 means 100.")
     ] = 100,
+    **audit: str,
 ) -> None:
     """Run an apiserver, with controllers and nodes, until interrupted."""
     from kubejam.cli import serve as command
@@ -51,5 +54,6 @@ def serve(
         client_cas=client_cas,
         max_streams=http2_max_streams_per_connection or 100,
         controllers=tuple(name.strip() for name in controllers.split(",")),
+        audit=audit_settings(audit),
     )
     command.serve(settings, speed, nodes, kubeconfig)
