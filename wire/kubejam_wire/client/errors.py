@@ -19,6 +19,10 @@ class ConnectionLost(TransportError):
     """The connection closed under the request, which the server may or may not have handled."""
 
 
+class Cancelled(ConnectionLost):
+    """The client no longer wanted the response."""
+
+
 class StreamReset(TransportError):
     def __init__(self, code: int) -> None:
         name = next((known.name for known in ErrorCode if known == code), f"code {code}")

@@ -11,14 +11,14 @@ import asyncio
 import enum
 import random
 import time
-from collections.abc import Iterable, Sized
+from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from kubejam_wire.client.connection import Connection, HealthCheck
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.client.errors import ConnectionLost, DialError, TransportError
-from kubejam_wire.client.stream import Request, Stream
+from kubejam_wire.client.stream import Observer, Request, Stream
 from kubejam_wire.tasks import Tasks
 
 _DIAL_TIMEOUT = 30.0
@@ -87,6 +87,8 @@ class Pool:
         """The most streams that one connection has had open."""
         self.first_full: float | None = None
         """The `time.monotonic()` at which a request first had to wait at the stream limit."""
+        self.observe: Callable[[Stream], Observer] | None = None
+        """Gives each new stream an observer."""
         self._policy = policy
         self._health_check = health_check
         self._rng = rng or random.Random()
@@ -122,6 +124,8 @@ class Pool:
     def submit(self, request: Request) -> Stream:
         """Send a request as soon as there is a stream for it."""
         stream = Stream(request)
+        if self.observe is not None:
+            stream.observer = self.observe(stream)
         self._place(stream)
         return stream
 

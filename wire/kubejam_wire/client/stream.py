@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-from kubejam_wire.client.errors import ConnectionLost, TransportError
+from kubejam_wire.client.errors import Cancelled, ConnectionLost, TransportError
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +38,16 @@ class Follower(Protocol):
     def on_end(self, error: TransportError | None) -> None: ...
 
 
+class Observer(Protocol):
+    """Sees a response arrive, whoever reads it and however it ends. It must not raise."""
+
+    def saw_headers(self) -> None: ...
+
+    def saw_data(self, data: bytes) -> None: ...
+
+    def saw_end(self, error: TransportError | None) -> None: ...
+
+
 class Stream:
     """Leaving its `with` block cancels a stream that has not ended."""
 
@@ -53,6 +63,7 @@ class Stream:
         "headers",
         "holder",
         "id",
+        "observer",
         "request",
         "status",
         "trailers",
@@ -61,6 +72,7 @@ class Stream:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.holder: Holder | None = None
+        self.observer: Observer | None = None
         self.id = 0
         self.attempts = 0
         self.status = 0
@@ -131,16 +143,17 @@ class Stream:
         self._follower = follower
         for data in chunks or ():
             if self._follower is follower:
-                self.deliver(data)
+                self._consumed(len(data))
+                follower.on_data(data)
         if self.ended:
             self._tell_follower()
 
-    def cancel(self) -> None:
+    def cancel(self, reason: TransportError | None = None) -> None:
         """Stop waiting, or send RST_STREAM CANCEL. A follower hears nothing more."""
         self._follower = None
         if self.holder is not None:
             self.holder.withdraw(self)
-        self.finish(ConnectionLost("the request was cancelled"))
+        self.finish(reason or Cancelled("the request was cancelled"))
 
     # For the holder.
 
@@ -154,8 +167,12 @@ class Stream:
     def deliver_headers(self, status: int, headers: Sequence[tuple[bytes, bytes]]) -> None:
         self.status, self.headers = status, headers
         self._wake()
+        if self.observer is not None:
+            self.observer.saw_headers()
 
     def deliver(self, data: bytes) -> None:
+        if self.observer is not None:
+            self.observer.saw_data(data)
         if self._follower is not None:
             self._consumed(len(data))
             self._follower.on_data(data)
@@ -169,6 +186,9 @@ class Stream:
         if not self.ended:
             self.ended, self._error, self.holder = True, error, None
             self._wake()
+            observer, self.observer = self.observer, None
+            if observer is not None:
+                observer.saw_end(error)
             self._tell_follower()
 
     def _tell_follower(self) -> None:

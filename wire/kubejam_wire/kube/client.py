@@ -1,8 +1,9 @@
 """A Kubernetes API client on the pool. Like client-go's, several can share its connections."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from urllib.parse import urlencode
 
@@ -59,8 +60,13 @@ class Client:
         user_agent: str = "kubejam",
         bucket: TokenBucket | None = None,
         timeout: float | None = None,
+        accept: str = _JSON,
+        observe: Callable[[Stream, float], None] | None = None,
     ) -> None:
-        """`timeout` is in emulated seconds, and includes the wait for a stream."""
+        """`timeout` is in emulated seconds, and includes the wait for a stream.
+
+        `observe` is given each attempt when it is over, or is an open watch, and its real seconds.
+        """
         self.pool = pool
         self.clock = clock
         self.warnings: set[str] = set()
@@ -68,7 +74,8 @@ class Client:
         self._access = access
         self._bucket = bucket
         self._timeout = timeout
-        self._headers = (("accept", _JSON), ("user-agent", user_agent))
+        self._observe = observe
+        self._headers = (("accept", accept), ("user-agent", user_agent))
 
     async def get(self, path: str, params: Params | None = None) -> Object:
         return await self.request("GET", path, params)
@@ -97,15 +104,15 @@ class Client:
 
     async def watch(self, path: str, params: Params) -> Stream:
         """An established watch. It takes no token and has no deadline, as in client-go."""
-        stream = self.pool.submit(self._request("GET", path, {**params, "watch": "true"}))
-        try:
-            await stream.response()
-            if stream.status != 200:
-                raise _error(stream.status, await stream.read_all())
-        except BaseException:
-            stream.cancel()
-            raise
-        return stream
+        with self._attempt(self._request("GET", path, {**params, "watch": "true"})) as stream:
+            try:
+                await stream.response()
+                if stream.status != 200:
+                    raise refusal(stream.status, await stream.read_all())
+            except BaseException:
+                stream.cancel()
+                raise
+            return stream
 
     async def request(
         self,
@@ -125,15 +132,17 @@ class Client:
                 for retries_left in range(_MAX_RETRIES, -1, -1):
                     if self._bucket is not None:
                         await self._bucket.take()
-                    stream = self.pool.submit(request)
-                    await stream.response()
-                    data = await stream.read_all()
+                    with self._attempt(request) as stream:
+                        await stream.response()
+                        data = await stream.read_all()
                     if not retries_left or (delay := _retry_after(stream)) is None:
                         break
                     await asyncio.sleep(delay)
         except TimeoutError:
-            starved = stream is not None and stream.waiting and self.pool.full
-            raise RequestTimeout(starved=starved) from None
+            error = RequestTimeout(starved=stream is not None and stream.waiting and self.pool.full)
+            if stream is not None:
+                stream.cancel(error)
+            raise error from None
         finally:
             if stream is not None:
                 stream.cancel()
@@ -142,23 +151,39 @@ class Client:
             self.warnings.add(warning.partition('"')[2].removesuffix('"'))
         return _decode(stream.status, data)
 
+    def prepare(self, method: str, target: str, body: bytes = b"", content_type: str = _JSON) -> Request:
+        """A request for the pool, with the credentials as they are now."""
+        headers = (*self._headers, *self._access.headers())
+        if body:
+            headers = (*headers, ("content-type", content_type))
+        return Request(method, self._access.path_prefix + target, headers, body)
+
+    @contextmanager
+    def _attempt(self, request: Request) -> Iterator[Stream]:
+        started, stream = time.monotonic(), self.pool.submit(request)
+        try:
+            yield stream
+        finally:
+            if self._observe is not None:
+                self._observe(stream, time.monotonic() - started)
+
     def _request(
         self, method: str, path: str, params: Params | None, body: Any = None, content_type: str = _JSON
     ) -> Request:
-        target = self._access.path_prefix + path
-        if params:
-            target += "?" + urlencode(sorted(params.items()))
-        headers = (*self._headers, *self._access.headers())
-        if body is None:
-            return Request(method, target, headers)
-        headers = (*headers, ("content-type", content_type))
-        return Request(method, target, headers, msgspec.json.encode(body))
+        data = b"" if body is None else msgspec.json.encode(body)
+        return self.prepare(method, with_query(path, params), data, content_type)
+
+
+def with_query(path: str, params: Params | None) -> str:
+    return f"{path}?{urlencode(sorted(params.items()))}" if params else path
 
 
 @asynccontextmanager
-async def connect(access: Access, *, timeout: float | None = None) -> AsyncIterator[Client]:
+async def connect(
+    access: Access, *, timeout: float | None = None, accept: str = _JSON
+) -> AsyncIterator[Client]:
     """An unthrottled client in real time, on connections of its own."""
-    client = Client(access, Pool(access.endpoint), Clock(), timeout=timeout)
+    client = Client(access, Pool(access.endpoint), Clock(), timeout=timeout, accept=accept)
     try:
         yield client
     finally:
@@ -174,14 +199,14 @@ def _retry_after(stream: Stream) -> int | None:
 
 def _decode(status: int, data: bytes) -> Object:
     if not 200 <= status < 300:
-        raise _error(status, data)
+        raise refusal(status, data)
     try:
         return msgspec.json.decode(data, type=Object)
     except msgspec.DecodeError as error:
         raise ApiError(status, f"the reply is not a JSON object: {error}") from None
 
 
-def _error(status: int, data: bytes) -> ApiError:
+def refusal(status: int, data: bytes) -> ApiError:
     try:
         body = msgspec.json.decode(data, type=Object)
     except msgspec.DecodeError:
