@@ -10,6 +10,7 @@ from kubejam_apiserver.controllers.environment import Controller, Environment
 from kubejam_apiserver.filters.authentication import Authenticator
 from kubejam_apiserver.filters.chain import FilterChain
 from kubejam_apiserver.filters.deadline import within_deadline
+from kubejam_apiserver.journal.journal import Journal
 from kubejam_apiserver.metrics.page import Metrics
 from kubejam_apiserver.registry.admission.definitions import DefinitionLifecycle
 from kubejam_apiserver.registry.admission.namespaces import NamespaceLifecycle
@@ -19,6 +20,7 @@ from kubejam_apiserver.registry.admission.services import ServiceAllocation
 from kubejam_apiserver.registry.admission.unemulated import warn_of_unemulated
 from kubejam_apiserver.registry.bootstrap import create_system_objects
 from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.routes.control import Control
 from kubejam_apiserver.routes.router import Router
 from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_apiserver.settings import ServerSettings
@@ -65,13 +67,14 @@ class ApiServer:
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
         self._public_host = settings.advertise_address or self._local_host
         hosts = (self._local_host, self._public_host, "localhost", "127.0.0.1", *settings.tls_sans)
-        router = Router(self.registry, authenticator, clock, self.watches)
+        router = Router(self.registry, authenticator, self.watches)
         self.metrics = Metrics(self)
         router.paths["/metrics"] = self.metrics.serve
         self.auditor = Auditor(settings.audit) if settings.audit else None
-        observers = (self.metrics.observe, *([self.auditor] if self.auditor else ()))
-        self.listener = Listener(
-            FilterChain(authenticator, observers, (within_deadline,), router),
+        self.journal = Journal(lambda: self.listener.links)
+        observers = (self.journal.observe, self.metrics.observe, *([self.auditor] if self.auditor else ()))
+        self.listener: Listener = Listener(
+            FilterChain(authenticator, observers, (within_deadline,), router, Control(self)),
             self.authority.server_context(hosts, settings.client_cas),
             settings.bind_address,
             settings.port,

@@ -2,6 +2,7 @@
 
 Observers see every request, also one that is refused for its credentials, and find its response
 begun when `proceed` returns. Filters see only authenticated ones. Every failure leaves as a Status.
+A control request goes from authentication straight to its route.
 """
 
 import logging
@@ -27,10 +28,11 @@ class FilterChain:
         observers: Sequence[Filter],
         filters: Sequence[Filter],
         route: Handler,
+        control: Handler,
     ) -> None:
         self._authenticator = authenticator
-        self._filtered = _chained(filters, route)
-        self._observed = _chained(observers, self._serve)
+        self._observed = _chained(observers, partial(_serve, _chained(filters, route)))
+        self._control = partial(_serve, control)
 
     async def __call__(self, exchange: Exchange) -> None:
         request = Request(exchange)
@@ -38,17 +40,18 @@ class FilterChain:
             request.user = await self._authenticator.authenticate(request)
         except Exception as error:
             request.refusal = _as_status(request, error)
-        await self._observed(request)
+        await (self._control if request.path.startswith("/kubejam/") else self._observed)(request)
 
-    async def _serve(self, request: Request) -> None:
-        try:
-            if request.refusal is not None:
-                raise request.refusal
-            await self._filtered(request)
-        except Exception as error:
-            if request.exchange.started:
-                raise
-            request.reply_error(_as_status(request, error))
+
+async def _serve(route: Handler, request: Request) -> None:
+    try:
+        if request.refusal is not None:
+            raise request.refusal
+        await route(request)
+    except Exception as error:
+        if request.exchange.started:
+            raise
+        request.reply_error(_as_status(request, error))
 
 
 def _chained(filters: Sequence[Filter], handler: Handler) -> Handler:

@@ -8,19 +8,14 @@ from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.routes import discovery, health, openapi, patching, reads, subresources, writes
 from kubejam_apiserver.routes.call import Call, Route
 from kubejam_apiserver.routes.watch import OpenWatches
-from kubejam_wire.clock import Clock
-from kubejam_wire.kube.objects import CLOCK_PATH
 
 
 class Router:
-    def __init__(
-        self, registry: Registry, authenticator: Authenticator, clock: Clock, watches: OpenWatches
-    ) -> None:
+    def __init__(self, registry: Registry, authenticator: Authenticator, watches: OpenWatches) -> None:
         self.paths: dict[str, Handler] = {}
         """Routes outside the Kubernetes API, by their whole path."""
         self._authenticator = authenticator
         self._registry = registry
-        self._clock = clock
         self._verbs: dict[str, Route] = {
             "get": reads.get,
             "list": reads.list_objects,
@@ -39,8 +34,6 @@ class Router:
             await route(request)
         elif request.verb != "get":
             raise status.method_not_allowed()
-        elif request.path == CLOCK_PATH:
-            request.reply_json({"speed": self._clock.speed})
         elif document := discovery.document(request, self._registry.catalog):
             request.reply_json(document)
         elif request.path.startswith("/openapi/"):

@@ -14,7 +14,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from kubejam_wire.framing import Buffer, ErrorCode, Headers
 
@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 class BodyTooLarge(Exception):
     def __init__(self, limit: int) -> None:
         super().__init__(f"limit is {limit}")
+
+
+class Witness(Protocol):
+    def finished(self, outcome: str) -> None:
+        """Once: `complete`, `reset` by us, `cancelled` by the peer, or `disconnected`."""
 
 
 def header_map(fields: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
@@ -54,6 +59,7 @@ class Exchange(ABC):
         "stream_id",
         "target",
         "task",
+        "witness",
     )
 
     def __init__(self, link: Link, stream_id: int, method: str, target: str, headers: dict[str, str]) -> None:
@@ -63,6 +69,7 @@ class Exchange(ABC):
         self.target = target
         self.headers = headers
         self.task: asyncio.Task[None] | None = None
+        self.witness: Witness | None = None
         self.status = 0
         self.ended = False
         """No more writes are taken: the response was ended or reset, or the peer has left."""
@@ -128,6 +135,7 @@ class Exchange(ABC):
 
     def reset(self, code: ErrorCode) -> None:
         if not self._response_sent or not self._request_ended:
+            self._tell_witness("reset")
             self._send_reset(code)
             self.abandon()
 
@@ -149,8 +157,9 @@ class Exchange(ABC):
         if self._response_sent:
             self._release()
 
-    def abandon(self) -> None:
+    def abandon(self, outcome: str = "disconnected") -> None:
         """The stream or its connection is gone."""
+        self._tell_witness(outcome)
         self._request_ended = self._response_sent = True
         self._pending, self._body, self.backlog = None, None, 0
         self.link.dequeue(self)
@@ -214,8 +223,14 @@ class Exchange(ABC):
     def _finish(self) -> None:
         # After an early reply the stream stays open, and the rest of the request is discarded.
         self._response_sent = True
+        self._tell_witness("complete")
         if self._request_ended:
             self._release()
+
+    def _tell_witness(self, outcome: str) -> None:
+        witness, self.witness = self.witness, None
+        if witness is not None:
+            witness.finished(outcome)
 
     def _wake_reader(self) -> None:
         if self._body_waiter is not None and not self._body_waiter.done():

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class Http1(H11Protocol):
     version = "HTTP/1.1"
+    max_streams = 1
     connection: h11.Connection
 
     def __init__(self, link: Link) -> None:

@@ -33,6 +33,7 @@ class Http2(H2Protocol):
         )
         del self.priority
         self.link = link
+        self.max_streams = link.limits.max_streams
         self.exchanges: dict[int, Http2Exchange] = {}
         self.connection = Framer(
             link.outbox,
@@ -92,7 +93,7 @@ class Http2(H2Protocol):
                     exchange.receive(event.data)
             elif isinstance(event, events.StreamReset):
                 if exchange := self.release(event.stream_id):
-                    exchange.abandon()
+                    exchange.abandon("cancelled")
             elif isinstance(event, events.WindowUpdated):
                 if not event.stream_id or event.stream_id in self.exchanges:
                     self.link.resume(self.exchanges.get(event.stream_id))
@@ -110,7 +111,7 @@ class Http2(H2Protocol):
         method, target = headers.get(":method"), headers.get(":path")
         if self._going_away:
             self.connection.put_reset(event.stream_id, ErrorCode.REFUSED_STREAM)
-        elif len(self.exchanges) >= self.link.limits.max_streams:
+        elif len(self.exchanges) >= self.max_streams:
             # Go's rule: a client that cannot have seen the limit yet is invited to retry.
             knew = self._settings_acknowledged
             code = ErrorCode.PROTOCOL_ERROR if knew else ErrorCode.REFUSED_STREAM

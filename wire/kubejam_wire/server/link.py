@@ -1,6 +1,7 @@
 """One accepted connection: hypercorn's reader, and a writer that runs once per loop turn."""
 
 import asyncio
+import itertools
 import logging
 import socket
 import time
@@ -30,6 +31,8 @@ _CONGESTED_BYTES = 64 << 10
 _FLOODED_BYTES = 16 << 20
 _LINGER = 5.0
 
+_ids = itertools.count(1)
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:
@@ -54,12 +57,17 @@ class Link(TCPServer):
         no_app = cast(Any, None)
         loop = asyncio.get_running_loop()
         super().__init__(no_app, loop, config, WorkerContext(None), {}, reader, writer)
+        self.id = next(_ids)
+        host, port = (writer.get_extra_info("peername") or ("", 0))[:2]
+        self.peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self.client: Any = None
+        """The handler's note of who is on the connection."""
         self.limits = limits
         self.tasks = tasks
         self.certificate: dict[str, Any] | None = writer.get_extra_info("peercert")
         """The client's certificate, verified, as `ssl.SSLSocket.getpeercert` gives it."""
         self.outbox = bytearray()
-        self.last_active = time.monotonic()
+        self.opened = self.last_active = time.monotonic()
         self._handler = handler
         self._transport = writer.transport
         self._ready: dict[Exchange, None] = {}
@@ -78,6 +86,10 @@ class Link(TCPServer):
 
     def __repr__(self) -> str:
         return f"<Link {self.http.version} {len(self.http.exchanges)} streams>"
+
+    @property
+    def closing(self) -> bool:
+        return self._transport.is_closing()
 
     async def run(self) -> None:
         self._reading = asyncio.current_task()

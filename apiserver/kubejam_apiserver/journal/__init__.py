@@ -1,0 +1,1 @@
+"""What outside clients have asked, and what their connections hold."""
