@@ -6,13 +6,14 @@ from typing import Self
 
 import msgspec
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
+from rich.padding import Padding
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from kubejam.scenarios.model import Outcome, Progress, Row, Scenario, Variant, Verdict
+from kubejam.scenarios.model import Outcome, Progress, Scenario, Variant, Verdict
 from kubejam.terminal import printable
 
 _STYLES = {Verdict.INCIDENT: "bold red", Verdict.HEALTHY: "green", Verdict.INCONCLUSIVE: "yellow"}
@@ -94,7 +95,7 @@ def print_results(
         table.add_column(f" {header}" if roomy else header, justify="right", no_wrap=True)
     table.add_row("Verdict", *(Text(o.verdict, _STYLES[o.verdict]) for o in results.values()))
     for row in scenario.rows:
-        table.add_row(row.label, *(_cell(row, outcome) for outcome in results.values()))
+        table.add_row(row.label, *(row.text(outcome.measured) for outcome in results.values()))
     console.print()
     console.print(table)
     console.print()
@@ -107,22 +108,15 @@ def print_results(
         console.print(text, soft_wrap=not console.is_terminal)
 
 
-def _cell(row: Row, outcome: Outcome) -> str:
-    value = outcome.measured[row.key]
-    if value is None:
-        return "-"
-    text = f"{value:.1f}" if isinstance(value, float) and 0 < value < 10 else f"{value:.0f}"
-    return f"{text} {row.unit}".strip()
-
-
 def print_catalogue(console: Console, scenarios: Iterable[Scenario]) -> None:
     for scenario in scenarios:
-        settings = (field.name for field in msgspec.structs.fields(scenario.settings))
-        console.print(scenario.name, style="bold")
-        console.print(f"  {scenario.summary}\n  {scenario.upstream}")
-        console.print(f"  settings: {', '.join(settings)}")
-        console.print("  variants:")
-        width = max(len(variant.name) for variant in scenario.variants)
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(no_wrap=True)
+        grid.add_column(overflow="fold")
         for variant in scenario.variants:
-            console.print(f"    {variant.name:{width}}  {variant.differs}")
-    console.print("\nRun one with: kubejam repro NAME")
+            grid.add_row(Text(variant.name, _STYLES[variant.expected]), variant.differs)
+        settings = ", ".join(field.name for field in msgspec.structs.fields(scenario.settings))
+        console.print(scenario.name, style="bold")
+        about = Group(scenario.summary, Text(scenario.upstream, "dim"), f"settings: {settings}", "variants:")
+        console.print(Padding(Group(about, Padding.indent(grid, 2)), (0, 0, 1, 2), expand=False))
+    console.print("Run one with: kubejam repro NAME")

@@ -7,6 +7,7 @@ from typing import Literal
 Point = tuple[float, float]
 """Seconds since the start, and a value."""
 Series = dict[str, list[Point]]
+Tone = Literal["good", "bad", "unsure"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,7 @@ class Column:
     name: str
     caption: str
     verdict: str
-    tone: Literal["good", "bad", "unsure"]
+    tone: Tone
     explanation: str
     series: Series
 

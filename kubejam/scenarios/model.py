@@ -9,7 +9,9 @@ from typing import Any
 import msgspec
 
 from kubejam.manifests import Manifest
+from kubejam.report.axes import figure
 from kubejam.report.model import Chart, Series
+from kubejam.terminal import printable
 
 RESULT_FORMAT = 1
 
@@ -36,6 +38,16 @@ class Row:
     label: str
     key: str
     unit: str = ""
+
+    def text(self, measured: Measured) -> str:
+        value = measured.get(self.key)
+        if value is None:
+            return "-"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        if isinstance(value, float):
+            value = f"{value:.0f}" if abs(value) >= 10 else figure(float(f"{value:.2g}"))
+        return printable(f"{value} {self.unit}".strip())
 
 
 class Order(msgspec.Struct, frozen=True):

@@ -1,10 +1,11 @@
 """The scenarios by name, and a user's choices checked against them."""
 
 import importlib
+import math
 import pkgutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
@@ -43,11 +44,32 @@ def parse_settings(scenario: Scenario, assignments: Sequence[str]) -> dict[str, 
             raise _unknown("setting", key, fields)
         try:
             given[key] = msgspec.convert(text, fields[key].type, strict=False)
-        except msgspec.ValidationError:
-            wanted = fields[key].type.__metadata__[0].description
+            if isinstance(given[key], float) and not math.isfinite(given[key]):
+                raise ValueError(text)
+        except (msgspec.ValidationError, ValueError):
+            wanted = _wanted(fields[key].type)
             problem = f'"{text}" will not do' if equals else "it has no value"
-            raise BadInput(f"--set {key}: {problem}; write {key}=N with {wanted}") from None
-    return msgspec.structs.asdict(scenario.settings(**given))
+            raise BadInput(f"--set {key}: {problem}; write {key}={wanted}") from None
+    try:
+        return msgspec.structs.asdict(scenario.settings(**given))
+    except ValueError as error:  # From a `__post_init__`, about settings that do not go together.
+        raise BadInput(f"--set: {error}") from None
+
+
+def setting_text(value: object) -> str:
+    """As `--set` takes it."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode().removesuffix(".0")
+
+
+def _wanted(annotation: Any) -> str:
+    """What may follow `KEY=`. A description that speaks of N is that of a number."""
+    description = next((meta.description for meta in getattr(annotation, "__metadata__", ())), None)
+    kind = annotation.__origin__ if hasattr(annotation, "__metadata__") else annotation
+    if description:
+        return f"{'N' if 'N' in description.split() else 'VALUE'} with {description}"
+    if get_origin(kind) is Literal:
+        return "|".join(map(setting_text, get_args(kind)))
+    return {bool: "true|false", int: "N with a whole number", float: "N with a number"}.get(kind, "VALUE")
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> BadInput:

@@ -37,7 +37,7 @@ def test_a_run_ends_in_a_table_sentences_and_a_result_file(tmp_path):
     ("args", "message"),
     [
         (["repro", "--variant", "dial"], "name the scenario"),
-        (["repro", "nope"], "choose from: stream-exhaustion"),
+        (["repro", "nope"], "stream-exhaustion"),
         ([*REPRO, "--variant", "1.13"], "choose from: 1.13.3, 1.13.5, dial"),
         ([*REPRO, "--set", "job=3"], "choose from: jobs, max_streams, seed"),
         ([*REPRO, "--set", "jobs=0"], "write jobs=N with N from 1"),

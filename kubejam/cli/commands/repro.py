@@ -26,7 +26,7 @@ def repro(
         Option("-f", metavar="TEMPLATE", help="Your own manifests, with %JOB_ID% in their names."),
     ] = None,
     speed: Speed = 10,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write result.json here.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write result.json and report.html here.")] = None,
 ) -> None:
     """Reproduce an incident on real sockets, beside each of its fixes."""
     from kubejam.cli import repro as command

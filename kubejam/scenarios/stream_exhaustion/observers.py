@@ -1,10 +1,17 @@
-"""What a user with `kubectl get -w` would see: Jobs finishing, and the node's readiness."""
+"""What a user with `kubectl get -w` would see: Jobs finishing, heartbeats, and the node's readiness."""
 
 from abc import ABC, abstractmethod
 from itertools import pairwise
 
 from kubejam_wire.clock import Clock
-from kubejam_wire.kube.objects import Object, condition_is_true, pod_is_finished
+from kubejam_wire.kube.objects import (
+    HEARTBEAT_ANNOTATION,
+    Object,
+    condition,
+    condition_is_true,
+    dig,
+    pod_is_finished,
+)
 
 
 class _Observer(ABC):
@@ -39,11 +46,32 @@ class Completions(_Observer):
         return max(later - earlier for earlier, later in pairwise((start, *self.times.values(), end)))
 
 
-class Readiness(_Observer):
-    """When the node stopped being Ready, and when it was Ready again."""
+class Heartbeats(_Observer):
+    """When a heartbeat reached the API: a Lease renewed, or a Node's status reported."""
 
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
+        self.times: list[float] = []
+        self._last: dict[str, object] = {}
+
+    def apply(self, event_type: str, obj: Object) -> None:
+        meta = obj["metadata"]
+        beat = (
+            dig(obj, "spec", "renewTime"),
+            (condition(obj, "Ready") or {}).get("lastHeartbeatTime"),
+            dig(meta, "annotations", HEARTBEAT_ANNOTATION),
+        )
+        if self._last.get(meta["uid"], beat) != beat:
+            self.times.append(self._clock.now())
+        self._last[meta["uid"]] = beat
+
+
+class Readiness(_Observer):
+    """When the node stopped being Ready, and when it was Ready again."""
+
+    def __init__(self, clock: Clock, heartbeats: Heartbeats) -> None:
+        super().__init__(clock)
+        self._heartbeats = heartbeats
         self._changes: list[float] = []
 
     @property
@@ -51,6 +79,7 @@ class Readiness(_Observer):
         return len(self._changes) % 2 == 0
 
     def apply(self, event_type: str, obj: Object) -> None:
+        self._heartbeats.apply(event_type, obj)
         if condition_is_true(obj, "Ready") != self.ready:
             self._changes.append(self._clock.now())
 

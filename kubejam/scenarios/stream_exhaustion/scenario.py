@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from kubejam.manifests import Manifest
+from kubejam.report.model import Chart, Line
 from kubejam.scenarios.model import Order, Outcome, Progress, Row, Scenario, Variant, Verdict
 from kubejam.scenarios.stream_exhaustion.trial import Trial
 from kubejam.scenarios.workload import load_template
@@ -49,6 +50,32 @@ _SETUPS = {
     "1.34": (RELEASES["1.34"], ServerSettings()),
 }
 
+_NOT_READY = Line("not_ready", "Node NotReady", "band", alarming=True)
+_CHARTS = (
+    Chart(
+        "Streams per connection",
+        (
+            Line("streams", "On the kubelet's fullest connection"),
+            Line("streams_elsewhere", "On its other connections"),
+            Line("stream_limit", "The server's limit", "limit", alarming=True),
+        ),
+    ),
+    Chart(
+        "Requests waiting for a stream",
+        (Line("requests_waiting", "Unsent, so the server never sees them", alarming=True),),
+        logarithmic=True,
+    ),
+    Chart(
+        "Heartbeats",
+        (
+            Line("heartbeat", "Arrived", "marks"),
+            Line("heartbeat_failed", "Failed", "marks", alarming=True),
+            _NOT_READY,
+        ),
+    ),
+    Chart("Jobs finished", (Line("jobs_finished", "Jobs"), _NOT_READY)),
+)
+
 
 def _workload(template: Path | None) -> list[Manifest]:
     return load_template(template or Path(__file__).with_name("jobs.yaml"))
@@ -81,6 +108,7 @@ SCENARIO = Scenario(
         Row("Time NotReady", "not_ready_seconds", "s"),
         Row("Flaps", "flaps"),
     ),
+    charts=_CHARTS,
     workload=_workload,
     run=_run,
 )

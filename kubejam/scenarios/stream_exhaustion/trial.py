@@ -8,14 +8,16 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 from kubejam.manifests import Manifest
+from kubejam.report.model import Recorder, Series
 from kubejam.scenarios.model import Outcome, Progress
-from kubejam.scenarios.stream_exhaustion.observers import Completions, Readiness
+from kubejam.scenarios.stream_exhaustion.observers import Completions, Heartbeats, Readiness
 from kubejam.scenarios.stream_exhaustion.verdict import Measurements, judge
 from kubejam.scenarios.workload import count_work, create_workload, work_paths
 from kubejam_apiserver.server import ApiServer
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
+from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.releases import Release
 from kubejam_wire.clock import Clock
 from kubejam_wire.kube.client import Client, connect
@@ -42,7 +44,9 @@ class Trial:
         self._clock = clock
         self._server = ApiServer(server, clock)
         self._completions = Completions(clock)
-        self._readiness = Readiness(clock)
+        self._heartbeats = Heartbeats(clock)
+        self._readiness = Readiness(clock, self._heartbeats)
+        self._recorder = Recorder()
         self._reflectors: list[Reflector] = []
         self._last_running = 0.0
 
@@ -63,22 +67,25 @@ class Trial:
             creating = asyncio.create_task(create_workload(user, self._template, self._jobs))
             stack.callback(creating.cancel)
             while not self._over(measured := self._measure()):
+                self._sample(measured)
                 progress(self._progress(measured))
                 await asyncio.sleep(_REAL_SECONDS_BETWEEN_LOOKS)
                 if creating.done():
                     creating.result()
+            self._sample(measured)
             progress(self._progress(measured))
+            series = self._series()
             warning = await _last_warning(user) if measured.jobs_finished < self._total else None
         outcome = judge(measured, self._clock.speed, warning)
         notes = (f"Note: {text}." for text in sorted(user.warnings))
-        return replace(outcome, explanation=" ".join((outcome.explanation, *notes)))
+        return replace(outcome, explanation=" ".join((outcome.explanation, *notes)), series=series)
 
     def _observe(self, user: Client, stack: AsyncExitStack) -> None:
         tasks = Tasks()
         stack.push_async_callback(tasks.aclose)
         context = ReflectorContext(user, ReflectorSettings(), tasks, random.Random())
         stores: dict[str, Store] = dict.fromkeys(work_paths(self._template), self._completions)
-        for path, store in (stores | {"/api/v1/nodes": self._readiness}).items():
+        for path, store in (stores | {"/api/v1/nodes": self._readiness, LEASES: self._heartbeats}).items():
             self._reflectors.append(reflector := Reflector(context, path, "", store))
             stack.callback(reflector.stop)
             reflector.start()
@@ -128,6 +135,27 @@ class Trial:
             longest_lag_seconds=_tenths(self._lag.longest * clock.speed),
             symptoms_under_lag=len(lagged) + sum(self._lag.explains(*s) for s in silences),
         )
+
+    def _sample(self, measured: Measurements) -> None:
+        pool = self._kubelet.pool
+        used = [len(connection.streams) for connection in pool.connections]
+        self._recorder.sample(
+            measured.seconds,
+            streams=max(used, default=0),
+            stream_limit=measured.stream_limit,
+            requests_waiting=pool.waiting,
+            jobs_finished=measured.jobs_finished,
+            not_ready=int(not self._readiness.ready),
+        )
+        if len(used) > 1 or "streams_elsewhere" in self._recorder.series:
+            self._recorder.sample(measured.seconds, streams_elsewhere=sum(used) - max(used, default=0))
+
+    def _series(self) -> Series:
+        failures = [self._clock.at(failure.ended) for failure in self._kubelet.heartbeat.recent_failures]
+        for key, times in (("heartbeat", self._heartbeats.times), ("heartbeat_failed", failures)):
+            for time in times:
+                self._recorder.mark(max(0.0, time - self._start), key)
+        return self._recorder.series
 
     def _progress(self, measured: Measurements) -> Progress:
         pool, ready = self._kubelet.pool, self._readiness.ready

@@ -1,0 +1,45 @@
+"""A `Page` as one HTML file, with no script and nothing to fetch."""
+
+import shlex
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from kubejam.files import write_atomically
+from kubejam.report.axes import tick_label
+from kubejam.report.model import Page
+from kubejam.report.plots import SIDE, plot, shared_time
+from kubejam.terminal import printable
+
+_MOST_ACROSS = 7
+
+
+def write_report(path: Path, page: Page) -> None:
+    write_atomically(path, render(page).encode(), 0o666)
+
+
+def render(page: Page) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("kubejam.report"),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"tick": tick_label, "percent": lambda share: f"{share:.2%}"}
+    time = shared_time(page.columns)
+    return environment.get_template("report.html").render(
+        page=page,
+        time=time,
+        plots=[plot(chart, page.columns, time) for chart in page.charts],
+        across=min(max(len(page.columns), 1), _MOST_ACROSS),
+        side=SIDE,
+        command=shlex.join(page.command),
+    )
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup. This shows what it lets through: control and direction characters."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
