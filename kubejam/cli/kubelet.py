@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
 
 from kubejam.cli.consent import ask_first
@@ -10,31 +11,62 @@ from kubejam.process import forever, run_until_signalled
 from kubejam.terminal import counted
 from kubejam_kubelet import naming
 from kubejam_kubelet.fleet import Fleet
+from kubejam_kubelet.home import RETRY_AFTER, find_home, replacement
 from kubejam_kubelet.node.identity import Identity
+from kubejam_kubelet.readings import log_waits
 from kubejam_kubelet.releases import Release
 from kubejam_wire.clock import Clock
 from kubejam_wire.errors import CannotRun
 from kubejam_wire.kube.access import Access
-from kubejam_wire.kube.client import REQUEST_ERRORS, connect
+from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.runs import RUN_LABEL, delete_run, kubejam_clock, new_run_id
+from kubejam_wire.metrics import Family
+from kubejam_wire.metrics_port import metrics_port
+from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
 _REQUEST_TIMEOUT = 15.0
 
 
-def kubelet(access: Access, release: Release, nodes: int, prefix: str | None, *, confirmed: bool) -> None:
+class _Page:
+    """/metrics, which outlasts the fleet that it shows."""
+
+    def __init__(self, address: tuple[str, int] | None) -> None:
+        self.fleet: Fleet | None = None
+        self._address = address
+
+    async def serve_during(self, main: Callable[["_Page"], Awaitable[None]]) -> None:
+        async with AsyncExitStack() as stack:
+            if self._address is not None:
+                url = await stack.enter_async_context(metrics_port(*self._address, self._families))
+                log.info("metrics are at %s", url)
+            await main(self)
+
+    def _families(self) -> Iterable[Family]:
+        return self.fleet.metrics() if self.fleet else ()
+
+
+def kubelet(
+    access: Access,
+    release: Release,
+    nodes: int,
+    prefix: str | None,
+    metrics_address: tuple[str, int] | None,
+    *,
+    confirmed: bool,
+) -> None:
     stem = None if prefix is None else naming.checked_prefix(prefix)
     clock = run_until_signalled(lambda: _ask_clock(access))
     if clock is not None:
-        main = partial(_run_at_home, access, clock, release, nodes, stem or "node")
+        main = partial(_run_at_home, access, release, nodes, stem or "node")
     else:
         run = new_run_id()
         identities = naming.guest_nodes(nodes, stem or "kubejam", run)
         ask_first(access, _plan(identities, release, run), confirmed=confirmed)
         main = partial(_run_as_guest, access, release, identities, run)
     with suppress(KeyboardInterrupt):
-        run_until_signalled(main, may_abandon=clock is not None)
+        run_until_signalled(lambda: _Page(metrics_address).serve_during(main), may_abandon=clock is not None)
 
 
 async def _ask_clock(access: Access) -> Clock | None:
@@ -57,19 +89,29 @@ def _names(identities: list[Identity]) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-async def _run_at_home(access: Access, clock: Clock, release: Release, nodes: int, prefix: str) -> None:
-    try:
-        async with connect(access, timeout=_REQUEST_TIMEOUT) as client:
-            embedded = await client.list("/api/v1/nodes", {"labelSelector": naming.EMBEDDED_LABEL})
-    except REQUEST_ERRORS as error:
-        raise CannotRun(f"cannot list the nodes: {error}") from error
-    taken = {node["metadata"]["name"] for node in embedded["items"]}
-    await _run(access, clock, release, naming.native_nodes(nodes, prefix, taken=taken))
+async def _run_at_home(access: Access, release: Release, nodes: int, prefix: str, page: _Page) -> None:
+    home, returning = await find_home(access), False
+    while True:
+        identities = naming.native_nodes(nodes, prefix, taken=home.embedded_nodes)
+        try:
+            async with _running(access, Clock(home.speed), release, identities, page) as fleet:
+                home, returning = await replacement(access, home, fleet.doubt), True
+            log.info("the server has come back as a new cluster; registering again")
+        except CannotRun as error:
+            if not returning:
+                raise
+            log.warning("%s", error)
+            await asyncio.sleep(RETRY_AFTER)
+            with suppress(CannotRun):
+                home = await find_home(access)
 
 
-async def _run_as_guest(access: Access, release: Release, identities: list[Identity], run: str) -> None:
+async def _run_as_guest(
+    access: Access, release: Release, identities: list[Identity], run: str, page: _Page
+) -> None:
     try:
-        await _run(access, Clock(), release, identities)
+        async with _running(access, Clock(), release, identities, page):
+            await forever()
     except CannotRun as error:
         try:
             await _clean_up(access, run)
@@ -81,8 +123,12 @@ async def _run_as_guest(access: Access, release: Release, identities: list[Ident
         raise
 
 
-async def _run(access: Access, clock: Clock, release: Release, identities: list[Identity]) -> None:
-    async with Fleet(access, clock, release) as fleet:
+@asynccontextmanager
+async def _running(
+    access: Access, clock: Clock, release: Release, identities: list[Identity], page: _Page
+) -> AsyncIterator[Fleet]:
+    async with Fleet(access, clock, release) as fleet, aclosing(Tasks()) as tasks:
+        page.fleet = fleet
         await fleet.start(identities)
         log.info(
             "running %s as kubelet %s with the %s strategy, speed %g",
@@ -91,7 +137,8 @@ async def _run(access: Access, clock: Clock, release: Release, identities: list[
             release.strategy,
             clock.speed,
         )
-        await forever()
+        tasks.spawn(log_waits(fleet.kubelets.values()))
+        yield fleet
 
 
 async def _clean_up(access: Access, run: str) -> None:

@@ -2,9 +2,12 @@
 
 import logging
 import random
+from collections.abc import Callable
+from functools import partial
 
 from kubejam_kubelet.addresses import PodAddresses
 from kubejam_kubelet.events import EventRecorder
+from kubejam_kubelet.meter import Meter
 from kubejam_kubelet.node import heartbeat
 from kubejam_kubelet.node.heartbeat import Heartbeat
 from kubejam_kubelet.node.identity import Identity, manifest
@@ -35,24 +38,32 @@ _DEFAULT_TTL = 60.0
 
 class Kubelet:
     def __init__(
-        self, access: Access, clock: Clock, release: Release, identity: Identity, rng: random.Random
+        self,
+        access: Access,
+        clock: Clock,
+        release: Release,
+        identity: Identity,
+        rng: random.Random,
+        meter: Meter | None = None,
+        on_doubt: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_doubt` is called when the server is unreachable, or has lost something of the node's."""
         self.identity = identity
         self._release = release
+        meter = meter or Meter(access.endpoint.authority)
         self._tasks = tasks = Tasks()
         pings = HealthCheck(clock.real(_PING_AFTER), clock.real(_PING_TIMEOUT))
         health_check = pings if release.health_check_pings else None
         self.pool = Pool(access.endpoint, release.pool, health_check=health_check, rng=rng)
         user_agent = f"kubelet/{release.version} (linux/amd64) kubejam"
+        client = partial(Client, access, self.pool, clock, user_agent=user_agent, observe=meter.observe)
 
         def throttled_client() -> Client:
-            bucket = TokenBucket(clock, release.qps, release.burst)
-            return Client(access, self.pool, clock, user_agent=user_agent, bucket=bucket)
+            return client(bucket=TokenBucket(clock, release.qps, release.burst))
 
         self._client = throttled_client()
-        urgent = Client(access, self.pool, clock, user_agent=user_agent, timeout=heartbeat.TIMEOUT)
-        self.heartbeat = Heartbeat(urgent, identity, release, rng)
-        context = ReflectorContext(self._client, release.reflector, tasks, rng)
+        self.heartbeat = Heartbeat(client(timeout=heartbeat.TIMEOUT), identity, release, rng, meter, on_doubt)
+        context = ReflectorContext(self._client, release.reflector, tasks, rng, meter.watches, on_doubt)
         self.objects = self._manager(context)
         self.pods = Pods(
             PodContext(

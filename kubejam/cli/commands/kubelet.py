@@ -19,6 +19,10 @@ def kubelet(
         str | None,
         Option(metavar="get|cache|watch", help="How to read ConfigMaps and Secrets. Default: as R."),
     ] = None,
+    metrics_port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="Serve /metrics here. 0 picks a free port.")
+    ] = None,
+    bind_address: Annotated[str, Option(metavar="A", help="Where /metrics listens.")] = "127.0.0.1",
     yes: Yes = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -28,5 +32,6 @@ def kubelet(
     from kubejam_kubelet.releases import find_release
     from kubejam_wire.kube.kubeconfig import load_access
 
-    chosen = find_release(release, strategy)
-    command.kubelet(load_access(kubeconfig, context), chosen, nodes, name_prefix, confirmed=yes)
+    chosen = find_release(release, strategy or None)
+    metrics = None if metrics_port is None else (bind_address, metrics_port)
+    command.kubelet(load_access(kubeconfig, context), chosen, nodes, name_prefix, metrics, confirmed=yes)

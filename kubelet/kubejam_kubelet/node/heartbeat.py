@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import NamedTuple
 
+from kubejam_kubelet.meter import Meter
 from kubejam_kubelet.node import identity as node_identity
 from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.releases import Release
@@ -48,7 +49,16 @@ class Failure(NamedTuple):
 
 
 class Heartbeat:
-    def __init__(self, client: Client, identity: Identity, release: Release, rng: random.Random) -> None:
+    def __init__(
+        self,
+        client: Client,
+        identity: Identity,
+        release: Release,
+        rng: random.Random,
+        meter: Meter,
+        on_missing: Callable[[], None],
+    ) -> None:
+        """`on_missing` is called when the Node is not found, or its Lease had to be made again."""
         self.node: Object = {}
         """The Node as last seen, from the node watch or from a write."""
         self.failed = 0
@@ -58,9 +68,12 @@ class Heartbeat:
         self._identity = identity
         self._release = release
         self._rng = rng
+        self._meter = meter
+        self._on_missing = on_missing
         self._beats = count(1)
         self._last_report = self._clock.now()
         self._lease: Object | None = None
+        self._lease_uid: str | None = None
         self._deleted = False
         self._last_error = ""
 
@@ -104,6 +117,9 @@ class Heartbeat:
     def _note_failure(self, started: float, error: Exception) -> None:
         starved = isinstance(error, RequestTimeout) and error.starved
         self.failed += 1
+        self._meter.heartbeat_failures[_cause(error)] += 1
+        if isinstance(error, ApiError) and error.code == 404:
+            self._on_missing()
         self.recent_failures.append(Failure(started, time.monotonic(), starved))
         if starved or str(error) != self._last_error:
             log.warning("%s: a heartbeat failed: %s", self._identity.name, error)
@@ -120,7 +136,7 @@ class Heartbeat:
             pool.close_idle()
             return
         if pool.full:
-            log.warning("%s: closing every connection of %r", self._identity.name, pool)
+            log.warning("%s: closing every connection, so every watch opens again", self._identity.name)
         pool.close_all()
 
     async def _post_status(self, attempt: int) -> None:
@@ -152,6 +168,9 @@ class Heartbeat:
             if error.code != 404:
                 raise
             self._lease = await self._client.post(LEASES, self._renewed(self._new_lease()))
+        had, self._lease_uid = self._lease_uid, self._lease["metadata"]["uid"]
+        if had not in (None, self._lease_uid):
+            self._on_missing()
         self._note_success()
 
     def _renewed(self, lease: Object) -> Object:
@@ -168,3 +187,9 @@ class Heartbeat:
         owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": self.node["metadata"]["uid"]}
         meta = {"name": name, "labels": dict(self._identity.labels), "ownerReferences": [owner]}
         return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": meta}
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RequestTimeout):
+        return "no_stream" if error.starved else "timeout"
+    return "response" if isinstance(error, ApiError) else "connection"

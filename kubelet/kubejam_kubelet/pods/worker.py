@@ -86,6 +86,10 @@ class PodWorker:
             self._publish()  # The node controller has marked it, or a readiness gate has moved.
 
     @property
+    def phase(self) -> str:
+        return self._state.phase
+
+    @property
     def will_finish(self) -> bool:
         """Whether only a timer stands between the pod and its end."""
         exits = "exit" in self._timers and isinstance(self._plan, Plan) and not self._plan.restarts

@@ -11,8 +11,9 @@
 import asyncio
 import logging
 import random
-from collections.abc import Coroutine
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
@@ -59,6 +60,10 @@ class ReflectorContext:
     settings: ReflectorSettings
     tasks: Tasks
     rng: random.Random
+    watches: Counter[str] = field(default_factory=Counter)
+    """Counts the established ones by resource."""
+    on_unreachable: Callable[[], None] = lambda: None
+    """Called when a dial has failed."""
 
 
 class _Event(msgspec.Struct):
@@ -115,7 +120,8 @@ class Reflector:
             self._task.cancel()
         if self._stream is not None:
             self._stream.cancel()
-        self._task = self._stream = None
+        self._task = None
+        self._hold(None)
 
     def on_data(self, data: bytes) -> None:
         if b"\n" not in data:
@@ -136,7 +142,7 @@ class Reflector:
                 self._start_over(error)
 
     def on_end(self, error: TransportError | None) -> None:
-        self._stream = None
+        self._hold(None)
         opened, clock = self._opened, self._context.client.clock
         if error is not None and not isinstance(error, ConnectionLost):
             self._start_over(error)
@@ -144,6 +150,11 @@ class Reflector:
             self._start_over(TransportError("very short watch"))
         else:
             self._spawn(self._establish(relist=False))
+
+    def _hold(self, stream: Stream | None) -> None:
+        change = (stream is not None) - (self._stream is not None)
+        self._context.watches[self._path.rpartition("/")[2]] += change
+        self._stream = stream
 
     def _on_event(self, event: _Event) -> None:
         if event.type == "ERROR":
@@ -173,8 +184,11 @@ class Reflector:
                 stream = await client.watch(self._path, self._watch_params())
             except REQUEST_ERRORS as error:
                 after, relist = error, relist or not self._worth_rewatching(error)
+                if isinstance(error, DialError):
+                    self._context.on_unreachable()
             else:
-                self._task, self._stream = None, stream
+                self._task = None
+                self._hold(stream)
                 self._partial, self._opened = b"", client.clock.now()
                 stream.follow(self)
                 return
