@@ -114,8 +114,7 @@ class Framer(H2Connection):
         self._prepare_for_sending([RstStreamFrame(stream_id, error_code=code)])
         self.forget(stream_id)
 
-    def put_goaway(self, code: ErrorCode = ErrorCode.NO_ERROR) -> None:
-        last = self.highest_inbound_stream_id
+    def put_goaway(self, last: int, code: ErrorCode) -> None:
         self._prepare_for_sending([GoAwayFrame(0, last_stream_id=last, error_code=code)])
 
     def credit_connection(self, size: int) -> None:

@@ -20,6 +20,7 @@ from kubejam_wire.framing import Buffer, ErrorCode, Headers
 
 if TYPE_CHECKING:
     from kubejam_wire.server.link import Link
+    from kubejam_wire.server.valve import Valve
 
 
 class BodyTooLarge(Exception):
@@ -59,6 +60,7 @@ class Exchange(ABC):
         "stream_id",
         "target",
         "task",
+        "valve",
         "witness",
     )
 
@@ -70,6 +72,7 @@ class Exchange(ABC):
         self.headers = headers
         self.task: asyncio.Task[None] | None = None
         self.witness: Witness | None = None
+        self.valve: Valve | None = None
         self.status = 0
         self.ended = False
         """No more writes are taken: the response was ended or reset, or the peer has left."""
@@ -114,8 +117,11 @@ class Exchange(ABC):
     def start(self, status: int, headers: Headers) -> None:
         if not self.ended:
             self.status = status
-            self._send_headers(status, headers)
-            self.link.flush_soon()
+            if self.valve is None:
+                self.send_head(status, headers)
+            else:
+                self.valve.head = status, headers
+                self.link.enqueue(self)
 
     def write(self, data: bytes) -> None:
         """Past the backlog limit the response ends instead, after the writes before this one."""
@@ -135,9 +141,45 @@ class Exchange(ABC):
 
     def reset(self, code: ErrorCode) -> None:
         if not self._response_sent or not self._request_ended:
-            self._tell_witness("reset")
+            self._conclude("reset")
             self._send_reset(code)
             self.abandon()
+
+    # For whoever works its valve.
+
+    @property
+    def over(self) -> bool:
+        """Nothing more will be sent."""
+        return self._response_sent
+
+    @property
+    def queued(self) -> int:
+        """How many writes have not left yet. A lazy one counts as one or two."""
+        return len(self._pending or ())
+
+    def send_head(self, status: int, headers: Headers) -> None:
+        self._send_headers(status, headers)
+        self.link.flush_soon()
+
+    def interject(self, data: bytes) -> None:
+        """Write ahead of the queue, though never into the middle of another write."""
+        if self._pending:
+            self._pending.insert(1 if self._unfinished() else 0, data)
+            self.backlog += len(data)
+        else:
+            self.write(data)
+
+    def truncate(self, tail: bytes = b"", *, between_writes: bool) -> None:
+        """Drop the queue, and end cleanly with `tail`."""
+        if not self._response_sent:
+            rest = b"" if self.method == "HEAD" else (self._unfinished() if between_writes else b"") + tail
+            self._pending, self.backlog = deque([rest]), len(rest)
+            self.link.enqueue(self)
+            self._stop_writes()
+
+    def _unfinished(self) -> bytes:
+        head = self._pending[0] if self._pending else None
+        return bytes(head) if isinstance(head, memoryview) else b""
 
     # For the connection.
 
@@ -159,7 +201,7 @@ class Exchange(ABC):
 
     def abandon(self, outcome: str = "disconnected") -> None:
         """The stream or its connection is gone."""
-        self._tell_witness(outcome)
+        self._conclude(outcome)
         self._request_ended = self._response_sent = True
         self._pending, self._body, self.backlog = None, None, 0
         self.link.dequeue(self)
@@ -170,7 +212,8 @@ class Exchange(ABC):
 
     def pump(self) -> None:
         """Move queued data to the connection until a window shuts or the turn's share is used."""
-        while pending := self._pending:
+        valve = self.valve
+        while (valve is None or valve.admit()) and (pending := self._pending):
             if not self.link.writable:
                 self.link.enqueue(self)
                 return
@@ -182,22 +225,28 @@ class Exchange(ABC):
                     pending.appendleft(chunk)
                     self.backlog += len(chunk)
                 continue
-            last = self.ended and len(pending) == 1
-            sent = self._send_data(head, last)
+            part = head if valve is None else valve.portion(head)
+            last = self.ended and len(pending) == 1 and len(part) == len(head)
+            sent = self._send_data(part, last)
             self.backlog -= sent
             if sent < len(head):
                 pending[0] = memoryview(head)[sent:]
+            else:
+                pending.popleft()
+            if valve is not None:
+                valve.passed(sent, whole=sent == len(head))
+            if sent < len(part):
                 self.link.stall(self)
                 return
-            pending.popleft()
             if last:
                 self._finish()
-        self._pending = None
+        if not self._pending:
+            self._pending = None
 
     def _put(self, data: Buffer) -> None:
         if self.method == "HEAD":
             data = b""
-        if self._pending is None and self.link.writable:
+        if self._pending is None and self.link.writable and self.valve is None:
             sent = self._send_data(data, self.ended)
             self.link.flush_soon()
             if sent == len(data):
@@ -213,6 +262,8 @@ class Exchange(ABC):
             self._pending = deque()
             self.link.enqueue(self)
         self._pending.append(item)
+        if self.valve is not None:
+            self.valve.read_gauges()
 
     def _stop_writes(self) -> None:
         self.ended = True
@@ -223,11 +274,13 @@ class Exchange(ABC):
     def _finish(self) -> None:
         # After an early reply the stream stays open, and the rest of the request is discarded.
         self._response_sent = True
-        self._tell_witness("complete")
+        self._conclude("complete")
         if self._request_ended:
             self._release()
 
-    def _tell_witness(self, outcome: str) -> None:
+    def _conclude(self, outcome: str) -> None:
+        if self.valve is not None:
+            self.valve.close()
         witness, self.witness = self.witness, None
         if witness is not None:
             witness.finished(outcome)

@@ -28,10 +28,12 @@ class Http1(H11Protocol):
             unused, link.config, link.context, unused, unused, True, None, None, link.protocol_send
         )
         self.link = link
+        self.going_away = False
         self.exchanges: dict[int, Http1Exchange] = {}
 
     def go_away(self) -> None:
         """Close once the running request, if any, has been answered."""
+        self.going_away = True
         self.link.tasks.spawn(self.context.terminated.set())
         if not self.exchanges:
             self.link.close()
@@ -75,6 +77,8 @@ class Http1Exchange(Exchange):
 
     def _send_headers(self, status: int, headers: Headers) -> None:
         reason = responses.get(status, "")
+        if self._http.going_away:
+            headers = (*headers, ("connection", "close"))
         self._http.put(h11.Response(status_code=status, reason=reason, headers=list(headers)))
 
     def _send_data(self, data: Buffer, last: bool) -> int:

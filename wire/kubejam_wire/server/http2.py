@@ -46,16 +46,35 @@ class Http2(H2Protocol):
             },
             connection_window=_CONNECTION_WINDOW,
         )
-        self._settings_acknowledged = False
+        self._limits: dict[object, int] = {}
+        self._unacknowledged_settings = 1
         self._going_away = False
 
-    def go_away(self) -> None:
-        """Take no new streams, and close once the running ones have ended."""
+    def go_away(self, code: ErrorCode = ErrorCode.NO_ERROR, refusing_from: int | None = None) -> None:
+        """Take no new streams, drop those from `refusing_from`, and close once the rest have ended."""
         if not self._going_away:
             self._going_away = True
-            self.connection.put_goaway()
+            last = self.connection.highest_inbound_stream_id
+            if refusing_from is not None:
+                last = max(0, refusing_from - 2)
+            self.connection.put_goaway(last, code)
             self.link.flush_soon()
+            for exchange in [each for stream_id, each in self.exchanges.items() if stream_id > last]:
+                exchange.abandon("reset")
+                self.release(exchange.stream_id)
             self._close_if_drained()
+
+    def limit_streams(self, key: object, limit: int | None) -> None:
+        """Advertise another limit, or with None take it back. The latest one counts."""
+        self._limits.pop(key, None)
+        if limit is not None:
+            self._limits[key] = limit
+        limit = next(reversed(self._limits.values()), self.link.limits.max_streams)
+        if limit != self.max_streams and not self.link.closing:
+            self.max_streams = limit
+            self._unacknowledged_settings += 1
+            self.connection.update_settings({SettingCodes.MAX_CONCURRENT_STREAMS: limit})
+            self.link.flush_soon()
 
     def abandon_all(self) -> None:
         self.closed = True
@@ -100,7 +119,7 @@ class Http2(H2Protocol):
             elif isinstance(event, events.RemoteSettingsChanged):
                 self.link.resume()
             elif isinstance(event, events.SettingsAcknowledged):
-                self._settings_acknowledged = True
+                self._unacknowledged_settings -= 1
             elif isinstance(event, events.ConnectionTerminated):
                 self.go_away()
         if self.link.outbox:
@@ -113,7 +132,7 @@ class Http2(H2Protocol):
             self.connection.put_reset(event.stream_id, ErrorCode.REFUSED_STREAM)
         elif len(self.exchanges) >= self.max_streams:
             # Go's rule: a client that cannot have seen the limit yet is invited to retry.
-            knew = self._settings_acknowledged
+            knew = self._unacknowledged_settings <= 0
             code = ErrorCode.PROTOCOL_ERROR if knew else ErrorCode.REFUSED_STREAM
             self.connection.put_reset(event.stream_id, code)
         elif not method or not target:

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import logging
 import socket
+import struct
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from hypercorn.config import Config
 from hypercorn.events import Closed, Event, RawData
 
 from kubejam_wire.framing import ErrorCode
+from kubejam_wire.server.blackhole import Blackhole
 from kubejam_wire.server.exchange import Exchange
 from kubejam_wire.server.http1 import Http1
 from kubejam_wire.server.http2 import Http2
@@ -30,6 +32,8 @@ _CONGESTED_BYTES = 64 << 10
 # Data stops at congestion. Only a peer that sends requests or PINGs and never reads gets this far.
 _FLOODED_BYTES = 16 << 20
 _LINGER = 5.0
+# An abort drops what the transport has not passed to the kernel, so that gets a moment.
+_BEFORE_RESET = 0.01
 
 _ids = itertools.count(1)
 
@@ -67,7 +71,8 @@ class Link(TCPServer):
         self.certificate: dict[str, Any] | None = writer.get_extra_info("peercert")
         """The client's certificate, verified, as `ssl.SSLSocket.getpeercert` gives it."""
         self.outbox = bytearray()
-        self.opened = self.last_active = time.monotonic()
+        self.opened = self.last_active = self.last_sent = time.monotonic()
+        self.blackhole: Blackhole | None = None
         self._handler = handler
         self._transport = writer.transport
         self._ready: dict[Exchange, None] = {}
@@ -128,10 +133,42 @@ class Link(TCPServer):
         if self._reading is not None:
             self._reading.cancel()
 
+    def reset(self) -> None:
+        """Send what is written, then a TCP RST."""
+        if not self.closing:
+            at_once = struct.pack("ii", 1, 0)
+            self.writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, at_once)
+            self.silence(self)
+            self.http.abandon_all()
+            self.loop.call_later(_BEFORE_RESET, self.abort)
+
+    def silence(self, key: object, *, inbound: bool = True, outbound: bool = True) -> None:
+        """Send what is written, then go quiet until `withdraw`."""
+        self._write()
+        if self.blackhole is None:
+            self.blackhole = Blackhole(self)
+            self.protocol = cast(Any, self.blackhole)
+        if inbound:
+            self.blackhole.inbound.add(key)
+        if outbound:
+            self.blackhole.outbound.add(key)
+
+    def withdraw(self, key: object) -> None:
+        """Undo what was done under a key, to the connection and to its responses."""
+        if self.blackhole is not None:
+            self.blackhole.withdraw(key)
+        if isinstance(self.http, Http2):
+            self.http.limit_streams(key, None)
+        for exchange in list(self.http.exchanges.values()):
+            if exchange.valve is not None:
+                exchange.valve.withdraw(key)
+
     # The write path.
 
     @property
     def writable(self) -> bool:
+        if self.blackhole is not None and self.blackhole.outbound:
+            return False
         return len(self.outbox) < _TURN_BYTES and not self._congested
 
     def flush_soon(self) -> None:
@@ -169,14 +206,18 @@ class Link(TCPServer):
                 self._fail(exchange)
         self._write()
         self._flush_due = False
-        if self._ready and not self._congested:
+        if self._ready and self.writable:
             self.flush_soon()
 
     def _write(self) -> None:
         if self._transport.is_closing():
             self.outbox.clear()
             self._ready.clear()
+        elif self.blackhole is not None and self.blackhole.outbound:
+            if len(self.outbox) > _FLOODED_BYTES:
+                self.abort()
         elif self.outbox:
+            self.last_sent = time.monotonic()
             self._transport.write(bytes(self.outbox))
             self.outbox.clear()
             buffered = self._transport.get_write_buffer_size()

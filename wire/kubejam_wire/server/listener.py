@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 import time
+from collections.abc import Callable
 
 from hypercorn.config import Config
 
@@ -26,6 +27,7 @@ class Listener:
         self, handler: Handler, tls: ssl.SSLContext | None, host: str, port: int, limits: Limits
     ) -> None:
         self.links: dict[Link, asyncio.Task[None]] = {}
+        self.on_accept: Callable[[Link], None] | None = None
         self._handler = handler
         self._tls = tls
         self._limits = limits
@@ -64,6 +66,8 @@ class Listener:
             for exchange in list(link.http.exchanges.values()):
                 if exchange.started:
                     exchange.end()
+                    if exchange.valve is not None:
+                        exchange.pump()
             link.close(_SHUTDOWN_LINGER)
         if self.links:
             await asyncio.wait(self.links.values())
@@ -80,11 +84,15 @@ class Listener:
             return
         self.links[link] = self._tasks.spawn(link.run())
         self.links[link].add_done_callback(lambda _: self.links.pop(link))
+        if self.on_accept is not None:
+            self.on_accept(link)
 
     async def _close_idle_links(self) -> None:
         timeout = self._limits.idle_timeout
         while True:
             await asyncio.sleep(timeout / 10)
             for link in list(self.links):
+                if link.blackhole is not None and link.blackhole.silent:
+                    continue
                 if not link.http.exchanges and time.monotonic() - link.last_active > timeout:
                     link.http.go_away()
