@@ -70,7 +70,7 @@ class ApiServer:
         router = Router(self.registry, authenticator, self.watches)
         self.metrics = Metrics(self)
         router.paths["/metrics"] = self.metrics.serve
-        self.auditor = Auditor(settings.audit) if settings.audit else None
+        self.auditor = Auditor(settings.audit, clock) if settings.audit else None
         self.journal = Journal(lambda: self.listener.links)
         observers = (self.journal.observe, self.metrics.observe, *([self.auditor] if self.auditor else ()))
         self.listener: Listener = Listener(

@@ -29,6 +29,7 @@ class Authenticator:
             return ANONYMOUS
         if user is None:
             raise StatusError(401, "Unauthorized", "Unauthorized")
+        request.caller = user
         return _impersonated(request) or user
 
     async def review(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> tuple[User | None, list[str]]:
