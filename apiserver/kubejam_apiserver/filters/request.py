@@ -9,10 +9,12 @@ from urllib.parse import parse_qsl, unquote
 import msgspec
 
 from kubejam_apiserver import status
+from kubejam_wire.durations import parse_duration
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.server.exchange import BodyTooLarge, Exchange
 
 JSON = "application/json"
+MAX_TIMEOUT = 60.0
 
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch"}
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
@@ -36,6 +38,7 @@ class Trail(Protocol):
 
     audit_id: str
 
+    def received(self, body: bytes, content_type: str) -> None: ...
     def decoded(self, obj: Object) -> None: ...
     def replied(self, code: int, body: bytes) -> None: ...
     def replying(self, chunks: Iterator[bytes]) -> Iterator[bytes]: ...
@@ -110,11 +113,21 @@ class Request:
             raise status.bad_request(f'{name} must be an integer, not "{text}"')
         return int(text) if text else None
 
+    def timeout(self) -> float:
+        """Real seconds that the request may take."""
+        try:
+            return min(parse_duration(self.query.get("timeout") or "0") or MAX_TIMEOUT, MAX_TIMEOUT)
+        except ValueError as error:
+            raise status.bad_request(f"invalid timeout specified in the request URL - {error}") from None
+
     async def body(self) -> bytes:
         try:
-            return await self.exchange.body()
+            body = await self.exchange.body()
         except BodyTooLarge as error:
             raise status.too_large(str(error)) from None
+        if self.trail is not None:
+            self.trail.received(body, self.content_type)
+        return body
 
     def decoded(self, obj: Object) -> None:
         """The body, with its defaults, before admission changes it."""
