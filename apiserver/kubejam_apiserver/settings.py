@@ -1,8 +1,9 @@
 """Everything that can differ between two apiservers. The defaults are those of Kubernetes 1.34."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kubejam_apiserver.audit.settings import AuditSettings
+from kubejam_apiserver.storage.settings import EtcdSettings
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,4 +20,6 @@ class ServerSettings:
     node_grace_period: float = 50
     token_secrets: bool = False
     """Mount service account tokens from Secrets, as Kubernetes did through 1.20."""
+    request_timeout: float = 60
+    etcd: EtcdSettings = field(default_factory=EtcdSettings)
     audit: AuditSettings | None = None

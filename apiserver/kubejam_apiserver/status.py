@@ -117,6 +117,10 @@ def expired(message: str) -> StatusError:
     return StatusError(410, "Expired", message)
 
 
+def timed_out(why: str) -> StatusError:
+    return StatusError(504, "Timeout", f"Timeout: request did not complete within requested timeout - {why}", {})
+
+
 def version_too_large(wanted: int, current: int) -> StatusError:
     cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
     message = f"Timeout: Too large resource version: {wanted}, current: {current}"

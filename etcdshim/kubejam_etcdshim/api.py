@@ -82,7 +82,7 @@ class TxnResult:
     succeeded: bool
     revision: int
     results: list[RangeResult]
-    """One per operation: what a range read, or what a put replaced or a delete removed."""
+    """One per operation: what a range read, or, in process, what a write replaced."""
 
 
 class EtcdError(Exception):
@@ -110,6 +110,19 @@ class DuplicateKey(EtcdError):
         super().__init__("etcdserver: duplicate key given in txn request")
 
 
+class Rewound(EtcdError):
+    def __init__(self) -> None:
+        super().__init__("etcd is at an earlier revision than before, so it has lost data")
+
+
+class CallFailed(EtcdError):
+    """etcd refused the call, or went away and left its outcome in doubt."""
+
+    def __init__(self, message: str, *, in_doubt: bool) -> None:
+        super().__init__(message)
+        self.in_doubt = in_doubt
+
+
 class Watcher(Protocol):
     def on_events(self, events: Sequence[Event], revision: int) -> None:
         """Everything up to `revision` has now been delivered. No events: a progress report."""
@@ -125,6 +138,9 @@ class Watch(Protocol):
 
 
 class Client(Protocol):
+    reports_progress: bool
+    """Whether `Watch.request_progress` gets an answer."""
+
     async def range(self, request: Range) -> RangeResult: ...
 
     async def txn(
@@ -135,8 +151,8 @@ class Client(Protocol):
 
     async def grant_lease(self, ttl: float) -> int: ...
 
-    async def watch(self, key: bytes, end: bytes, start_revision: int, watcher: Watcher) -> Watch:
-        """Deliver events from `start_revision` on, or from now if that is 0."""
+    def watch(self, key: bytes, end: bytes, start_revision: int, watcher: Watcher) -> Watch:
+        """Deliver events from `start_revision` on, or from now if that is 0. It does not wait for etcd."""
 
     async def aclose(self) -> None: ...
 

@@ -44,6 +44,7 @@ _RELATIONS: dict[Relation, Callable[[Any, Any], bool]] = {
     Relation.LESS: lt,
     Relation.NOT_EQUAL: ne,
 }
+_BYTES_PER_VERSION = 300  # Roughly, beside its value.
 _mod_revision = attrgetter("mod_revision")
 _event_revision = attrgetter("kv.mod_revision")
 
@@ -52,6 +53,7 @@ class Store:
     def __init__(self) -> None:
         self.revision = 1
         self.compact_revision = 0
+        self.live_bytes = self.history_bytes = 0
         self.on_commit: Callable[[Sequence[Event]], None] = lambda events: None
         self._versions: dict[bytes, list[KeyValue]] = {}
         self._live_keys = SortedList()
@@ -91,7 +93,7 @@ class Store:
             if isinstance(operation, Range):
                 self._check_readable(operation.revision)
             elif isinstance(operation, Put) and operation.lease:
-                self._leased_keys(operation.lease)
+                self.leased_keys(operation.lease)
         first_event, revision = len(self._log), self.revision + 1
         results = [self._apply(operation, revision) for operation in operations]
         result = TxnResult(succeeded, self.revision, results)
@@ -112,7 +114,9 @@ class Store:
                 del versions[: visible + (versions[visible].version == 0)]
             if not versions:
                 del self._versions[key]
-        del self._log[: bisect_left(self._log, revision, key=_event_revision)]
+        before = bisect_left(self._log, revision, key=_event_revision)
+        self.history_bytes -= sum(_weight(event.previous) for event in self._log[:before])
+        del self._log[:before]
 
     def events_since(self, revision: int, key: bytes, end: bytes) -> list[Event]:
         if revision < self.compact_revision:
@@ -120,18 +124,19 @@ class Store:
         first = bisect_left(self._log, revision, key=_event_revision)
         return [event for event in self._log[first:] if in_range(event.kv.key, key, end)]
 
-    def grant_lease(self) -> int:
-        self._last_lease += 1
-        self._leases[self._last_lease] = set()
-        return self._last_lease
+    def grant_lease(self, lease: int = 0) -> int:
+        while not lease or lease in self._leases:
+            lease = self._last_lease = self._last_lease + 1
+        self._leases[lease] = set()
+        return lease
 
     def revoke_lease(self, lease: int) -> None:
         """Delete the lease and, in one revision, its keys."""
-        keys = sorted(self._leased_keys(lease))
+        keys = sorted(self.leased_keys(lease))
         self.txn((), [Delete(key) for key in keys])
         del self._leases[lease]
 
-    def _leased_keys(self, lease: int) -> set[bytes]:
+    def leased_keys(self, lease: int) -> set[bytes]:
         if lease not in self._leases:
             raise LeaseNotFound
         return self._leases[lease]
@@ -177,6 +182,8 @@ class Store:
         self.revision = kv.mod_revision
         self._versions.setdefault(kv.key, []).append(kv)
         self._log.append(Event(kv, previous))
+        self.live_bytes += _weight(kv if kv.version else None) - _weight(previous)
+        self.history_bytes += _weight(previous)
         if previous is None:
             self._live_keys.add(kv.key)
         elif kv.version == 0:
@@ -185,6 +192,10 @@ class Store:
             self._leases[previous.lease].remove(kv.key)
         if kv.lease:
             self._leases[kv.lease].add(kv.key)
+
+
+def _weight(kv: KeyValue | None) -> int:
+    return 0 if kv is None else len(kv.value) + _BYTES_PER_VERSION
 
 
 def _check_distinct(operations: Sequence[Operation]) -> None:

@@ -58,7 +58,7 @@ async def test_compaction_expires_pages_exact_lists_and_uncached_watches(rig):
     path = rig.path("configmaps")
     first = await rig.client.get(path, {"limit": "1"})
     await rig.create(configmap("d"))
-    await rig.server.etcd.compact(int(version(await rig.create(configmap("e")))))
+    await rig.server.store.compact(int(version(await rig.create(configmap("e")))))
     for params in (
         {"limit": "1", "continue": first["metadata"]["continue"]},
         {"resourceVersion": version(first), "resourceVersionMatch": "Exact"},

@@ -10,7 +10,7 @@ async def test_a_lease_takes_its_keys_with_it_in_one_revision(virtual_time):
     etcd, listener = EmbeddedEtcd(), Listener(b"", FROM_KEY, 0)
     lease = await etcd.grant_lease(60)
     await etcd.txn([], [Put(b"a", b"", lease), Put(b"b", b"", lease), Put(b"c", b"")])
-    await etcd.watch(b"", FROM_KEY, 0, listener)
+    etcd.watch(b"", FROM_KEY, 0, listener)
     await asyncio.sleep(61)
     assert [(e.kv.key, e.deleted, e.kv.mod_revision) for e in listener.events] == [
         (b"a", True, 3),
@@ -27,8 +27,8 @@ async def test_a_watcher_that_writes_does_not_reorder_events_for_the_others():
             if revision == 2:
                 etcd.store.txn([], [Put(b"second", b"")])
 
-    await etcd.watch(b"", FROM_KEY, 0, Writing(b"", FROM_KEY, 0))
-    await etcd.watch(b"", FROM_KEY, 0, plain)
+    etcd.watch(b"", FROM_KEY, 0, Writing(b"", FROM_KEY, 0))
+    etcd.watch(b"", FROM_KEY, 0, plain)
     await etcd.txn([], [Put(b"first", b"")])
     assert [event.kv.key for event in plain.events] == [b"first", b"second"]
 
@@ -36,7 +36,7 @@ async def test_a_watcher_that_writes_does_not_reorder_events_for_the_others():
 async def test_the_compactor_keeps_one_interval_of_history(virtual_time):
     etcd = EmbeddedEtcd()
     await etcd.txn([], [Put(b"a", b"1")])
-    compactor = asyncio.create_task(compact_periodically(etcd))
+    compactor = asyncio.create_task(compact_periodically(etcd, 300))
     await asyncio.sleep(100)
     await etcd.txn([], [Put(b"a", b"2")])
     await asyncio.sleep(300)

@@ -6,7 +6,6 @@ from kubejam_apiserver.controllers.actions import create, edit, fetch, ignoring
 from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_apiserver.registry.admission.service_accounts import DEFAULT_ACCOUNT, ROOT_CA, token_secret_name
-from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 
@@ -25,7 +24,7 @@ class _Publisher(Controller):
         self._collection = await self.env.registry.named(self.resource)
         self._namespaces = await self.env.informer("namespaces", Summary)
         self._namespaces.subscribe(lambda key, old, new: self._queue.add(key[1]))
-        await Feed(self._on_object).start(self._collection.storage)
+        self._collection.storage.follow(self._on_object)
 
     def _on_object(self, event_type: str, record: Record) -> None:
         if record.name == self.name and event_type != "ADDED":

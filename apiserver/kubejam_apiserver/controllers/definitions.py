@@ -8,7 +8,6 @@ from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.custom.resources import resources_of
 from kubejam_apiserver.resources.kinds.definition import CLEANUP_FINALIZER
-from kubejam_apiserver.storage.feed import Feed
 from kubejam_wire.kube.objects import Object, condition_is_true
 
 _CLEANUP_SETTLE = 0.05
@@ -66,7 +65,7 @@ class Definitions(Controller):
         self._emptying: set[str] = set()
         self._queue = self.env.queue(self._sync)
         self._definitions = await self.env.registry.named(DEFINITIONS)
-        await Feed(lambda _, record: self._queue.add(("", record.name))).start(self._definitions.storage)
+        self._definitions.storage.follow(lambda _, record: self._queue.add(("", record.name)))
 
     async def _sync(self, key: Key) -> None:
         if await fetch(self._definitions, key) is None:
@@ -89,9 +88,10 @@ class Definitions(Controller):
         state = meta["uid"], meta["generation"], definition["status"]["acceptedNames"]
         built_in = name in self.env.registry.catalog and name not in self._installed
         if self._installed.get(name) != state and not built_in:
-            self._installed[name] = state
+            self._installed[name] = "under way"
             self._emptying.discard(name)
             await self.env.registry.install(*resources_of(definition))
+            self._installed[name] = state
 
     async def _empty(self, key: Key) -> bool:
         """Delete its objects. False while their own finalizers hold some of them."""
@@ -100,5 +100,5 @@ class Definitions(Controller):
             return True
         if key[1] not in self._emptying:
             self._emptying.add(key[1])
-            await Feed(lambda *_: self._queue.add_after(key, _CLEANUP_SETTLE)).start(collection.storage)
+            collection.storage.follow(lambda *_: self._queue.add_after(key, _CLEANUP_SETTLE))
         return not await delete_all(collection, "")

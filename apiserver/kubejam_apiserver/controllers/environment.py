@@ -32,8 +32,7 @@ class Environment:
 
     async def informer(self, name: str, summary: type[S]) -> Informer[S]:
         if (name, summary) not in self._informers:
-            informer = self._informers[name, summary] = Informer(await self.registry.named(name), summary)
-            await informer.start()
+            self._informers[name, summary] = Informer(await self.registry.named(name), summary)
         return self._informers[name, summary]
 
     def queue(self, sync: Callable[[K], Awaitable[None]]) -> WorkQueue[K]:

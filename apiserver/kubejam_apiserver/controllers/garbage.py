@@ -18,7 +18,6 @@ from kubejam_apiserver.controllers.summaries import Meta, Owner, Summary
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.options import Deletion
 from kubejam_apiserver.resources.kinds.metadata import FOREGROUND, ORPHAN
-from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 
@@ -41,11 +40,11 @@ class GarbageCollector(Controller):
         self._vertices: dict[str, _Vertex] = {}
         self._dependents: dict[str, set[str]] = {}
         self._queue = self.env.queue(self._sync)
-        await self.env.registry.observe(self._follow)
+        self.env.registry.observe(self._follow)
 
-    async def _follow(self, collection: Collection) -> None:
+    def _follow(self, collection: Collection) -> None:
         if collection.resource.rules.cached:
-            await Feed(partial(self._on_event, collection)).start(collection.storage)
+            collection.storage.follow(partial(self._on_event, collection))
 
     def _on_event(self, collection: Collection, event_type: str, record: Record) -> None:
         meta = _summarize(record.value).metadata

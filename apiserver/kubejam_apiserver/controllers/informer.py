@@ -7,7 +7,6 @@ import msgspec
 
 from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_apiserver.registry.collection import Collection
-from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 
 S = TypeVar("S", bound=Summary)
@@ -22,9 +21,7 @@ class Informer(Generic[S]):
         self._decode = msgspec.json.Decoder(summary).decode
         self._handlers: list[Callable[[Key, S | None, S | None], object]] = []
         self._index: dict[tuple[str, str], dict[Key, S]] = {}
-
-    async def start(self) -> None:
-        await Feed(self._on_event).start(self.collection.storage)
+        collection.storage.follow(self._on_event)
 
     def subscribe(self, handler: Callable[[Key, S | None, S | None], object]) -> None:
         self._handlers.append(handler)

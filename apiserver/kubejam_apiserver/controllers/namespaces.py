@@ -6,7 +6,6 @@ from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.kinds.cluster import CONTENT_FINALIZER
-from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 
@@ -19,11 +18,11 @@ class NamespaceDeletion(Controller):
         self._queue = self.env.queue(self._empty)
         self._namespaces = await self.env.informer("namespaces", Summary)
         self._namespaces.subscribe(self._on_namespace)
-        await self.env.registry.observe(self._follow)
+        self.env.registry.observe(self._follow)
 
-    async def _follow(self, collection: Collection) -> None:
+    def _follow(self, collection: Collection) -> None:
         if collection.resource.namespaced and collection.resource.rules.cached:
-            await Feed(self._on_content).start(collection.storage)
+            collection.storage.follow(self._on_content)
 
     def _on_namespace(self, key: Key, old: Summary | None, new: Summary | None) -> None:
         if new is None:

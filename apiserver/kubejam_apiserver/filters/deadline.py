@@ -1,23 +1,55 @@
-"""How long a handler may take. A watch lives on after its handler, under `timeoutSeconds`."""
+"""How long a handler may take, and kube-apiserver's two forms of 504.
+
+Its filter answers in the first, which is JSON labelled as text. The handlers of writes give up
+sooner, and answer with an ordinary Status. A watch has only its own `timeoutSeconds`.
+"""
 
 import asyncio
+
+import msgspec
 
 from kubejam_apiserver import status
 from kubejam_apiserver.filters.chain import Handler
 from kubejam_apiserver.filters.request import Request
 from kubejam_wire.durations import parse_duration
 
-_REQUEST_TIMEOUT = 60.0
+_WRITE_TIMEOUT = 34.0
+_WATCH_TIMEOUT = 1800
+_WRITES = ("create", "update", "patch", "delete", "deletecollection")
+_TIMED_OUT = msgspec.json.encode(
+    {
+        "metadata": {},
+        "status": "Failure",
+        "message": "Timeout: request did not complete within the allotted timeout",
+        "reason": "Timeout",
+        "details": {},
+        "code": 504,
+    }
+)
 
 
-async def within_deadline(proceed: Handler, request: Request) -> None:
+async def within_deadline(longest: float, proceed: Handler, request: Request) -> None:
+    seconds = _allowed(request, longest)
+    capped = seconds > _WRITE_TIMEOUT and request.verb in _WRITES
     try:
-        asked = parse_duration(request.query.get("timeout") or "0")
-    except ValueError as error:
-        raise status.bad_request(f"invalid timeout specified in the request URL - {error}") from None
-    try:
-        async with asyncio.timeout(min(asked or _REQUEST_TIMEOUT, _REQUEST_TIMEOUT)):
+        async with asyncio.timeout(_WRITE_TIMEOUT if capped else seconds):
             await proceed(request)
     except TimeoutError:
-        message = "Timeout: request did not complete within the allotted timeout"
-        raise status.StatusError(504, "Timeout", message, {}) from None
+        if capped:
+            raise status.timed_out("context deadline exceeded") from None
+        if request.exchange.started:
+            request.exchange.end()
+        else:
+            request.reply_text(_TIMED_OUT.decode() + "\n", 504)
+
+
+def _allowed(request: Request, longest: float) -> float:
+    if request.verb == "watch":
+        return min(max(0, request.integer("timeoutSeconds") or 0) or _WATCH_TIMEOUT, _WATCH_TIMEOUT)
+    if not (text := request.query.get("timeout")):
+        return longest
+    try:
+        asked = parse_duration(text)
+    except ValueError as error:
+        raise status.bad_request(f"invalid timeout specified in the request URL - {error}") from None
+    return min(asked, longest) if asked > 0 else longest

@@ -18,4 +18,6 @@ async def create_system_objects(registry: Registry, port: int) -> None:
 
 async def _create(registry: Registry, resource: str, obj: Object) -> None:
     collection = await registry.named(resource)
-    await collection.create("default", collection.decode(obj), Write("kube-apiserver"))
+    namespace = "default" if collection.resource.namespaced else ""
+    if await collection.storage.get(namespace, obj["metadata"]["name"]) is None:
+        await collection.create(namespace, collection.decode(obj), Write("kube-apiserver"))

@@ -1,97 +1,177 @@
-"""Every collection of one server. A resource's storage opens when it is first used."""
+"""Every collection of one server.
+
+Each version of a resource has a storage of its own, which opens when it is first used. So does a
+resource that already holds objects: controllers may take one that is not open to be empty.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
+from kubejam_apiserver import status
 from kubejam_apiserver.registry.collection import Admit, Collection
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.resources.resource import Resource
+from kubejam_apiserver.storage import layout
 from kubejam_apiserver.storage.cache import CachedStorage
-from kubejam_apiserver.storage.etcd import EtcdStorage
+from kubejam_apiserver.storage.clients import Clients
+from kubejam_apiserver.storage.etcd import EtcdStorage, as_status
 from kubejam_etcdshim import api as etcd
 from kubejam_wire.kube.objects import Object
+from kubejam_wire.tasks import Tasks
 
-DEFAULT_PREFIX = "/kubejam"
+
+class _Custom(NamedTuple):
+    stored: Resource
+    served: Sequence[Resource]
+    api_versions: Sequence[str]
+    since: int
 
 
 class Registry:
-    def __init__(self, client: etcd.Client, prefix: str = DEFAULT_PREFIX) -> None:
+    def __init__(self, clients: Clients, prefix: str) -> None:
         self.catalog = Catalog()
         self.admission: list[Admit] = []
         """Run in order on every create and update. Each may change the object, or refuse it."""
-        self._client = client
+        self._clients = clients
         self._prefix = prefix
+        self._tasks = Tasks()
         self._first_revision = 0
         self._collections: dict[Resource, Collection] = {}
         self._owners: dict[str, Collection] = {}
-        self._custom: dict[str, list[Resource]] = {}
-        self._history_starts: dict[str, int] = {}
-        self._observers: list[Callable[[Collection], Awaitable[None]]] = []
-        self._opening = asyncio.Lock()
+        self._storages: dict[str, dict[str, EtcdStorage]] = {}
+        """By the name of the stored resource, and by `apiVersion`."""
+        self._custom: dict[str, _Custom] = {}
+        self._observers: list[Callable[[Collection], None]] = []
+        self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def start(self) -> None:
+        fresh = await layout.claim(self._clients.own, self._prefix)
         self._first_revision = await self.revision()
+        for resource in () if fresh else self.catalog:
+            if resource.stored_as is None and (await self._peek(resource.name)).total:
+                await self.collection(resource)
 
-    def close(self) -> None:
-        for collection in self._owners.values():
-            collection.storage.close()
+    async def aclose(self) -> None:
+        for name in list(self._storages):
+            self._close(name)
+        await self._tasks.aclose()
 
     async def revision(self) -> int:
-        return (await self._client.range(etcd.Range(self._prefix.encode()))).revision
+        return (await self._peek("format")).revision
+
+    async def compact(self) -> None:
+        """Expire every resourceVersion handed out so far, in etcd and in the watch caches."""
+        client = self._clients.own
+        try:
+            revision = (await client.txn((), [layout.marker(self._prefix)])).revision
+            with suppress(etcd.Compacted):
+                await client.compact(revision)
+        except etcd.EtcdError as error:
+            raise as_status(error) from None
+        for storages in self._storages.values():
+            for storage in storages.values():
+                storage.forget_history(revision)
 
     async def named(self, name: str) -> Collection:
         return await self.collection(self.catalog[name])
 
     async def collection(self, resource: Resource) -> Collection:
-        if resource not in self._collections:
-            async with self._opening:
-                if resource not in self._collections:
-                    storage = await self._storage(resource.stored_as or resource)
-                    self._collections[resource] = Collection(resource, storage, self._admit)
+        while resource not in self._collections:
+            stored = resource.stored_as or resource
+            if self._is_defined(stored):
+                async with self._opening[stored.name]:
+                    await self._open(resource)
+            elif successor := self.catalog.find(resource.api_version, resource.plural):
+                resource = successor
+            else:
+                raise status.no_such_route()
         return self._collections[resource]
 
-    async def install(self, stored: Resource, served: list[Resource]) -> None:
+    async def install(self, stored: Resource, served: list[Resource], api_versions: list[str]) -> None:
         """Serve a custom resource, in place of its earlier definition. Open watches end."""
+        found = await self._peek(stored.name)
         was_open = stored.name in self._owners
         self.uninstall(stored.name)
-        self._custom[stored.name] = served
-        self._history_starts[stored.name] = await self.revision()
+        self._custom[stored.name] = _Custom(stored, served, api_versions, found.revision)
         for resource in served:
             self.catalog.add(resource)
-        if was_open:  # It holds objects, which controllers must go on seeing.
-            await self._storage(stored)
+        # An object may have been created during the first look.
+        if found.total or (was_open and (await self._peek(stored.name)).total):
+            await self.collection(stored)
 
     def uninstall(self, name: str) -> None:
-        self._history_starts.pop(name, None)
-        for resource in self._custom.pop(name, ()):
-            self.catalog.remove(resource)
-            self._collections.pop(resource, None)
-        if owner := self._owners.pop(name, None):
-            owner.storage.close()
+        if custom := self._custom.pop(name, None):
+            for resource in custom.served:
+                self.catalog.remove(resource)
+            for resource in (custom.stored, *custom.served):
+                self._collections.pop(resource, None)
+            self._opening.pop(name, None)
+            self._close(name)
 
     def if_open(self, name: str) -> Collection | None:
         return self._owners.get(name)
 
     def opened(self) -> list[Collection]:
-        """The collections that can hold objects, since one that was never opened has none."""
+        """The collections that can hold objects, each at the version that is stored."""
         return list(self._owners.values())
 
-    async def observe(self, observer: Callable[[Collection], Awaitable[None]]) -> None:
-        """Call it for each storage that is open, and for each that opens later."""
+    def observe(self, observer: Callable[[Collection], None]) -> None:
+        """Call it for each of those, now and as they open."""
         self._observers.append(observer)
         for collection in self.opened():
-            await observer(collection)
+            observer(collection)
 
-    async def _storage(self, resource: Resource) -> EtcdStorage:
-        if resource.name not in self._owners:
-            kind = CachedStorage if resource.rules.cached else EtcdStorage
-            storage = kind(self._client, f"{self._prefix}/{resource.name}/", resource.rules)
-            await storage.open(self._history_starts.get(resource.name, self._first_revision))
-            self._owners[resource.name] = Collection(resource, storage, self._admit)
+    def _is_defined(self, stored: Resource) -> bool:
+        custom = self._custom.get(stored.name)
+        return stored.custom is None or (custom is not None and custom.stored is stored)
+
+    async def _peek(self, name: str) -> etcd.RangeResult:
+        try:
+            return await self._clients.own.range(layout.everything_in(f"{self._prefix}/{name}", limit=1))
+        except etcd.EtcdError as error:
+            raise as_status(error) from None
+
+    async def _open(self, resource: Resource) -> None:
+        stored = resource.stored_as or resource
+        name, custom = stored.name, self._custom.get(stored.name)
+        # As upstream, a custom resource opens all its versions at once, even those not served.
+        wanted = custom.api_versions if custom else (stored.api_version, resource.api_version)
+        fresh = {v: self._new_storage(stored) for v in {*wanted} - self._storages.get(name, {}).keys()}
+        try:
+            for storage in fresh.values():
+                await storage.open(custom.since if custom else self._first_revision)
+            if not self._is_defined(stored):
+                return
+            storages = self._storages[name] = self._storages.get(name, {}) | fresh
+            fresh = {}
+        finally:
+            for storage in fresh.values():
+                self._discard(storage)
+        for each in {stored, resource} - self._collections.keys():
+            self._collections[each] = Collection(each, storages[each.api_version], self._admit)
+        if name not in self._owners:
+            self._owners[name] = self._collections[stored]
             for observer in self._observers:
-                await observer(self._owners[resource.name])
-        return self._owners[resource.name].storage
+                observer(self._owners[name])
+
+    def _new_storage(self, stored: Resource) -> EtcdStorage:
+        client, prefix = self._clients.take(custom=stored.custom is not None), f"{self._prefix}/{stored.name}/"
+        if stored.rules.cached:
+            return CachedStorage(client, prefix, stored.rules, self._tasks)
+        return EtcdStorage(client, prefix, stored.rules)
+
+    def _close(self, name: str) -> None:
+        self._owners.pop(name, None)
+        for storage in self._storages.pop(name, {}).values():
+            self._discard(storage)
+
+    def _discard(self, storage: EtcdStorage) -> None:
+        storage.close()
+        self._clients.give_back(storage.client)
 
     async def _admit(self, resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
         for admit in self.admission:

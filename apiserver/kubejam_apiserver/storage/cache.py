@@ -4,35 +4,51 @@
   before that gets a 410.
 - Watchers and objects are filed by index key, so a change costs only the watchers that it could
   concern, and a narrow list only its own objects.
+- Where it cannot show that it is as new as a read must be, that read goes to etcd.
+- If etcd cannot resume its watch, it lists again. API watches get a 410, and followers the difference.
 """
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import takewhile
+from typing import cast
 
 from kubejam_apiserver import status
 from kubejam_apiserver.resources.kinds.base import Kind
-from kubejam_apiserver.storage.etcd import EtcdStorage, continuation_after, relative_key
+from kubejam_apiserver.storage.etcd import EtcdStorage, Follower, continuation_after, relative_key
 from kubejam_apiserver.storage.paging import ListOptions, Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import IndexKey, Selection, index_keys
 from kubejam_apiserver.storage.watching import Change, Sink, Subscription, as_added
 from kubejam_etcdshim import api as etcd
+from kubejam_wire.tasks import Tasks
+
+log = logging.getLogger(__name__)
 
 HISTORY = 10_000
-_CATCH_UP_TIMEOUT = 3.0
+HISTORY_BYTES = 64 << 20
+_FUTURE_TIMEOUT = 3.0
+_PROGRESS_TIMEOUT = 0.1
+_ECHO_TIMEOUT = 1.0
+_RELIST_PAUSE = 1.0
+_LOST = status.expired("too old resource version: the watch cache has lost its place in etcd")
 
 
 class CachedStorage(EtcdStorage):
-    def __init__(self, client: etcd.Client, prefix: str, rules: Kind) -> None:
+    def __init__(self, client: etcd.Client, prefix: str, rules: Kind, tasks: Tasks) -> None:
         super().__init__(client, prefix, rules)
+        self._tasks = tasks
+        self._relisting: asyncio.Task[None] | None = None
+        self._followers: list[Follower] = []
         self.revision = 0
         self._objects: dict[str, Record] = {}
         self._keys_by_index: dict[IndexKey, set[str]] = {}
         self._watchers: dict[IndexKey, dict[_Watcher, None]] = {}
         self._history: deque[Change] = deque()
-        self._history_start = 0
+        self._history_start = self._history_bytes = 0
         self._etcd_watch: etcd.Watch | None = None
         self._advanced = asyncio.Event()
 
@@ -46,22 +62,29 @@ class CachedStorage(EtcdStorage):
             page = await super().page(everything, ListOptions(since, exact=True))
         except status.StatusError:
             page = await super().page(everything, ListOptions())
-        for record in page.records:
-            self._file(None, record)
-        self.revision = self._history_start = page.revision
-        start, end = self._range(everything)
-        self._etcd_watch = await self._client.watch(start, end, page.revision + 1, self)
+        self._start_from(page)
 
     def close(self) -> None:
+        if self._relisting is not None:
+            self._relisting.cancel()
         if self._etcd_watch is not None:
             self._etcd_watch.cancel()
         self._end_watches(None)
+
+    def follow(self, follower: Follower) -> None:
+        self._followers.append(follower)
+        for record in list(self._objects.values()):
+            follower("ADDED", record)
+
+    def forget_history(self, revision: int) -> None:
+        self._history_start = max(self._history_start, revision)
 
     async def page(self, selection: Selection, options: ListOptions) -> Page:
         limit = 0 if options.version == 0 else options.limit
         if options.exact or options.continuation or (limit and not selection.narrow):
             return await super().page(selection, options)
-        await self._catch_up(options.version)
+        if not await self._catch_up(options.version):
+            return await super().page(selection, options)
         records = self._select(selection)
         if 0 < limit < len(records):
             last = continuation_after(records[limit - 1], self.revision)
@@ -71,18 +94,24 @@ class CachedStorage(EtcdStorage):
     async def watch(
         self, selection: Selection, sink: Sink, *, version: int | None, initial: bool
     ) -> Subscription:
+        records: list[Record] = []
         if initial or not version:
-            await self._catch_up(version)
-            version = self.revision
+            if await self._catch_up(version):
+                records, version = self._select(selection) if initial else [], self.revision
+            elif initial:
+                page = await super().page(selection, ListOptions(version))
+                records, version = page.records, page.revision
+            else:
+                version = await self._revision()
         watcher = _Watcher(self, selection, sink, version)
         if version < self._history_start:
             sink.ended(status.expired(f"too old resource version: {version} ({self._history_start})"))
             return watcher
         self._watchers.setdefault(selection.index, {})[watcher] = None
         if initial:
-            sink.backlog(as_added(self._select(selection)))
+            sink.backlog(as_added(records))
             sink.caught_up(version)
-        elif missed := self._changes_after(version, selection):
+        if version < self.revision and (missed := self._changes_after(version, selection)):
             sink.backlog(filter(None, (change.seen_by(selection) for change in missed)))
         return watcher
 
@@ -108,15 +137,55 @@ class CachedStorage(EtcdStorage):
         self._advanced.set()
 
     def on_cancel(self, error: etcd.EtcdError) -> None:
-        self._end_watches(status.expired(f"the watch cache has lost its etcd watch: {error}"))
+        if not isinstance(error, etcd.Compacted):
+            log.warning("the watch cache for %s starts again: %s", self._prefix.decode(), error)
+        self._end_watches(_LOST)
+        self._relisting = self._tasks.spawn(self._relist())
+
+    async def _relist(self) -> None:
+        while True:
+            await asyncio.sleep(_RELIST_PAUSE)
+            with suppress(status.StatusError):
+                page = await super().page(Selection(self.rules), ListOptions())
+                break
+        self._end_watches(_LOST)
+        self._relisting = None
+        self._start_from(page)
+
+    def _start_from(self, page: Page) -> None:
+        listed = {relative_key(record.namespace, record.name): record for record in page.records}
+        for key in [*(self._objects.keys() - listed.keys()), *listed]:
+            previous, current = self._objects.get(key), listed.get(key)
+            if previous and (current is None or _uid(previous) != _uid(current)):
+                self._apply(previous, None, page.revision)
+                previous = None
+            if current and (previous is None or previous.revision != current.revision):
+                self._apply(previous, current, page.revision)
+        self._history.clear()
+        self.revision, self._history_start, self._history_bytes = page.revision, page.revision, 0
+        keys = self.key_range(Selection(self.rules))
+        self._etcd_watch = self.client.watch(*keys, page.revision + 1, self)
+
+    async def _commit(self, record: Record, expected: int, write: etcd.Put | etcd.Delete) -> Record | None:
+        """Controllers count on finding their own writes in the cache."""
+        stored = await super()._commit(record, expected, write)
+        if stored is not None and self.revision < stored.revision:
+            await self._reach(stored.revision, _ECHO_TIMEOUT)
+        return stored
 
     def _apply(self, previous: Record | None, current: Record | None, revision: int) -> None:
         indexes = self._file(previous, current)
         change = Change(revision, previous, current)
         self.revision = revision
         self._history.append(change)
-        if len(self._history) > HISTORY:
-            self._history_start = self._history.popleft().revision
+        self._history_bytes += _superseded_bytes(change)
+        while len(self._history) > HISTORY or self._history_bytes > HISTORY_BYTES:
+            oldest = self._history.popleft()
+            self._history_bytes -= _superseded_bytes(oldest)
+            self.forget_history(oldest.revision)
+        event_type = "DELETED" if current is None else "MODIFIED" if previous else "ADDED"
+        for follower in self._followers:
+            follower(event_type, cast(Record, current or change.departed))
         for index in indexes:
             for watcher in tuple(self._watchers.get(index, ())):
                 if revision > watcher.since and (seen := change.seen_by(watcher.selection)):
@@ -161,27 +230,37 @@ class CachedStorage(EtcdStorage):
             return ()
         return [*takewhile(lambda change: change.revision > version, reversed(self._history))][::-1]
 
-    async def _catch_up(self, version: int | None) -> None:
-        """Wait until the cache is as new as a version, or as etcd is now."""
-        wanted = await self._revision() if version is None else version
-        if self.revision < wanted or not wanted:
+    async def _catch_up(self, version: int | None) -> bool:
+        """Whether the cache is as new as a version, or as etcd is now. It may wait a moment."""
+        wanted = max(await self._revision() if version is None else version, self._history_start)
+        if self.revision < wanted or not version:
             self.request_progress()
-        if self.revision >= wanted:
-            return
-        try:
-            async with asyncio.timeout(_CATCH_UP_TIMEOUT):
-                while self.revision < wanted:
+        if self.revision < wanted:
+            if version and version > await self._revision():
+                await self._reach(version, _FUTURE_TIMEOUT)
+            elif self.client.reports_progress:
+                await self._reach(wanted, _PROGRESS_TIMEOUT)
+        return self.revision >= wanted and self._relisting is None
+
+    async def _reach(self, revision: int, timeout: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while self.revision < revision:
                     self._advanced.clear()
                     await self._advanced.wait()
-        except TimeoutError:
-            self.request_progress()
-            if self.revision < wanted:
-                raise status.version_too_large(wanted, self.revision) from None
 
     def _end_watches(self, error: status.StatusError | None) -> None:
         filed, self._watchers = self._watchers, {}
         for watcher in [watcher for watchers in filed.values() for watcher in watchers]:
             watcher.sink.ended(error)
+
+
+def _uid(record: Record) -> str:
+    return str(record.decode()["metadata"]["uid"])
+
+
+def _superseded_bytes(change: Change) -> int:
+    return len(change.departed.value) if change.departed else 0
 
 
 def _lists_objects(index: IndexKey) -> bool:
@@ -200,8 +279,8 @@ class _Watcher:
 
     def request_bookmark(self) -> None:
         self._cache.request_progress()
-        if self._cache.revision >= self.since:
-            self.sink.bookmark(self._cache.revision)
+        if self._cache.revision >= self.since or not self._cache.client.reports_progress:
+            self.sink.bookmark(max(self._cache.revision, self.since))
 
     def cancel(self) -> None:
         self._cache.forget(self)

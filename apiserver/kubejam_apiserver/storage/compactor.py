@@ -1,16 +1,17 @@
-"""Bounds etcd's history as kube-apiserver does: every five minutes, to where it was five before."""
+"""Bounds etcd's history as kube-apiserver does: each interval, to where it was one before."""
 
 import asyncio
 from contextlib import suppress
 
 from kubejam_etcdshim import api as etcd
 
-INTERVAL = 300.0
 
-
-async def compact_periodically(client: etcd.Client, interval: float = INTERVAL) -> None:
+async def compact_periodically(client: etcd.Client, interval: float) -> None:
+    revision = 0
     while True:
-        revision = (await client.range(etcd.Range(b"/"))).revision
+        with suppress(etcd.EtcdError):  # Someone else has compacted, or the next round will.
+            if revision:
+                await client.compact(revision)
+        with suppress(etcd.EtcdError):
+            revision = (await client.range(etcd.Range(b"/"))).revision
         await asyncio.sleep(interval)
-        with suppress(etcd.Compacted):
-            await client.compact(revision)

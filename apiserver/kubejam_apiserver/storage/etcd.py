@@ -1,15 +1,17 @@
 """One resource's objects in etcd, under `PREFIX/RESOURCE/[NAMESPACE/]NAME`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from kubejam_apiserver import status
 from kubejam_apiserver.resources.kinds.base import Kind
 from kubejam_apiserver.storage.paging import Continuation, ContinuationExpired, ListOptions, Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
-from kubejam_apiserver.storage.watching import Change, Sink, Subscription, as_added
+from kubejam_apiserver.storage.watching import Change, Sink, Subscription, WatchEvent, as_added
 from kubejam_etcdshim import api as etcd
+
+Follower = Callable[[str, Record], object]
 
 _LEASE_REUSE_SECONDS = 60
 _LEASE_REUSE_OBJECTS = 1000
@@ -19,7 +21,7 @@ class EtcdStorage:
     """Reads and watches go straight to etcd. A subclass puts the watch cache in front."""
 
     def __init__(self, client: etcd.Client, prefix: str, rules: Kind) -> None:
-        self._client = client
+        self.client = client
         self._prefix = prefix.encode()
         self.rules = rules
         self._lease = 0
@@ -32,8 +34,15 @@ class EtcdStorage:
     def close(self) -> None:
         """End the watches that storage itself holds."""
 
+    def follow(self, follower: Follower) -> None:
+        """Call it with every object, and then with every change. It must neither wait nor write."""
+        raise TypeError("only a watch cache can be followed")
+
+    def forget_history(self, revision: int) -> None:
+        """Refuse watches from before a revision."""
+
     async def get(self, namespace: str, name: str, min_version: int = 0) -> Record | None:
-        result = await self._client.range(etcd.Range(self._key(namespace, name)))
+        result = await self._fetch(etcd.Range(self._key(namespace, name)))
         if min_version > result.revision:
             raise status.version_too_large(min_version, result.revision)
         if not result.kvs:
@@ -52,7 +61,7 @@ class EtcdStorage:
         return await self._commit(record, record.revision, etcd.Delete(key))
 
     async def page(self, selection: Selection, options: ListOptions) -> Page:
-        start, end = self._range(selection)
+        start, end = self.key_range(selection)
         revision = options.version if options.exact else None
         if options.continuation is not None:
             start = max(start, self._prefix + options.continuation.start.encode())
@@ -73,27 +82,34 @@ class EtcdStorage:
         self, selection: Selection, sink: Sink, *, version: int | None, initial: bool
     ) -> Subscription:
         """Changes after `version`; or, if `initial`, a state at least that new and then changes."""
-        if initial:
-            page = await self.page(selection, ListOptions(version))
-            sink.backlog(as_added(page.records))
-            sink.caught_up(page.revision)
-            version = page.revision
-        since = version or await self._revision()
-        watcher = _DirectWatch(self, selection, sink, since)
-        watcher.watch = await self._client.watch(*self._range(selection), since + 1, watcher)
+        if not initial:
+            watcher = _DirectWatch(self, selection, sink, version or await self._revision())
+            watcher.start()
+            return watcher
+        page = await self.page(selection, ListOptions(version))
+        watcher = _DirectWatch(self, selection, sink, page.revision)
+        sink.backlog(as_added(page.records))
+        sink.caught_up(page.revision)
+        sink.backlog(watcher.start_when_drawn())
         return watcher
 
     def record(self, kv: etcd.KeyValue) -> Record:
         namespace, _, name = kv.key[len(self._prefix) :].decode().rpartition("/")
         return Record(namespace, name, kv.value, kv.mod_revision)
 
+    async def _fetch(self, request: etcd.Range) -> etcd.RangeResult:
+        try:
+            return await self.client.range(request)
+        except etcd.CallFailed as error:
+            raise as_status(error) from None
+
     async def _revision(self) -> int:
-        return (await self._client.range(etcd.Range(self._prefix))).revision
+        return (await self._fetch(etcd.Range(self._prefix))).revision
 
     def _key(self, namespace: str, name: str) -> bytes:
         return self._prefix + relative_key(namespace, name).encode()
 
-    def _range(self, selection: Selection) -> tuple[bytes, bytes]:
+    def key_range(self, selection: Selection) -> tuple[bytes, bytes]:
         if selection.name and selection.namespace:
             key = self._key(selection.namespace, selection.name)
             return key, key + b"\0"
@@ -101,13 +117,17 @@ class EtcdStorage:
         return start, etcd.prefix_end(start)
 
     async def _commit(self, record: Record, expected: int, write: etcd.Put | etcd.Delete) -> Record | None:
-        result = await self._client.txn([etcd.Compare(write.key, "mod_revision", expected)], [write])
+        try:
+            result = await self.client.txn([etcd.Compare(write.key, "mod_revision", expected)], [write])
+        except etcd.EtcdError as error:
+            self._lease = 0
+            raise as_status(error) from None
         return record.at(result.revision) if result.succeeded else None
 
     async def _read(self, selection: Selection, request: etcd.Range) -> Page:
         limit, records = request.limit, list[Record]()
         while True:
-            result = await self._client.range(request)
+            result = await self._fetch(request)
             revision = request.revision or result.revision
             for position, kv in enumerate(result.kvs, 1):
                 if selection.matches(record := self.record(kv)):
@@ -124,10 +144,21 @@ class EtcdStorage:
         now = time.monotonic()
         spent = self._lease_uses >= _LEASE_REUSE_OBJECTS
         if not self._lease or spent or now - self._lease_granted > _LEASE_REUSE_SECONDS:
-            self._lease = await self._client.grant_lease(ttl + _LEASE_REUSE_SECONDS)
+            try:
+                self._lease = await self.client.grant_lease(ttl + _LEASE_REUSE_SECONDS)
+            except etcd.EtcdError as error:
+                raise as_status(error) from None
             self._lease_uses, self._lease_granted = 0, now
         self._lease_uses += 1
         return self._lease
+
+
+def as_status(error: etcd.EtcdError) -> status.StatusError:
+    if isinstance(error, etcd.CallFailed) and error.in_doubt:
+        return status.timed_out(f"etcd was lost during the call: {error}")
+    if "request is too large" in str(error):
+        return status.too_large(str(error))
+    return status.StatusError(500, "InternalError", f"Internal error occurred: {error}")
 
 
 def relative_key(namespace: str, name: str) -> str:
@@ -139,21 +170,34 @@ def continuation_after(record: Record, revision: int) -> Continuation:
 
 
 class _DirectWatch:
-    """One API watch on one etcd watch."""
+    """One API watch on one etcd watch.
 
-    watch: etcd.Watch
+    As in kube-apiserver, the etcd watch starts once the initial events are sent, or abandoned.
+    """
 
     def __init__(self, storage: EtcdStorage, selection: Selection, sink: Sink, since: int) -> None:
         self._storage = storage
         self._selection = selection
         self._sink = sink
         self._since = since
+        self._watch: etcd.Watch | None = None
+
+    def start(self) -> etcd.Watch:
+        if self._watch is None:
+            keys = self._storage.key_range(self._selection)
+            self._watch = self._storage.client.watch(*keys, self._since + 1, self)
+        return self._watch
+
+    def start_when_drawn(self) -> Iterator[WatchEvent]:
+        self.start()
+        yield from ()
 
     def request_bookmark(self) -> None:
-        self.watch.request_progress()
+        if self._watch is not None:
+            self._watch.request_progress()
 
     def cancel(self) -> None:
-        self.watch.cancel()
+        self.start().cancel()
 
     def on_events(self, events: Sequence[etcd.Event], revision: int) -> None:
         record = self._storage.record

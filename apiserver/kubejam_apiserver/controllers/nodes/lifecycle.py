@@ -11,7 +11,6 @@ from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Node, Pod
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.taints import NOT_READY, UNREACHABLE, UNSCHEDULABLE
-from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import HEARTBEAT_ANNOTATION, LEASE_NAMESPACE, Object, condition, timestamp
 
@@ -33,7 +32,7 @@ class NodeLifecycle(Controller):
         self._pods = await self.env.informer("pods", Pod)
         self._nodes.subscribe(self._on_node)
         leases = await self.env.registry.named("leases.coordination.k8s.io")
-        await Feed(self._on_lease).start(leases.storage)
+        leases.storage.follow(self._on_lease)
         self.env.tasks.spawn(self._monitor())
 
     def _on_node(self, key: Key, old: Node | None, new: Node | None) -> None:

@@ -11,7 +11,6 @@ from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.resources.kinds.service import WITH_NODE_PORTS, needs_health_check_port
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.storage.feed import Feed
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 
@@ -37,9 +36,10 @@ class ServiceAllocation:
     async def __call__(self, resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
         if resource.name != "services" or write.subresource:
             return
+        services = await self._registry.collection(resource)
         if not self._following:
             self._following = True
-            await Feed(self._on_service).start((await self._registry.collection(resource)).storage)
+            services.storage.follow(self._on_service)
         meta, spec = obj["metadata"], obj["spec"]
         if spec["type"] != "ExternalName":
             own = _holdings(old["spec"]) if old else set()

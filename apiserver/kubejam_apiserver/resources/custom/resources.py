@@ -66,19 +66,20 @@ def _selectable(version: Object) -> Iterator[str]:
     return (field["jsonPath"].removeprefix(".") for field in version.get("selectableFields", ()))
 
 
-def resources_of(definition: Object) -> tuple[Resource, list[Resource]]:
-    """The version that is stored, and those that are served."""
+def resources_of(definition: Object) -> tuple[Resource, list[Resource], list[str]]:
+    """The version that is stored, those that are served, and the `apiVersion` of every one."""
     versions = definition["spec"]["versions"]
+    every = [f"{definition['spec']['group']}/{version['name']}" for version in versions]
     stored = _resource(definition, next(version for version in versions if version["storage"]))
     served = [_resource(definition, version) for version in versions if version["served"]]
     if len(versions) == 1 and definition["metadata"]["generation"] == 1:
-        return stored, [stored] if served else []  # Its objects can be served just as they lie.
+        return stored, [stored] if served else [], every  # Its objects can be served just as they lie.
 
     def converting(resource: Resource) -> Resource:
         return replace(resource, conversion=Conversion(partial(_as, stored), partial(_as, resource)))
 
     owner = converting(stored)
-    return owner, [replace(converting(resource), stored_as=owner) for resource in served]
+    return owner, [replace(converting(resource), stored_as=owner) for resource in served], every
 
 
 def _as(resource: Resource, obj: Object) -> Object:

@@ -1,0 +1,35 @@
+"""When the store's leases expire."""
+
+import asyncio
+
+from kubejam_etcdshim.mvcc import Store
+
+
+class Leases:
+    def __init__(self, store: Store) -> None:
+        self.ttls: dict[int, float] = {}
+        self._store = store
+        self._timers: dict[int, asyncio.TimerHandle] = {}
+
+    def grant(self, ttl: float, wanted_id: int = 0) -> int:
+        lease = self._store.grant_lease(wanted_id)
+        self.ttls[lease] = ttl
+        self.renew(lease)
+        return lease
+
+    def renew(self, lease: int) -> None:
+        if lease in self._timers:
+            self._timers[lease].cancel()
+        self._timers[lease] = asyncio.get_running_loop().call_later(self.ttls[lease], self.revoke, lease)
+
+    def remaining(self, lease: int) -> float:
+        return self._timers[lease].when() - asyncio.get_running_loop().time()
+
+    def revoke(self, lease: int) -> None:
+        self._store.revoke_lease(lease)
+        del self.ttls[lease]
+        self._timers.pop(lease).cancel()
+
+    def stop(self) -> None:
+        for timer in self._timers.values():
+            timer.cancel()
