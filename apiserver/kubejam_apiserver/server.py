@@ -1,15 +1,17 @@
 """One apiserver: its storage, its controllers and its port."""
 
-import secrets
+import asyncio
+from functools import partial
 from typing import Self
 
 from kubejam_apiserver.audit.auditor import Auditor
 from kubejam_apiserver.controllers import table as controllers
 from kubejam_apiserver.controllers.definitions import Definitions
-from kubejam_apiserver.controllers.environment import Controller, Environment
+from kubejam_apiserver.controllers.environment import Environment
 from kubejam_apiserver.filters.authentication import Authenticator
 from kubejam_apiserver.filters.chain import FilterChain
 from kubejam_apiserver.filters.deadline import within_deadline
+from kubejam_apiserver.identity import Identity
 from kubejam_apiserver.journal.journal import Journal
 from kubejam_apiserver.metrics.page import Metrics
 from kubejam_apiserver.registry.admission.definitions import DefinitionLifecycle
@@ -24,13 +26,12 @@ from kubejam_apiserver.routes.control import Control
 from kubejam_apiserver.routes.router import Router
 from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_apiserver.settings import ServerSettings
+from kubejam_apiserver.storage.clients import make_clients
 from kubejam_apiserver.storage.compactor import compact_periodically
-from kubejam_apiserver.tokens import Tokens
 from kubejam_etcdshim.embedded import EmbeddedEtcd
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.clock import Clock
 from kubejam_wire.kube.access import Access, Token
-from kubejam_wire.pki import Authority
 from kubejam_wire.server.link import Limits
 from kubejam_wire.server.listener import Listener
 from kubejam_wire.tasks import Tasks
@@ -40,49 +41,34 @@ _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class ApiServer:
-    """Use it with `async with`. It is ready to serve once that has been entered."""
+    """Use it with `async with`. It is ready to serve once that has been entered.
 
-    def __init__(self, settings: ServerSettings, clock: Clock) -> None:
+    A restart keeps what `__init__` makes, and replaces what `_assemble` makes.
+    """
+
+    def __init__(self, settings: ServerSettings, clock: Clock, identity: Identity | None = None) -> None:
         self.settings = settings
         self.clock = clock
-        self.authority = Authority()
-        self.token = secrets.token_urlsafe(32)
-        self.etcd = EmbeddedEtcd()
-        self.registry = Registry(self.etcd)
-        self.registry.admission += (
-            NamespaceLifecycle(self.registry),
-            DefinitionLifecycle(self.registry),
-            ServiceAccountAdmission(self.registry, token_secrets=settings.token_secrets),
-            SchedulingAdmission(self.registry),
-            ServiceAllocation(self.registry),
-            warn_of_unemulated,
-        )
-        self.watches = OpenWatches(clock)
-        authenticator = Authenticator(self.token, Tokens(), self.registry)
-        self.controllers = Environment(
-            self.registry, clock, settings, self.authority.pem, authenticator.tokens
-        )
-        self._enabled: list[type[Controller]] = [Definitions, *controllers.select(settings.controllers)]
+        self.identity = identity or Identity()
+        self.authority = self.identity.authority
+        self.token = self.identity.token
+        self.store = EmbeddedEtcd()
+        """Unused if the settings name another etcd."""
+        self.metrics = Metrics(self)
+        self.auditor = Auditor(settings.audit, clock) if settings.audit else None
+        self.journal = Journal(lambda: self.listener.links)
+        self._enabled = controllers.select(settings.controllers)
         self._tasks = Tasks()
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
         self._public_host = settings.advertise_address or self._local_host
         hosts = (self._local_host, self._public_host, "localhost", "127.0.0.1", *settings.tls_sans)
-        router = Router(self.registry, authenticator, self.watches)
-        self.metrics = Metrics(self)
-        router.paths["/metrics"] = self.metrics.serve
-        self.auditor = Auditor(settings.audit, clock) if settings.audit else None
-        self.journal = Journal(lambda: self.listener.links)
-        observers = (self.journal.observe, self.metrics.observe, *([self.auditor] if self.auditor else ()))
-        self.listener: Listener = Listener(
-            FilterChain(authenticator, observers, (within_deadline,), router, Control(self)),
-            self.authority.server_context(hosts, settings.client_cas),
-            settings.bind_address,
-            settings.port,
-            Limits(max_streams=settings.max_streams),
-        )
+        self._tls = self.authority.server_context(hosts, settings.client_cas)
+        self._assemble(settings.port)
 
     async def __aenter__(self) -> Self:
         try:
+            if self.auditor is not None:
+                await self.auditor.__aenter__()
             await self._start()
         except BaseException:
             await self.__aexit__()
@@ -90,11 +76,8 @@ class ApiServer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.listener.aclose()
-        await self.etcd.aclose()
-        self.registry.close()
-        await self.controllers.aclose()
-        await self._tasks.aclose()
+        await self._stop()
+        await self.store.aclose()
         if self.auditor is not None:
             await self.auditor.__aexit__()
 
@@ -109,14 +92,59 @@ class ApiServer:
         tls = client_context(self.authority.pem)
         return Access(Endpoint(self._local_host, self.listener.port, tls), Token(self.token))
 
+    async def restart(self, downtime: float = 0) -> None:
+        """The data and the address stay. Connections and watch history go, as with a real restart."""
+        await self._stop()
+        await asyncio.sleep(downtime)
+        self._assemble(self.listener.port)
+        await self._start()
+
+    async def compact(self, revision: int | None = None) -> None:
+        await self.registry.compact(revision)
+
+    def _assemble(self, port: int) -> None:
+        settings, tokens = self.settings, self.identity.tokens
+        self.etcd = make_clients(settings.etcd, self.store)
+        self.registry = Registry(self.etcd, settings.etcd.prefix)
+        self.registry.admission += (
+            NamespaceLifecycle(self.registry),
+            DefinitionLifecycle(self.registry),
+            ServiceAccountAdmission(self.registry, token_secrets=settings.token_secrets),
+            SchedulingAdmission(self.registry),
+            ServiceAllocation(self.registry),
+            warn_of_unemulated,
+        )
+        self.watches = OpenWatches(self.clock)
+        self.controllers = Environment(self.registry, self.clock, settings, self.authority.pem, tokens)
+        authenticator = Authenticator(self.token, tokens, self.registry)
+        router = Router(self.registry, authenticator, self.watches)
+        router.paths["/metrics"] = self.metrics.serve
+        observers = (self.journal.observe, self.metrics.observe, *([self.auditor] if self.auditor else ()))
+        filters = (partial(within_deadline, settings.request_timeout),)
+        self.listener: Listener = Listener(
+            FilterChain(authenticator, observers, filters, router, Control(self)),
+            self._tls,
+            settings.bind_address,
+            port,
+            Limits(max_streams=settings.max_streams),
+        )
+
     async def _start(self) -> None:
-        if self.auditor is not None:
-            await self.auditor.__aenter__()
+        await self.etcd.start()
         await self.registry.start()
         await create_system_objects(self.registry, self.listener.port)
-        for controller in self._enabled:
-            await controller(self.controllers).start()
-        await self.controllers.settled()
+        for group in ([Definitions], self._enabled):  # The others must find every kind defined.
+            for controller in group:
+                await controller(self.controllers).start()
+            await self.controllers.settled()
         self._tasks.spawn(self.watches.send_bookmarks())
-        self._tasks.spawn(compact_periodically(self.etcd))
+        if interval := self.settings.etcd.compaction_interval:
+            self._tasks.spawn(compact_periodically(self.etcd.own, interval))
         await self.listener.start()
+
+    async def _stop(self) -> None:
+        await self.listener.aclose()
+        await self.registry.aclose()
+        await self.controllers.aclose()
+        await self._tasks.aclose()
+        await self.etcd.aclose()

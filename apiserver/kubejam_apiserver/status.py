@@ -118,7 +118,9 @@ def expired(message: str) -> StatusError:
 
 
 def timed_out(why: str) -> StatusError:
-    return StatusError(504, "Timeout", f"Timeout: request did not complete within requested timeout - {why}", {})
+    return StatusError(
+        504, "Timeout", f"Timeout: request did not complete within requested timeout - {why}", {}
+    )
 
 
 def version_too_large(wanted: int, current: int) -> StatusError:

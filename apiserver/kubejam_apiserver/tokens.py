@@ -1,8 +1,7 @@
-"""Service account tokens: JSON Web Tokens with Kubernetes' claims, and a key for one run."""
+"""Service account tokens: JSON Web Tokens with Kubernetes' claims."""
 
 import base64
 import hmac
-import secrets
 import time
 import uuid
 from collections.abc import Sequence
@@ -21,8 +20,8 @@ def _base64(data: bytes) -> bytes:
 
 
 class Tokens:
-    def __init__(self) -> None:
-        self._key = secrets.token_bytes(32)
+    def __init__(self, key: bytes) -> None:
+        self._key = key
 
     def issue(
         self,

@@ -5,26 +5,49 @@ import shlex
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
+import msgspec
+
+from kubejam.files import prepare_folder, write_atomically
 from kubejam.kubeconfig import check_replaceable, write_kubeconfig
 from kubejam.process import forever, run_until_signalled
 from kubejam.terminal import counted
+from kubejam_apiserver.identity import Identity
 from kubejam_apiserver.server import ApiServer
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_wire.clock import Clock
+from kubejam_wire.errors import BadInput
 
 log = logging.getLogger(__name__)
 
 
-def serve(settings: ServerSettings, speed: float, nodes: int, kubeconfig: Path) -> None:
+def serve(
+    settings: ServerSettings, speed: float, nodes: int, kubeconfig: Path, cert_dir: Path | None
+) -> None:
     clock = Clock(speed)
     check_replaceable(kubeconfig)
+    identity = Identity() if cert_dir is None else _kept_identity(cert_dir)
     with suppress(KeyboardInterrupt):
-        run_until_signalled(lambda: _serve(settings, clock, nodes, kubeconfig), may_abandon=True)
+        run_until_signalled(
+            lambda: _serve(settings, clock, identity, nodes, kubeconfig), may_abandon=settings.audit is None
+        )
 
 
-async def _serve(settings: ServerSettings, clock: Clock, nodes: int, kubeconfig: Path) -> None:
+def _kept_identity(folder: Path) -> Identity:
+    prepare_folder(folder)
+    path = folder / "identity.json"
+    if not path.exists():
+        write_atomically(path, Identity().encode(), 0o600)
+    try:
+        return Identity(path.read_bytes())
+    except (ValueError, msgspec.DecodeError) as error:
+        raise BadInput(f"cannot use {path}: {error}; remove it, or pass another --cert-dir") from None
+
+
+async def _serve(
+    settings: ServerSettings, clock: Clock, identity: Identity, nodes: int, kubeconfig: Path
+) -> None:
     async with AsyncExitStack() as stack:
-        server = await stack.enter_async_context(ApiServer(settings, clock))
+        server = await stack.enter_async_context(ApiServer(settings, clock, identity))
         if nodes:
             from kubejam_kubelet.fleet import Fleet
             from kubejam_kubelet.naming import native_nodes
@@ -32,6 +55,7 @@ async def _serve(settings: ServerSettings, clock: Clock, nodes: int, kubeconfig:
 
             fleet = Fleet(server.access(), clock, RELEASES[DEFAULT_RELEASE])
             await stack.enter_async_context(fleet)
+            server.metrics.sources.append(fleet.metrics)
             await fleet.start(native_nodes(nodes, embedded=True))
         write_kubeconfig(kubeconfig, server.url, server.authority.pem, server.token)
         log.info(

@@ -1,10 +1,11 @@
-"""A throwaway certificate authority."""
+"""A small certificate authority."""
 
 import datetime
 import ipaddress
 import re
 import ssl
 from collections.abc import Iterable
+from typing import cast
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -15,20 +16,33 @@ from kubejam_wire.errors import BadInput
 from kubejam_wire.tls import load_identity
 
 _VALID_FOR = datetime.timedelta(days=365)
+_AUTHORITY_VALID_FOR = 100 * _VALID_FOR  # It may be kept on disk.
 _SKEW = datetime.timedelta(hours=1)
 
 
 class Authority:
     """Keys are P-256, which takes a millisecond to make where RSA takes up to a hundred."""
 
-    def __init__(self) -> None:
-        self._key = ec.generate_private_key(ec.SECP256R1())
+    def __init__(self, exported: str | None = None) -> None:
+        """A new one, or one that was exported. Raises ValueError."""
         self._name = _name("kubejam-ca")
+        if exported is not None:
+            certificate = x509.load_pem_x509_certificate(exported.encode())
+            self.pem = certificate.public_bytes(serialization.Encoding.PEM).decode()
+            self._key = cast(
+                ec.EllipticCurvePrivateKey, serialization.load_pem_private_key(exported.encode(), None)
+            )
+            return
+        self._key = ec.generate_private_key(ec.SECP256R1())
         self.pem = self._sign(
             self._builder(self._name, self._key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .add_extension(_key_usage(authority=True), critical=True)
         )
+
+    def export(self) -> str:
+        """Its certificate followed by its key."""
+        return self.pem + _private_pem(self._key)
 
     def server_context(self, hosts: Iterable[str], client_cas: str = "") -> ssl.SSLContext:
         """For HTTP/2 and HTTP/1.1. A client certificate must be ours, or from `client_cas`."""
@@ -55,14 +69,12 @@ class Authority:
         builder = self._builder(name, key).add_extension(_key_usage(authority=False), critical=True)
         for extension in (x509.ExtendedKeyUsage([purpose]), *extensions):
             builder = builder.add_extension(extension, critical=False)
-        private = key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-        return self._sign(builder) + private.decode()
+        return self._sign(builder) + _private_pem(key)
 
     def _builder(self, name: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
         now = datetime.datetime.now(datetime.UTC)
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        lifetime = _AUTHORITY_VALID_FOR if key is self._key else _VALID_FOR
         return (
             x509.CertificateBuilder()
             .subject_name(name)
@@ -70,7 +82,7 @@ class Authority:
             .public_key(key.public_key())
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - _SKEW)
-            .not_valid_after(now + _VALID_FOR)
+            .not_valid_after(now + lifetime)
             # Python 3.13 refuses a chain without key identifiers.
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
             .add_extension(issuer, False)
@@ -79,6 +91,11 @@ class Authority:
     def _sign(self, builder: x509.CertificateBuilder) -> str:
         certificate = builder.sign(self._key, hashes.SHA256())
         return certificate.public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _private_pem(key: ec.EllipticCurvePrivateKey) -> str:
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    return key.private_bytes(*form).decode()
 
 
 def _name(common_name: str, organizations: Iterable[str] = ()) -> x509.Name:

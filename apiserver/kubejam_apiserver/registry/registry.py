@@ -63,13 +63,15 @@ class Registry:
     async def revision(self) -> int:
         return (await self._peek("format")).revision
 
-    async def compact(self) -> None:
-        """Expire every resourceVersion handed out so far, in etcd and in the watch caches."""
+    async def compact(self, revision: int | None) -> None:
+        """Expire what is before a revision, or else every resourceVersion handed out so far."""
         client = self._clients.own
         try:
-            revision = (await client.txn((), [layout.marker(self._prefix)])).revision
+            revision = revision or (await client.txn((), [layout.marker(self._prefix)])).revision
             with suppress(etcd.Compacted):
                 await client.compact(revision)
+        except etcd.FutureRevision:
+            raise status.bad_request(f"cannot compact at {revision}, which is in the future") from None
         except etcd.EtcdError as error:
             raise as_status(error) from None
         for storages in self._storages.values():
@@ -159,7 +161,10 @@ class Registry:
                 observer(self._owners[name])
 
     def _new_storage(self, stored: Resource) -> EtcdStorage:
-        client, prefix = self._clients.take(custom=stored.custom is not None), f"{self._prefix}/{stored.name}/"
+        client, prefix = (
+            self._clients.take(custom=stored.custom is not None),
+            f"{self._prefix}/{stored.name}/",
+        )
         if stored.rules.cached:
             return CachedStorage(client, prefix, stored.rules, self._tasks)
         return EtcdStorage(client, prefix, stored.rules)

@@ -129,6 +129,7 @@ def decode(request: Request, kind: str, read: Callable[[Reading], Object]) -> Ob
     except ShapeError as error:
         raise _unreadable(request, kind, str(error)) from None
     _complain(request, kind, [f'unknown field "{path}"' for path in reading.unknown])
+    request.decoded(obj)
     return obj
 
 

@@ -137,10 +137,8 @@ def _list_chunks(
 def reply_page(request: Request, view: View, page: Page) -> None:
     if len(page.records) <= 1:
         request.reply(200, b"".join(view.page(page)))
-    else:  # Encoded as the client reads it, a share in each turn of the loop.
-        request.exchange.start(200, request.headers())
-        request.exchange.write_lazily(view.page(page))
-        request.exchange.end()
+    else:
+        request.reply_lazily(view.page(page))
 
 
 def reply_written(request: Request, view: View, written: Written) -> None:

@@ -56,6 +56,10 @@ class CachedStorage(EtcdStorage):
         watchers = sum(map(len, self._watchers.values()))
         return f"<WatchCache {len(self._objects)} objects, {watchers} watchers, at {self.revision}>"
 
+    @property
+    def count(self) -> int:
+        return len(self._objects)
+
     async def open(self, since: int) -> None:
         everything = Selection(self.rules)
         try:

@@ -1,7 +1,7 @@
 """What kubejam keeps under its prefix in etcd, and the version of that layout.
 
-    PREFIX/format                       {"format":1}
-    PREFIX/RESOURCE/[NAMESPACE/]NAME    the object, as `record.py` describes it
+PREFIX/format                       {"format":1}
+PREFIX/RESOURCE/[NAMESPACE/]NAME    the object, as `record.py` describes it
 """
 
 import msgspec

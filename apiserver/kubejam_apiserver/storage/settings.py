@@ -3,6 +3,8 @@
 import enum
 from dataclasses import dataclass
 
+from kubejam_wire.errors import BadInput
+
 
 class Sharing(enum.StrEnum):
     PER_VERSION = "per-version"
@@ -29,3 +31,14 @@ class EtcdSettings:
     max_streams: int = 0
     """For each connection, where etcd's own limit is higher. 0 adds none."""
     compaction_interval: float = 300
+
+    def __post_init__(self) -> None:
+        if self.servers and self.loopback:
+            raise BadInput("--etcd-servers and --etcd-loopback exclude each other")
+        if not self.servers and (self.ca is not None or self.identity):
+            raise BadInput("etcd's certificate files need --etcd-servers")
+        wired = self.clients, self.watch_streams, self.max_streams
+        if wired != (Sharing.PER_VERSION, WatchStreams.SHARED, 0) and not (self.servers or self.loopback):
+            raise BadInput("in process, etcd has no clients or streams to set; add --etcd-loopback")
+        if self.prefix == "/" or not self.prefix.isprintable():
+            raise BadInput("--etcd-prefix must be a name such as /kubejam")

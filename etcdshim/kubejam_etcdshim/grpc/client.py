@@ -18,7 +18,9 @@ _ERROR_BY_MESSAGE = {str(make()): make for make in _ERRORS}
 
 
 class RemoteEtcd:
-    def __init__(self, channel: Channel, *, shares_streams: bool = True, reports_progress: bool = False) -> None:
+    def __init__(
+        self, channel: Channel, *, shares_streams: bool = True, reports_progress: bool = False
+    ) -> None:
         self.channel = channel
         self.reports_progress = reports_progress
         self.watch_streams: dict[WatchStream, None] = {}
@@ -79,7 +81,12 @@ def trusts_progress(version: str) -> bool:
 
 
 def _range(request: Range) -> dict[str, Any]:
-    return {"key": request.key, "range_end": request.end, "limit": request.limit, "revision": request.revision}
+    return {
+        "key": request.key,
+        "range_end": request.end,
+        "limit": request.limit,
+        "revision": request.revision,
+    }
 
 
 def _compare(compare: Compare) -> dict[str, Any]:

@@ -86,7 +86,9 @@ class Front:
         exchange.start(200, [CONTENT_TYPE])
         try:
             if method := self._unary.get(name):
-                request = messages.parse(method.request, only_message(await exchange.body(), _LARGEST_MESSAGE))
+                request = messages.parse(
+                    method.request, only_message(await exchange.body(), _LARGEST_MESSAGE)
+                )
                 exchange.end_with_trailers(_OK, self._answer(method, request))
             elif name == "Watch/Watch":
                 stream = ServedWatchStream(self._etcd, exchange)

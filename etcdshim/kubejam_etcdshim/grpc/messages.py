@@ -7,7 +7,16 @@ from google.protobuf.message import DecodeError
 
 from kubejam_etcdshim.api import Event, KeyValue
 
-__all__ = ["COMPARE_TARGETS", "DecodeError", "Message", "event_fields", "new", "parse", "read_event", "read_kv"]
+__all__ = [
+    "COMPARE_TARGETS",
+    "DecodeError",
+    "Message",
+    "event_fields",
+    "new",
+    "parse",
+    "read_event",
+    "read_kv",
+]
 
 Message = Any
 

@@ -47,7 +47,12 @@ class RemoteWatch:
 
 class WatchStream:
     def __init__(
-        self, channel: Channel, tasks: Tasks, on_close: Callable[["WatchStream"], None], *, reports_progress: bool
+        self,
+        channel: Channel,
+        tasks: Tasks,
+        on_close: Callable[["WatchStream"], None],
+        *,
+        reports_progress: bool,
     ) -> None:
         self._channel = channel
         self._on_close = on_close
@@ -107,21 +112,23 @@ class WatchStream:
         failures = 0
         while True:
             with suppress(TransportError, GrpcError, messages.DecodeError):
-                with await self._channel.open("Watch/Watch") as self._stream:
-                    for watch in self._unconfirmed:
-                        self._create(watch)
-                    deframer = Deframer()
-                    while data := await self._stream.read():
-                        failures = 0
-                        for message in deframer.feed(data):
-                            self._handle(messages.parse("WatchResponse", message))
+                await self._converse()
+            failures = 0 if self._confirmed else failures + 1
             watches = [*self._confirmed.values(), *self._unconfirmed]
             self._stream, self._confirmed = None, {}
             self._unconfirmed = deque(watch for watch in watches if watch.watcher)
             for watch in watches:
                 watch.id = None
             await asyncio.sleep(RECONNECT.delay(failures))
-            failures += 1
+
+    async def _converse(self) -> None:
+        with await self._channel.open("Watch/Watch") as self._stream:
+            for watch in self._unconfirmed:
+                self._create(watch)
+            deframer = Deframer()
+            while data := await self._stream.read():
+                for message in deframer.feed(data):
+                    self._handle(messages.parse("WatchResponse", message))
 
     def _handle(self, response: Message) -> None:
         revision = response.header.revision
