@@ -67,10 +67,12 @@ def test_a_token_file_is_read_again_after_a_minute(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("cluster", "user", "message"),
     [
-        ({}, {"auth-provider": {"name": "gcp"}}, "auth-provider is not supported"),
-        ({}, {"exec": {"command": "x"}}, "exec is not supported"),
+        ({}, {"auth-provider": {"name": "gcp"}}, 'auth-provider "gcp" is not supported'),
+        ({}, {"as-groups": ["x"]}, "as-groups is not supported"),
+        ({}, {"tokenFile": "gone"}, "cannot read .*gone: No such file"),
+        ({}, {"client-key-data": "bm8="}, 'user "a": the client certificate and key are not a PEM pair'),
         ({}, {"token": "a\nb"}, "characters that a header cannot carry"),
-        ({"proxy-url": "http://p.test"}, None, "proxy-url is not supported"),
+        ({"proxy-url": "ftp://jo:secret@p.test"}, None, "proxy-url must be an http://[^@]*$"),
         ({"server": "http://a.test"}, None, "must be an https:// URL"),
         ({"certificate-authority-data": "bm8="}, None, "holds no PEM certificate"),
         ({"certificate-authority": "gone.crt"}, None, "cannot read .*gone.crt"),
@@ -79,11 +81,3 @@ def test_a_token_file_is_read_again_after_a_minute(tmp_path, monkeypatch):
 def test_what_cannot_be_used_is_named(tmp_path, cluster, user, message):
     with pytest.raises(BadInput, match=message):
         load_access(write(tmp_path / "config", "a", cluster, user))
-
-
-def test_a_proxy_in_the_environment_is_never_silently_bypassed(tmp_path, monkeypatch):
-    monkeypatch.setenv("HTTPS_PROXY", "http://p.test")
-    with pytest.raises(BadInput, match="HTTPS_PROXY"):
-        load_access(write(tmp_path / "config"))
-    monkeypatch.setenv("NO_PROXY", "a.test")
-    assert load_access(tmp_path / "config").context == "a"

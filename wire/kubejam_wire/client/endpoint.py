@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio
@@ -9,6 +10,7 @@ from anyio.abc import ByteStream
 from anyio.streams.tls import TLSAttribute, TLSStream
 
 from kubejam_wire.client.errors import DialError
+from kubejam_wire.client.proxy import Proxy, authority
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,35 +20,52 @@ class Endpoint:
     tls: ssl.SSLContext | None
     """None for HTTP/2 in the clear, as etcd speaks it."""
     server_name: str | None = None
+    proxy: Proxy | None = None
+    renewed_tls: Callable[[], ssl.SSLContext] | None = None
+    """Takes the place of `tls` where the client certificate changes during a run."""
 
     @property
     def authority(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return authority(self.host, self.port)
+
+    @property
+    def current_tls(self) -> ssl.SSLContext | None:
+        return self.renewed_tls() if self.renewed_tls else self.tls
 
     async def connect(self) -> ByteStream:
         """A stream on which the server expects HTTP/2."""
+        proxy, tls = self.proxy, self.current_tls
+        tcp = await _dial(proxy or self, str(proxy or self.authority))
         try:
-            tcp = await anyio.connect_tcp(self.host, self.port)
-        except (OSError, UnicodeError) as error:
-            cause = _first_cause(error)
-            message = f"cannot connect to {self.authority}: {_describe(cause)}"
-            raise DialError(message, refused=isinstance(cause, ConnectionRefusedError)) from error
-        try:
-            return await self._handshake(tcp) if self.tls else tcp
+            stream = tcp
+            if proxy is not None:
+                if proxy.tls is not None:
+                    stream = await _secure(stream, proxy.tls, proxy.host, str(proxy))
+                await proxy.tunnel(stream, self.host, self.port)
+            if tls is not None:
+                stream = await _secure(stream, tls, self.server_name or self.host, self.authority)
+                if stream.extra(TLSAttribute.alpn_protocol) != "h2":
+                    raise DialError(f"{self.authority} does not offer HTTP/2")
+            return stream
         except BaseException:
             await anyio.aclose_forcefully(tcp)
             raise
 
-    async def _handshake(self, tcp: ByteStream) -> ByteStream:
-        try:
-            stream = await TLSStream.wrap(
-                tcp, hostname=self.server_name or self.host, ssl_context=self.tls, standard_compatible=False
-            )
-        except (OSError, anyio.EndOfStream, anyio.BrokenResourceError) as error:
-            raise DialError(f"TLS with {self.authority} failed: {_describe(error)}") from error
-        if stream.extra(TLSAttribute.alpn_protocol) != "h2":
-            raise DialError(f"{self.authority} does not offer HTTP/2")
-        return stream
+
+async def _dial(peer: Endpoint | Proxy, name: str) -> ByteStream:
+    try:
+        return await anyio.connect_tcp(peer.host, peer.port)
+    except (OSError, UnicodeError) as error:
+        cause = _first_cause(error)
+        message = f"cannot connect to {name}: {_describe(cause)}"
+        raise DialError(message, refused=isinstance(cause, ConnectionRefusedError)) from error
+
+
+async def _secure(stream: ByteStream, tls: ssl.SSLContext, host: str, name: str) -> ByteStream:
+    try:
+        return await TLSStream.wrap(stream, hostname=host, ssl_context=tls, standard_compatible=False)
+    except (OSError, ValueError, anyio.EndOfStream, anyio.BrokenResourceError) as error:
+        raise DialError(f"TLS with {name} failed: {_describe(error)}") from error
 
 
 def _first_cause(error: BaseException) -> BaseException:

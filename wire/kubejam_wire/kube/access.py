@@ -2,48 +2,88 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.errors import BadInput
 
-_TOKEN_FILE_LIFETIME = 60.0
+_SECONDS_BETWEEN_READS = 1.0
+
+Headers = tuple[tuple[str, str], ...]
 
 
-class Token:
-    """A bearer token. One from a file is read again every minute, as client-go does."""
+@dataclass(frozen=True, slots=True)
+class Credential:
+    headers: Headers = field(default=(), repr=False)
+    identity: str = field(default="", repr=False)
+    """A client certificate followed by its key."""
+
+
+class Credentials:
+    """Where a client's credential comes from. This base has one that never changes."""
+
+    def __init__(self, headers: Headers = ()) -> None:
+        self._held = Credential(headers)
+
+    def current(self) -> Credential:
+        """It never waits, so it may give one whose successor is on its way."""
+        return self._held
+
+    async def ready(self) -> Credential:
+        """The current one, or its successor if it is known to be of no use."""
+        return self.current()
+
+    def rejected(self) -> None:
+        """The server has answered 401, so look for another."""
+
+    async def replace(self, refused: Credential) -> bool:
+        """After a 401: whether there is now another one, so that it is worth asking again."""
+        if self.current() == refused:
+            self.rejected()
+        return await self.ready() != refused
+
+
+class Token(Credentials):
+    """A bearer token. One from a file follows that file."""
 
     def __init__(self, source: str | Path) -> None:
         self._file = source if isinstance(source, Path) else None
         self._read_at = time.monotonic()
-        self._header = _bearer(source if isinstance(source, str) else source.read_text())
+        super().__init__(bearer(source if isinstance(source, str) else source.read_text()))
 
-    def header(self) -> tuple[str, str]:
-        if self._file is not None and time.monotonic() - self._read_at > _TOKEN_FILE_LIFETIME:
-            self._read_at = time.monotonic()
-            with suppress(OSError, ValueError, BadInput):  # Mid-rotation: the old one may still do.
-                self._header = _bearer(self._file.read_text())
-        return self._header
+    def current(self) -> Credential:
+        if self._file is not None and time.monotonic() - self._read_at > _SECONDS_BETWEEN_READS:
+            self._read(self._file)
+        return self._held
+
+    def rejected(self) -> None:
+        if self._file is not None:
+            self._read(self._file)
+
+    def _read(self, file: Path) -> None:
+        self._read_at = time.monotonic()
+        with suppress(OSError, ValueError, BadInput):  # Mid-rotation: the old one may still do.
+            self._held = Credential(bearer(file.read_text()))
 
 
-def _bearer(token: str) -> tuple[str, str]:
+def bearer(token: str) -> Headers:
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise BadInput("the token is empty, or holds characters that a header cannot carry")
-    return ("authorization", f"Bearer {token}")
+    return (("authorization", f"Bearer {token}"),)
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
     endpoint: Endpoint
-    token: Token | None = None
+    credentials: Credentials = field(default_factory=Credentials)
     path_prefix: str = ""
     context: str = ""
 
     @property
     def server(self) -> str:
-        return f"https://{self.endpoint.authority}{self.path_prefix}"
+        return f"{'https' if self.endpoint.tls else 'http'}://{self.endpoint.authority}{self.path_prefix}"
 
-    def headers(self) -> tuple[tuple[str, str], ...]:
-        return () if self.token is None else (self.token.header(),)
+    def headers(self) -> Headers:
+        return self.credentials.current().headers

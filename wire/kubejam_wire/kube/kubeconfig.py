@@ -1,150 +1,141 @@
 """Kubeconfigs, found and merged as kubectl does. An unsupported form is refused by name."""
 
 import base64
-import ipaddress
 import os
+import re
 import ssl
-import urllib.request
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from kubejam_wire.client.endpoint import Endpoint
-from kubejam_wire.documents import DocumentError, parse_documents, read_text
+from kubejam_wire.client.proxy import Proxy
 from kubejam_wire.errors import BadInput
-from kubejam_wire.kube.access import Access, Token
+from kubejam_wire.kube.access import Access, Credentials, Token
+from kubejam_wire.kube.entries import Entry, Merged
+from kubejam_wire.kube.plugin import Plugin
+from kubejam_wire.kube.plugin_config import plugin_command
+from kubejam_wire.kube.proxies import parse_proxy, proxy_from_environment
 from kubejam_wire.tls import client_context, load_identity
 
-_UNSUPPORTED_USER_KEYS = ("exec", "auth-provider", "username", "as")
+_UNSUPPORTED_USER_KEYS = ("as", "as-uid", "as-groups", "as-user-extra")
+_SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
-@dataclass(frozen=True, slots=True)
-class _Entry:
-    """A named cluster, user or context, with the file that its relative paths start from."""
-
-    section: str
-    name: str
-    file: Path
-    fields: dict[str, Any]
-
-    def error(self, problem: str) -> BadInput:
-        return BadInput(f'{self.file}: {self.section} "{self.name}": {problem}')
-
-    def text(self, key: str) -> str:
-        return str(self.fields.get(key) or "")
-
-    def pem(self, key: str) -> str | None:
-        if inline := self.text(f"{key}-data"):
-            try:
-                return base64.b64decode(inline).decode("ascii")
-            except ValueError:
-                raise self.error(f"{key}-data is not PEM text in base64") from None
-        return read_text(self.file.parent / self.text(key)) if self.text(key) else None
-
-
-class _Merged:
-    """Several files as one. The first to define a name, or the current context, wins."""
-
-    def __init__(self, files: list[Path]) -> None:
-        self.source = ", ".join(map(str, files))
-        self.current_context = ""
-        self._entries: dict[tuple[str, str], _Entry] = {}
-        for file in files:
-            for document in parse_documents(read_text(file), str(file))[:1]:
-                try:
-                    self._add(file, document.value)
-                except (AttributeError, KeyError, TypeError, ValueError):
-                    problem = "this is not a kubeconfig with named clusters, users and contexts"
-                    raise DocumentError(str(file), document.line, problem) from None
-
-    def _add(self, file: Path, config: dict[str, Any]) -> None:
-        self.current_context = self.current_context or str(config.get("current-context") or "")
-        for section in ("cluster", "user", "context"):
-            for item in config.get(section + "s") or ():
-                entry = _Entry(section, str(item["name"]), file, dict(item.get(section) or {}))
-                self._entries.setdefault((section, entry.name), entry)
-
-    def find(self, section: str, name: str) -> _Entry:
-        if entry := self._entries.get((section, name)):
-            return entry
-        known = ", ".join(sorted(n for s, n in self._entries if s == section)) or "none"
-        raise BadInput(f'{self.source} has no {section} "{name}"; it has: {known}')
-
-
-def load_access(kubeconfig: Path | None = None, context: str | None = None) -> Access:
-    config = _Merged([kubeconfig] if kubeconfig else _default_files())
+def load_access(
+    kubeconfig: Path | None = None, context: str | None = None, *, allow_http: bool = False
+) -> Access:
+    """An exec plugin is run at once, so that its questions and its failure come before any work."""
+    candidates = [kubeconfig] if kubeconfig else _default_files()
+    files = [path for path in candidates if kubeconfig or path.exists()]
+    config = Merged(files)
     name = context or config.current_context
+    if not (name or kubeconfig) and (in_cluster := _in_cluster()):
+        return _access("in-cluster", *in_cluster)
+    if not files:
+        looked = ", ".join(map(str, candidates))
+        raise BadInput(f"found no kubeconfig at {looked}; pass --kubeconfig or set KUBECONFIG")
     if not name:
         raise BadInput(f"{config.source} has no current context; choose one with --context")
     chosen = config.find("context", name)
     cluster = config.find("cluster", chosen.text("cluster"))
-    user = _Entry("user", "", chosen.file, {})
+    user = Entry("user", "", chosen.file, {})
     if chosen.text("user"):
         user = config.find("user", chosen.text("user"))
-    for key in _UNSUPPORTED_USER_KEYS:
-        if user.fields.get(key):
-            raise user.error(f"{key} is not supported; use a token or a client certificate")
-    host, port, prefix = _address(cluster)
-    endpoint = Endpoint(host, port, _tls(cluster, user), cluster.text("tls-server-name") or None)
-    return Access(endpoint, _token(user), prefix, name)
+    return _access(name, cluster, user, allow_http)
 
 
 def _default_files() -> list[Path]:
     listed = [Path(p) for p in os.environ.get("KUBECONFIG", "").split(os.pathsep) if p]
-    candidates = listed or [Path.home() / ".kube" / "config"]
-    if files := [path for path in candidates if path.exists()]:
-        return files
-    looked = ", ".join(map(str, candidates))
-    raise BadInput(f"found no kubeconfig at {looked}; pass --kubeconfig or set KUBECONFIG")
+    return listed or [Path.home() / ".kube" / "config"]
 
 
-def _address(cluster: _Entry) -> tuple[str, int, str]:
+def _in_cluster() -> tuple[Entry, Entry] | None:
+    """The cluster and user that a pod has without any kubeconfig."""
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
+    token = Path(os.environ.get("KUBEJAM_SERVICE_ACCOUNT_DIR") or _SERVICE_ACCOUNT, "token")
+    if not (host and port and token.is_file()):
+        return None
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    return (
+        Entry("cluster", "in-cluster", token, {"server": server, "certificate-authority": "ca.crt"}),
+        Entry("user", "in-cluster", token, {"tokenFile": token.name}),
+    )
+
+
+def _access(context: str, cluster: Entry, user: Entry, allow_http: bool = False) -> Access:
+    _refuse_unsupported(user)
+    secure, host, port, prefix = _address(cluster, allow_http)
+    tls_with = partial(_tls, cluster, cluster.pem("certificate-authority"))
+    identity = "\n".join(filter(None, (user.pem("client-certificate"), user.pem("client-key"))))
+    tls = tls_with("")
+    if cluster.text("proxy-url"):
+        with cluster.blamed():
+            proxy: Proxy | None = parse_proxy(cluster.text("proxy-url"), "proxy-url", partial(tls_with, ""))
+    else:
+        proxy = proxy_from_environment(host, port, partial(tls_with, "")) if secure else None
+    endpoint = Endpoint(host, port, tls if secure else None, cluster.text("tls-server-name") or None, proxy)
+    with user.blamed():
+        _identify(tls, identity)
+        written = _token(user) or _password(user)
+    if written or identity or not user.fields.get("exec"):  # As in kubectl, these come before a plugin.
+        return Access(endpoint, written or Credentials(), prefix, context)
+    plugin = Plugin(plugin_command(user, cluster), tls_with)
+    return Access(replace(endpoint, renewed_tls=plugin.tls if secure else None), plugin, prefix, context)
+
+
+def _refuse_unsupported(user: Entry) -> None:
+    if provider := user.fields.get("auth-provider"):
+        name = provider.get("name") if isinstance(provider, dict) else provider
+        raise user.error(f'auth-provider "{name}" is not supported; use its exec plugin in its place')
+    for key in _UNSUPPORTED_USER_KEYS:
+        if user.fields.get(key):
+            raise user.error(f"{key} is not supported; use a token, a client certificate or an exec plugin")
+
+
+def _address(cluster: Entry, allow_http: bool) -> tuple[bool, str, int, str]:
     server = cluster.text("server")
     try:
         url = urlsplit(server if "://" in server else f"https://{server}")
-        if url.scheme != "https" or not url.hostname or not server.isascii():
+        secure = url.scheme == "https"
+        allowed = secure or (allow_http and url.scheme == "http")
+        if not (allowed and url.hostname and re.fullmatch("[!-~]+", server)):
             raise ValueError(server)
-        port = url.port or 443
+        return secure, url.hostname, url.port or (443 if secure else 80), url.path.rstrip("/")
     except ValueError:
         raise cluster.error(f'the server must be an https:// URL, not "{server}"') from None
-    if cluster.text("proxy-url"):
-        raise cluster.error("proxy-url is not supported")
-    if _proxied_by_environment(url.hostname):
-        raise cluster.error(f"HTTPS_PROXY is not supported; add {url.hostname} to NO_PROXY")
-    return url.hostname, port, url.path.rstrip("/")
 
 
-def _proxied_by_environment(host: str) -> bool:
+def _tls(cluster: Entry, ca: str | None, identity: str) -> ssl.SSLContext:
     try:
-        local = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        local = host == "localhost"
-    proxies = urllib.request.getproxies_environment()
-    return not local and "https" in proxies and not urllib.request.proxy_bypass(host)
-
-
-def _tls(cluster: _Entry, user: _Entry) -> ssl.SSLContext:
-    certificate, key = user.pem("client-certificate"), user.pem("client-key")
-    try:
-        context = client_context(
-            cluster.pem("certificate-authority"),
-            verify=cluster.fields.get("insecure-skip-tls-verify") is not True,
-        )
+        context = client_context(ca, verify=cluster.fields.get("insecure-skip-tls-verify") is not True)
     except (ssl.SSLError, ValueError, TypeError):
         raise cluster.error("certificate-authority holds no PEM certificate") from None
-    if certificate or key:
-        try:
-            load_identity(context, f"{certificate}\n{key}")
-        except ssl.SSLError:
-            raise user.error("client-certificate and client-key are not a PEM pair") from None
+    _identify(context, identity)
     return context
 
 
-def _token(user: _Entry) -> Token | None:
+def _identify(context: ssl.SSLContext, identity: str) -> None:
     try:
-        if file := user.text("tokenFile"):
-            return Token(user.file.parent / file)
+        if identity:
+            load_identity(context, identity)
+    except ssl.SSLError:
+        raise BadInput("the client certificate and key are not a PEM pair") from None
+
+
+def _token(user: Entry) -> Token | None:
+    if not user.text("tokenFile"):
         return Token(user.text("token")) if user.text("token") else None
-    except (OSError, ValueError, BadInput) as error:
-        raise user.error(str(error)) from None
+    file = user.path(user.text("tokenFile"))
+    try:
+        return Token(file)
+    except (OSError, ValueError) as error:
+        raise BadInput(f"cannot read {file}: {getattr(error, 'strerror', 'it is not text')}") from None
+
+
+def _password(user: Entry) -> Credentials | None:
+    if not user.text("username"):
+        return None
+    login = base64.b64encode(f"{user.text('username')}:{user.text('password')}".encode()).decode()
+    return Credentials((("authorization", f"Basic {login}"),))
