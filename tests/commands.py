@@ -79,6 +79,18 @@ class Background:
         return [int(pid) for group, pid, state in rows if int(group) == self.process.pid and "Z" not in state]
 
 
+class Shim(Background):
+    """`kubejam etcd`."""
+
+    def __init__(self):
+        super().__init__(KUBEJAM, "etcd", "--port", "0")
+
+    @property
+    def url(self):
+        self.wait_for_text("serving etcd at")
+        return self.output.split()[-1]
+
+
 class Serve(Background):
     def __init__(self, folder, *flags):
         self.kubeconfig = folder / "kubeconfig"

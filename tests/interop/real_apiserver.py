@@ -24,11 +24,29 @@ def flags(**values):
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
 
 
+class RealEtcd(Background):
+    """Given the ports of an earlier one in the same folder, it is that one restarted."""
+
+    def __init__(self, folder, *extra_flags, ports=None, scheme="http"):
+        self.ports = ports or free_ports(2)
+        self.url, peer_url = f"{scheme}://127.0.0.1:{self.ports[0]}", f"http://127.0.0.1:{self.ports[1]}"
+        etcd_flags = flags(
+            data_dir=folder / "etcd",
+            listen_client_urls=self.url,
+            advertise_client_urls=self.url,
+            listen_peer_urls=peer_url,
+            initial_advertise_peer_urls=peer_url,
+            initial_cluster=f"default={peer_url}",
+            heartbeat_interval=20,
+            election_timeout=200,
+        )
+        super().__init__(program("kubernetes", "etcd"), *etcd_flags, *extra_flags)
+
+
 @contextmanager
-def real_apiserver(folder, *extra_flags):
-    """Yields the path of its kubeconfig."""
-    client_port, peer_port, port = free_ports(3)
-    client_url, peer_url = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"
+def real_apiserver(folder, *extra_flags, etcd_url=None):
+    """Yields the path of its kubeconfig. It runs on a real etcd of its own unless one is named."""
+    port, *etcd_ports = free_ports(3)
     token, key, tokens = secrets.token_hex(16), folder / "accounts.key", folder / "tokens.csv"
     tokens.write_text(f"{token},admin,1,system:masters\n{token}-limited,nobody,2,strangers\n")
     key.write_bytes(
@@ -38,17 +56,7 @@ def real_apiserver(folder, *extra_flags):
             serialization.NoEncryption(),
         )
     )
-    etcd_flags = flags(
-        data_dir=folder / "etcd",
-        unsafe_no_fsync="true",
-        listen_client_urls=client_url,
-        advertise_client_urls=client_url,
-        listen_peer_urls=peer_url,
-        initial_advertise_peer_urls=peer_url,
-        initial_cluster=f"default={peer_url}",
-    )
     server_flags = flags(
-        etcd_servers=client_url,
         cert_dir=folder / "certs",
         bind_address="127.0.0.1",
         advertise_address="127.0.0.1",
@@ -61,10 +69,12 @@ def real_apiserver(folder, *extra_flags):
         service_account_signing_key_file=key,
         service_account_issuer="https://kubernetes.default.svc",
     )
-    with (
-        Background(program("kubernetes", "etcd"), *etcd_flags),
-        Background(program("kubernetes", "kube-apiserver"), *server_flags, *extra_flags) as server,
-    ):
+    with ExitStack() as stack:
+        etcd_url = (
+            etcd_url or stack.enter_context(RealEtcd(folder, "--unsafe-no-fsync", ports=etcd_ports)).url
+        )
+        command = program("kubernetes", "kube-apiserver"), f"--etcd-servers={etcd_url}", *server_flags
+        server = stack.enter_context(Background(*command, *extra_flags))
         kubeconfig, certificate = folder / "kubeconfig", folder / "certs" / "apiserver.crt"
         server.wait_for_text("Serving securely")
         write_kubeconfig(kubeconfig, f"https://127.0.0.1:{port}", certificate.read_text(), token)
