@@ -1,6 +1,8 @@
 """One apiserver: its storage, its controllers and its port."""
 
 import asyncio
+import secrets
+from collections.abc import Callable
 from functools import partial
 from typing import Self
 
@@ -8,6 +10,7 @@ from kubejam_apiserver.audit.auditor import Auditor
 from kubejam_apiserver.controllers import table as controllers
 from kubejam_apiserver.controllers.definitions import Definitions
 from kubejam_apiserver.controllers.environment import Environment
+from kubejam_apiserver.faults.rules import Faults
 from kubejam_apiserver.filters.authentication import Authenticator
 from kubejam_apiserver.filters.chain import FilterChain
 from kubejam_apiserver.filters.deadline import within_deadline
@@ -31,7 +34,7 @@ from kubejam_apiserver.storage.compactor import compact_periodically
 from kubejam_etcdshim.embedded import EmbeddedEtcd
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.clock import Clock
-from kubejam_wire.kube.access import Access, Token
+from kubejam_wire.kube.access import Access, Credential, Credentials, bearer
 from kubejam_wire.server.link import Limits
 from kubejam_wire.server.listener import Listener
 from kubejam_wire.tasks import Tasks
@@ -52,11 +55,14 @@ class ApiServer:
         self.identity = identity or Identity()
         self.authority = self.identity.authority
         self.token = self.identity.token
+        self.token_listeners: list[Callable[[str], None]] = []
+        """Each is called with the new token after a rotation."""
         self.store = EmbeddedEtcd()
         """Unused if the settings name another etcd."""
         self.metrics = Metrics(self)
         self.auditor = Auditor(settings.audit, clock) if settings.audit else None
         self.journal = Journal(lambda: self.listener.links)
+        self.faults = Faults(self)
         self._enabled = controllers.select(settings.controllers)
         self._tasks = Tasks()
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
@@ -77,6 +83,7 @@ class ApiServer:
 
     async def __aexit__(self, *_: object) -> None:
         await self._stop()
+        self.faults.clear()
         await self.store.aclose()
         if self.auditor is not None:
             await self.auditor.__aexit__()
@@ -90,7 +97,14 @@ class ApiServer:
     def access(self) -> Access:
         """The administrator's way in from this machine, over TLS like anyone else's."""
         tls = client_context(self.authority.pem)
-        return Access(Endpoint(self._local_host, self.listener.port, tls), Token(self.token))
+        return Access(Endpoint(self._local_host, self.listener.port, tls), _CurrentToken(self))
+
+    def rotate_token(self) -> str:
+        """The old one gets 401 from now on. Watches that it has opened go on, as on a real server."""
+        self.token = secrets.token_urlsafe(32)
+        for listener in self.token_listeners:
+            listener(self.token)
+        return self.token
 
     async def restart(self, downtime: float = 0) -> None:
         """The data and the address stay. Connections and watch history go, as with a real restart."""
@@ -116,11 +130,11 @@ class ApiServer:
         )
         self.watches = OpenWatches(self.clock)
         self.controllers = Environment(self.registry, self.clock, settings, self.authority.pem, tokens)
-        authenticator = Authenticator(self.token, tokens, self.registry)
+        authenticator = Authenticator(lambda: self.token, tokens, self.registry)
         router = Router(self.registry, authenticator, self.watches)
         router.paths["/metrics"] = self.metrics.serve
         observers = (self.journal.observe, self.metrics.observe, *([self.auditor] if self.auditor else ()))
-        filters = (partial(within_deadline, settings.request_timeout),)
+        filters = (self.faults.filter, partial(within_deadline, settings.request_timeout))
         self.listener: Listener = Listener(
             FilterChain(authenticator, observers, filters, router, Control(self)),
             self._tls,
@@ -128,6 +142,7 @@ class ApiServer:
             port,
             Limits(max_streams=settings.max_streams),
         )
+        self.listener.on_accept = self.faults.greet
 
     async def _start(self) -> None:
         await self.etcd.start()
@@ -148,3 +163,18 @@ class ApiServer:
         await self.controllers.aclose()
         await self._tasks.aclose()
         await self.etcd.aclose()
+
+
+class _CurrentToken(Credentials):
+    """The server's own nodes live through a rotation."""
+
+    def __init__(self, server: ApiServer) -> None:
+        super().__init__(bearer(server.token))
+        self._server = server
+        self._token = server.token
+
+    def current(self) -> Credential:
+        if self._token != self._server.token:
+            self._token = self._server.token
+            self._held = Credential(bearer(self._token))
+        return self._held

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -57,7 +58,9 @@ async def _serve(
             await stack.enter_async_context(fleet)
             server.metrics.sources.append(fleet.metrics)
             await fleet.start(native_nodes(nodes, embedded=True))
-        write_kubeconfig(kubeconfig, server.url, server.authority.pem, server.token)
+        publish = partial(write_kubeconfig, kubeconfig, server.url, server.authority.pem)
+        publish(server.token)
+        server.token_listeners.append(publish)
         log.info(
             "serving at %s with %s, %d streams a connection, speed %g",
             server.url,

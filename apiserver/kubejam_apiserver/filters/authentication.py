@@ -1,7 +1,7 @@
 """Who is asking. Whoever is known may do anything: authorization is not emulated."""
 
 import hmac
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kubejam_apiserver.filters.request import ANONYMOUS, Request, User
@@ -15,9 +15,9 @@ _OPEN_ROUTES = ("healthz", "livez", "readyz", "version")
 
 
 class Authenticator:
-    def __init__(self, admin_token: str, tokens: Tokens, registry: Registry) -> None:
+    def __init__(self, admin_token: Callable[[], str], tokens: Tokens, registry: Registry) -> None:
         self.tokens = tokens
-        self._admin_token = admin_token.encode()
+        self._admin_token = admin_token
         self._registry = registry
 
     async def authenticate(self, request: Request) -> User:
@@ -34,7 +34,7 @@ class Authenticator:
 
     async def review(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> tuple[User | None, list[str]]:
         """Whose token it is, and for which of the audiences."""
-        if ISSUER in audiences and hmac.compare_digest(token.encode(), self._admin_token):
+        if ISSUER in audiences and hmac.compare_digest(token.encode(), self._admin_token().encode()):
             return _ADMIN, [ISSUER]
         claims = self.tokens.claims(token)
         if claims is None or not (shared := [name for name in audiences if name in claims["aud"]]):

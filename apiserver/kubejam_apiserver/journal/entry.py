@@ -70,6 +70,10 @@ class Client(NamedTuple):
     node: str = ""
     """The node whose pods it has watched."""
 
+    @property
+    def is_kubelet(self) -> bool:
+        return self.user_agent.startswith("kubelet/")
+
 
 class Action(NamedTuple):
     """What a request does. Requests of a kind share one."""

@@ -6,10 +6,11 @@ a leading `!` excludes.
 
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, cast
 
 from kubejam_apiserver.journal.entry import Record
 from kubejam_wire.errors import BadInput
+from kubejam_wire.server.link import Link
 
 Spellings = Callable[[Record], Iterable[str]]
 """The texts by which a request can be named under one key."""
@@ -40,6 +41,7 @@ OUTCOME_KEYS: dict[str, Spellings] = {
     "state": lambda record: (record.state,),
     "fault": lambda record: record.faults,
 }
+_CLIENT_KEYS = {"user", "user_agent", "protocol", "connection"}
 _CHOICES = {
     "verb": ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"),
     "method": ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"),
@@ -69,6 +71,15 @@ class Match:
 
     def __call__(self, record: Record) -> bool:
         return all(patterns.accept(spellings(record)) for spellings, patterns in self._tests)
+
+    @property
+    def names_client(self) -> bool:
+        return "user_agent" in self.given or "connection" in self.given
+
+    def takes_whole(self, link: Link) -> bool:
+        """Whether it matches a connection, whatever is asked on it."""
+        # These keys read only `client`, which a link has as a record does.
+        return self.given.keys() <= _CLIENT_KEYS and self(cast(Record, link))
 
     def _add_query(self, parameters: Any) -> None:
         if not isinstance(parameters, Mapping):

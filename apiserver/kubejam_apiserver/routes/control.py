@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs
 
+import msgspec
+
 from kubejam_apiserver import status
+from kubejam_apiserver.faults.rule import RuleStatus
 from kubejam_apiserver.filters.chain import Handler
 from kubejam_apiserver.filters.request import Request
 from kubejam_apiserver.journal.connections import describe
@@ -24,12 +28,13 @@ class Control:
         self._routes: dict[str, dict[str, Handler]] = {
             "clock": {"get": self._clock},
             "connections": {"get": self._connections},
-            "faults": {"get": self._list_faults},
+            "faults": {"get": self._list_faults, "create": self._add_faults, "delete": self._clear_faults},
+            "faults/ID": {"get": self._get_fault, "delete": self._remove_fault},
             "journal": {"get": self._journal, "delete": self._clear_journal},
         }
 
     async def __call__(self, request: Request) -> None:
-        verbs = self._routes.get(request.path.removeprefix(_PREFIX))
+        verbs = self._routes.get(re.sub(r"/.*", "/ID", request.path.removeprefix(_PREFIX)))
         if verbs is None:
             known = ", ".join(_PREFIX + name for name in self._routes)
             raise status.StatusError(404, "NotFound", f"there is no such control route; choose from: {known}")
@@ -48,7 +53,32 @@ class Control:
         _reply_items(request, describe(self._server.listener.links, streams=streams))
 
     async def _list_faults(self, request: Request) -> None:
-        _reply_items(request, [])
+        _reply_items(request, self._server.faults.rules())
+
+    async def _add_faults(self, request: Request) -> None:
+        given = _read_rules(await request.body())
+
+        def announce(added: list[RuleStatus]) -> None:
+            request.reply_json(
+                {"format": _FORMAT, "items": added} if isinstance(given, list) else added[0], 201
+            )
+
+        await self._server.faults.add_all(given if isinstance(given, list) else [given], announce)
+
+    async def _clear_faults(self, request: Request) -> None:
+        _reply_items(request, self._server.faults.clear())
+
+    async def _get_fault(self, request: Request) -> None:
+        request.reply_json(self._server.faults.get(self._rule_id(request)))
+
+    async def _remove_fault(self, request: Request) -> None:
+        request.reply_json(self._server.faults.remove(self._rule_id(request)))
+
+    def _rule_id(self, request: Request) -> int:
+        text = request.path.removeprefix(f"{_PREFIX}faults/")
+        if not re.fullmatch("[0-9]{1,18}", text) or int(text) not in self._server.faults:
+            raise status.StatusError(404, "NotFound", f'there is no fault rule "{text}"')
+        return int(text)
 
     async def _journal(self, request: Request) -> None:
         filters: dict[str, Any] = {}
@@ -63,6 +93,19 @@ class Control:
     async def _clear_journal(self, request: Request) -> None:
         self._server.journal.clear()
         request.reply_json(status.success())
+
+
+def _read_rules(body: bytes) -> Any:
+    """JSON or YAML, whatever the Content-Type: curl and `kubectl create --raw` each set their own."""
+    try:
+        return msgspec.json.decode(body)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        from kubejam_wire.documents import decode_text, parse_documents
+
+        values = [each.value for each in parse_documents(decode_text(body, "the body"), "the body")]
+    if not values:
+        raise BadInput("the body is empty; send a rule such as {fault: respond, status: 503}")
+    return values[0] if len(values) == 1 else values
 
 
 def _reply_items(request: Request, items: list[Any], **more: Any) -> None:

@@ -9,7 +9,9 @@ from kubejam_apiserver.routes import query
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.views import View, encode, event_line, negotiate
 from kubejam_apiserver.status import StatusError
+from kubejam_apiserver.storage.etcd import EtcdStorage
 from kubejam_apiserver.storage.record import Record
+from kubejam_apiserver.storage.selection import Selection
 from kubejam_apiserver.storage.watching import Subscription, WatchEvent
 from kubejam_wire.clock import Clock
 from kubejam_wire.server.exchange import Exchange
@@ -24,7 +26,7 @@ _INITIAL_EVENTS_END = {"k8s.io/initial-events-end": "true"}
 class OpenWatches:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._watches: set[_Watch] = set()
+        self._watches: dict[Exchange, Watch] = {}
         self.peak = 0
 
     def __len__(self) -> int:
@@ -35,61 +37,111 @@ class OpenWatches:
         query.check_watch_options(request)
         selection, version = query.selection(call), query.resource_version(request)
         timeout = request.integer("timeoutSeconds") or _MIN_TIMEOUT * (1 + random.random())
-        watch = _Watch(self._watches, request.exchange, negotiate(call))
+        watch = Watch(self._watches, request.exchange, negotiate(call), call.collection.storage, selection)
         watch.wants_bookmarks = request.flag("allowWatchBookmarks")
         initial = not version
         if "sendInitialEvents" in request.query:
             initial = request.flag("sendInitialEvents")
         watch.marks_initial_end = initial and watch.wants_bookmarks
         request.exchange.start(200, request.headers())
-        try:
-            storage = call.collection.storage
-            subscription = await storage.watch(selection, watch, version=version, initial=initial)
-        except StatusError as error:
-            watch.ended(error)
-        else:
-            watch.hold(subscription, min(timeout, _MAX_TIMEOUT))
-            self.peak = max(self.peak, len(self._watches))
+        await watch.subscribe(version, initial=initial)
+        watch.time_out_after(min(timeout, _MAX_TIMEOUT))
+        self.peak = max(self.peak, len(self._watches))
+
+    def find(self, exchange: Exchange) -> "Watch | None":
+        return self._watches.get(exchange)
+
+    def beside(self, watch: "Watch") -> list[Exchange]:
+        """The other watches on its resource."""
+        others = self._watches.items()
+        return [
+            exchange for exchange, other in others if other.storage is watch.storage and other is not watch
+        ]
 
     async def send_bookmarks(self) -> None:
         while True:
             await self._clock.sleep(_BOOKMARK_PERIOD)
-            for count, watch in enumerate(list(self._watches), 1):
+            for count, watch in enumerate(list(self._watches.values()), 1):
                 watch.request_bookmark()
                 if count % _BOOKMARK_BATCH == 0:
                     await asyncio.sleep(0)
 
 
-class _Watch:
+class Watch:
     __slots__ = (
         "_exchange",
         "_open",
+        "_owes_bookmark",
+        "_revision",
+        "_selection",
         "_subscription",
         "_timer",
         "_view",
         "marks_initial_end",
+        "storage",
         "wants_bookmarks",
     )
 
-    def __init__(self, open_watches: set["_Watch"], exchange: Exchange, view: View) -> None:
+    def __init__(
+        self,
+        open_watches: dict[Exchange, "Watch"],
+        exchange: Exchange,
+        view: View,
+        storage: EtcdStorage,
+        selection: Selection,
+    ) -> None:
+        self.storage = storage
+        self.wants_bookmarks = False
+        self.marks_initial_end = False
         self._open = open_watches
         self._exchange = exchange
         self._view = view
-        self.wants_bookmarks = False
-        self.marks_initial_end = False
+        self._selection = selection
+        self._subscription: Subscription | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._owes_bookmark = False
+        self._revision = 0
+        """Of the last event or bookmark that was queued after the backlog."""
+        open_watches[exchange] = self
+        exchange.when_ended(self._release)
 
-    def hold(self, subscription: Subscription, timeout: float) -> None:
+    async def subscribe(self, version: int | None, *, initial: bool) -> None:
+        try:
+            subscription = await self.storage.watch(self._selection, self, version=version, initial=initial)
+        except StatusError as error:
+            self.ended(error)
+            return
         if self._exchange.ended:
             subscription.cancel()
-            return
-        self._subscription = subscription
-        self._timer = asyncio.get_running_loop().call_later(timeout, self._time_out)
-        self._exchange.when_ended(self._release)
-        self._open.add(self)
+        else:
+            self._subscription = subscription
+            if self._owes_bookmark:
+                subscription.request_bookmark()
+
+    def time_out_after(self, seconds: float) -> None:
+        if not self._exchange.ended:
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._time_out)
 
     def request_bookmark(self) -> None:
-        if self.wants_bookmarks and not self._exchange.ended:
+        if self._subscription is not None and (self.wants_bookmarks or self._owes_bookmark):
             self._subscription.request_bookmark()
+
+    def force_bookmark(self) -> None:
+        """Send one, whether the client has asked for them or not."""
+        self._owes_bookmark = True
+        self.request_bookmark()
+
+    def pause(self) -> None:
+        """Take no more events, until `resume` replays them from history."""
+        if self._revision:
+            self._unsubscribe()
+
+    def resume(self) -> None:
+        if self._revision and self._subscription is None:
+            revision, self._revision = self._revision, 0
+            self._exchange.link.tasks.spawn(self.subscribe(revision, initial=False))
+
+    # For storage.
 
     def backlog(self, events: Iterator[WatchEvent]) -> None:
         self._exchange.write_lazily(starmap(self._view.event, events))
@@ -100,10 +152,12 @@ class _Watch:
             self._exchange.write(self._view.bookmark(metadata))
 
     def event(self, event_type: str, record: Record) -> None:
+        self._revision = record.revision
         self._exchange.write(self._view.event(event_type, record))
 
     def bookmark(self, revision: int) -> None:
-        if self.wants_bookmarks:
+        if self.wants_bookmarks or self._owes_bookmark:
+            self._owes_bookmark, self._revision = False, revision
             self._exchange.write(self._view.bookmark({"resourceVersion": str(revision)}))
 
     def ended(self, error: StatusError | None) -> None:
@@ -113,7 +167,13 @@ class _Watch:
         self.request_bookmark()  # So that the next watch starts from a version still in history.
         self._exchange.end()
 
+    def _unsubscribe(self) -> None:
+        subscription, self._subscription = self._subscription, None
+        if subscription is not None:
+            subscription.cancel()
+
     def _release(self) -> None:
-        self._timer.cancel()
-        self._subscription.cancel()
-        self._open.discard(self)
+        if self._timer is not None:
+            self._timer.cancel()
+        self._unsubscribe()
+        del self._open[self._exchange]

@@ -37,7 +37,7 @@ class Valve:
         self.unsized = False
         """Leave out Content-Length, so that the body may end anywhere."""
         self.gauges: dict[object, Callable[[], None]] = {}
-        """Called whenever a write joins or leaves the queue."""
+        """Called whenever a write joins or leaves the queue, and once when withdrawn."""
         self.paces: dict[object, Pace] = {}
         self.last_sent = time.monotonic()
         self._exchange = exchange
@@ -71,7 +71,8 @@ class Valve:
         self._cancel_timer(key)
         self._holds.discard(key)
         self._points.pop(key, None)
-        self.gauges.pop(key, None)
+        if gauge := self.gauges.pop(key, None):
+            gauge()
         if self.paces.pop(key, None) is not None:
             self.withdraw(_PAUSE)
         self._exchange.link.enqueue(self._exchange)
@@ -114,10 +115,10 @@ class Valve:
             gauge()
 
     def close(self) -> None:
-        for key in (*self._timers, *self._points, *self.gauges):
-            self._cancel_timer(key)
-            self._points.pop(key, None)
-            self.gauges.pop(key, None)
+        while self._timers:
+            self._timers.popitem()[1].cancel()
+        self._points.clear()
+        self.gauges.clear()
 
     def _call_due_point(self) -> bool:
         for key, (unit, count, callback) in self._points.items():

@@ -1,0 +1,84 @@
+"""`kubejam fault`: a client of /kubejam/v1/faults."""
+
+import json
+import re
+import sys
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
+
+from kubejam.process import run_until_signalled
+from kubejam.terminal import counted, printable
+from kubejam_wire.documents import DocumentError, decode_text, parse_documents, read_text
+from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_wire.kube.access import Access
+from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
+from kubejam_wire.kube.kubeconfig import load_access
+from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.runs import kubejam_clock
+
+_PATH = "/kubejam/v1/faults"
+_TIMEOUT = 10.0
+_KEYS_SHOWN = 200
+
+
+def add(file: str, kubeconfig: Path | None, context: str | None) -> None:
+    source = "standard input" if file == "-" else file
+    text = decode_text(sys.stdin.buffer.read(), source) if file == "-" else read_text(Path(file))
+    rules: list[Any] = []
+    lines: list[int] = []
+    for document in parse_documents(text, source):
+        values = document.value if isinstance(document.value, list) else [document.value]
+        for value, line in zip(values, chain(document.item_lines, repeat(document.line)), strict=False):
+            rules.append(value)
+            lines.append(line)
+    if not rules:
+        raise BadInput(f"{source} holds no rule; write one such as {{fault: respond, status: 503}}")
+    access = load_access(kubeconfig, context)
+    try:
+        added = _call(access, "POST", _PATH, rules)["items"]
+    except BadInput as error:
+        numbered = re.fullmatch(r"rule (\d+): (.*)", str(error), re.DOTALL)
+        line, problem = (lines[int(numbered[1]) - 1], numbered[2]) if numbered else (lines[0], str(error))
+        raise DocumentError(source, line, f"{problem}; no rule was added") from None
+    for rule in added:
+        token = f"; the token is now {rule['token']}" if "token" in rule else ""
+        print(printable(f"added rule {rule['id']}: {rule['fault']}{token}"))
+
+
+def list_rules(kubeconfig: Path | None, context: str | None) -> None:
+    rules = _call(load_access(kubeconfig, context), "GET", _PATH)["items"]
+    if not rules:
+        print("no rules", file=sys.stderr)
+        return
+    rows = [("ID", "FAULT", "FIRED", "ACTIVE", "KEYS"), *map(_row, rules)]
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    for row in rows:
+        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+
+
+def clear(rule: int | None, kubeconfig: Path | None, context: str | None) -> None:
+    answer = _call(load_access(kubeconfig, context), "DELETE", _PATH if rule is None else f"{_PATH}/{rule}")
+    print(f"removed {counted(len(answer['items']) if rule is None else 1, 'rule')}")
+
+
+def _row(rule: Object) -> tuple[str, str, str, str, str]:
+    keys = json.dumps(
+        {key: value for key, value in rule["rule"].items() if key != "fault"}, ensure_ascii=False
+    )
+    shown = keys if len(keys) <= _KEYS_SHOWN else keys[:_KEYS_SHOWN] + "..."
+    return str(rule["id"]), rule["fault"], str(rule["fired"]), "yes" if rule["active"] else "no", shown
+
+
+def _call(access: Access, method: str, path: str, body: Any = None) -> Object:
+    async def call() -> Object:
+        async with connect(access, timeout=_TIMEOUT) as client:
+            if await kubejam_clock(client) is None:
+                raise CannotRun(f"{access.server} is not kubejam, so it takes no fault rules")
+            try:
+                return await client.request(method, path, body=body)
+            except REQUEST_ERRORS as error:
+                ours = isinstance(error, ApiError) and error.code in (400, 404, 413)
+                raise (BadInput if ours else CannotRun)(str(error)) from None
+
+    return run_until_signalled(call)
