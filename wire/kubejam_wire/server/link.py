@@ -119,10 +119,12 @@ class Link(TCPServer):
         """Send what is written, then hang up. A peer that stays silent is cut off."""
         self._write()
         self.http.abandon_all()
-        if self._lingering is not None:
-            self._lingering.cancel()
         if not self._transport.is_closing():  # After a second close, asyncio cannot abort.
             self._transport.close()
+        if self._lingering is not None:
+            if self._lingering.when() <= self.loop.time() + linger:
+                return
+            self._lingering.cancel()
         self._lingering = self.loop.call_later(linger, self.abort)
 
     def abort(self) -> None:
