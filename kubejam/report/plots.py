@@ -31,6 +31,8 @@ class Shape:
     figure: str
     """A line's highest value, a limit's level, a band's length, or the number of marks."""
     area: str = ""
+    level: float | None = None
+    """The share of the value axis at which a limit's figure stands."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,7 @@ class Plot:
 
 
 def shared_time(columns: Sequence[Column]) -> Axis:
-    return time_axis(max(map(_end, columns), default=0), 3 if len(columns) > 2 else 6)
+    return time_axis(max(map(_end, columns), default=0), 4 if len(columns) > 2 else 6)
 
 
 def plot(chart: Chart, columns: Sequence[Column], time: Axis) -> Plot:
@@ -127,11 +129,11 @@ def _line(key: Key, points: list[Point], time: Axis, values: Axis, unit: str, fi
 
 
 def _limit(key: Key, points: list[Point], time: Axis, values: Axis, unit: str) -> Shape:
-    level = f"limit {figure(points[-1][1], unit)}"
+    text, level = f"limit {figure(points[0][1], unit)}", values.share(points[0][1])
     if all(value > values.high for _, value in points):
-        return Shape(key, "", f"{level} ↑")
+        return Shape(key, "", f"{text} ↑", level=level)
     across = [(time.low, points[0][1]), *points, (time.high, points[-1][1])]
-    return Shape(key, _path(_corners(across, time, values)), level)
+    return Shape(key, _path(_corners(across, time, values)), text, level=level)
 
 
 def _band(key: Key, points: list[Point], time: Axis, end: float) -> Shape:

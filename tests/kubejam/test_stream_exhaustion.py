@@ -41,12 +41,17 @@ async def test_each_variant_gives_its_expected_verdict(run, variant):
     outcome = await run(variant.name, jobs=160, max_streams=130)
     measured = outcome.measured
     assert outcome.verdict == variant.expected, outcome
+    series = outcome.series
+    assert len(series.get("heartbeat_failed", ())) == measured["heartbeats_failed"]
+    assert any(down for _, down in series["not_ready"]) == bool(measured["flaps"])
+    assert ("streams_elsewhere" in series) == (variant.name == "dial")
     if variant.expected == "incident":
         assert measured["peak_watches"] == measured["peak_streams_per_connection"] == 130
         assert measured["flaps"] >= 1 and measured["connections_opened"] > 5
         assert measured["jobs_finished"] < 100 and measured["longest_stream_wait_seconds"] >= 10
     else:
         assert (measured["jobs_finished"], measured["heartbeats_failed"]) == (160, 0)
+        assert len(series["heartbeat"]) == pytest.approx(measured["seconds"] / 10, abs=2)
         assert measured["connections_opened"] == (2 if variant.name == "dial" else 1)
 
 

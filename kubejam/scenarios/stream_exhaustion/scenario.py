@@ -57,7 +57,7 @@ _CHARTS = (
         (
             Line("streams", "On the kubelet's fullest connection"),
             Line("streams_elsewhere", "On its other connections"),
-            Line("stream_limit", "The server's limit", "limit", alarming=True),
+            Line("stream_limit", "The server's limit", "limit"),
         ),
     ),
     Chart(

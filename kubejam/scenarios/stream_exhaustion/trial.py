@@ -1,7 +1,6 @@
 """One variant: a server and a one-node kubelet over TLS, the workload, and the measuring."""
 
 import asyncio
-import random
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
@@ -12,6 +11,7 @@ from kubejam.report.model import Recorder, Series
 from kubejam.scenarios.model import Outcome, Progress
 from kubejam.scenarios.stream_exhaustion.observers import Completions, Heartbeats, Readiness
 from kubejam.scenarios.stream_exhaustion.verdict import Measurements, judge
+from kubejam.scenarios.watching import watch
 from kubejam.scenarios.workload import count_work, create_workload, work_paths
 from kubejam_apiserver.server import ApiServer
 from kubejam_apiserver.settings import ServerSettings
@@ -21,9 +21,8 @@ from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.releases import Release
 from kubejam_wire.clock import Clock
 from kubejam_wire.kube.client import Client, connect
-from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings, Store
+from kubejam_wire.kube.reflector import Store
 from kubejam_wire.lag import LagMonitor
-from kubejam_wire.tasks import Tasks
 
 WINDOW = 600.0
 """Emulated seconds that an incident is watched for. A run that still makes progress goes on."""
@@ -47,7 +46,6 @@ class Trial:
         self._heartbeats = Heartbeats(clock)
         self._readiness = Readiness(clock, self._heartbeats)
         self._recorder = Recorder()
-        self._reflectors: list[Reflector] = []
         self._last_running = 0.0
 
     async def run(self, seed: int, progress: Callable[[Progress], None]) -> Outcome:
@@ -59,7 +57,9 @@ class Trial:
             (self._kubelet,) = fleet.kubelets.values()
             # The user has a connection of their own, which the kubelet's trouble does not touch.
             user = await stack.enter_async_context(connect(access))
-            self._observe(user, stack)
+            stores: dict[str, Store] = dict.fromkeys(work_paths(self._template), self._completions)
+            stores |= {"/api/v1/nodes": self._readiness, LEASES: self._heartbeats}
+            self._reflectors = watch(stack, user, stores)
             self._lag = LagMonitor()
             stack.callback(self._lag.stop)
             self._kubelet.pool.forget_waits()
@@ -79,16 +79,6 @@ class Trial:
         outcome = judge(measured, self._clock.speed, warning)
         notes = (f"Note: {text}." for text in sorted(user.warnings))
         return replace(outcome, explanation=" ".join((outcome.explanation, *notes)), series=series)
-
-    def _observe(self, user: Client, stack: AsyncExitStack) -> None:
-        tasks = Tasks()
-        stack.push_async_callback(tasks.aclose)
-        context = ReflectorContext(user, ReflectorSettings(), tasks, random.Random())
-        stores: dict[str, Store] = dict.fromkeys(work_paths(self._template), self._completions)
-        for path, store in (stores | {"/api/v1/nodes": self._readiness, LEASES: self._heartbeats}).items():
-            self._reflectors.append(reflector := Reflector(context, path, "", store))
-            stack.callback(reflector.stop)
-            reflector.start()
 
     def _over(self, measured: Measurements) -> bool:
         if measured.jobs_finished >= self._total:
