@@ -1,14 +1,14 @@
 """A run in the terminal: live progress, then a table and a few sentences."""
 
+import textwrap
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 import msgspec
 from rich import box
-from rich.console import Console, Group
+from rich.console import Console
 from rich.live import Live
-from rich.padding import Padding
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -109,14 +109,21 @@ def print_results(
 
 
 def print_catalogue(console: Console, scenarios: Iterable[Scenario]) -> None:
+    def hang(label: str, text: str) -> None:
+        width, indent = max(console.width, len(label) + 20), " " * len(label)
+        filled = textwrap.fill(
+            text, width, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False
+        )
+        console.print(filled, soft_wrap=True)
+
     for scenario in scenarios:
-        grid = Table.grid(padding=(0, 2))
-        grid.add_column(no_wrap=True)
-        grid.add_column(overflow="fold")
-        for variant in scenario.variants:
-            grid.add_row(Text(variant.name, _STYLES[variant.expected]), variant.differs)
-        settings = ", ".join(field.name for field in msgspec.structs.fields(scenario.settings))
         console.print(scenario.name, style="bold")
-        about = Group(scenario.summary, Text(scenario.upstream, "dim"), f"settings: {settings}", "variants:")
-        console.print(Padding(Group(about, Padding.indent(grid, 2)), (0, 0, 1, 2), expand=False))
+        hang("  ", scenario.summary)
+        console.print(f"  {scenario.upstream}", style="dim", soft_wrap=True)
+        hang("  settings: ", ", ".join(field.name for field in msgspec.structs.fields(scenario.settings)))
+        console.print("  variants:")
+        longest = max(len(variant.name) for variant in scenario.variants)
+        for variant in scenario.variants:
+            hang(f"    {variant.name:{longest}}  ", variant.differs)
+        console.print()
     console.print("Run one with: kubejam repro NAME")

@@ -31,6 +31,8 @@ class Entry:
             raise self.error(str(error)) from None
 
     def path(self, relative: str) -> Path:
+        if "\0" in relative:
+            raise self.error(f'"{relative}" cannot be the name of a file')
         return self.file.absolute().parent / relative
 
     def text(self, key: str) -> str:

@@ -79,15 +79,15 @@ def _access(context: str, cluster: Entry, user: Entry, allow_http: bool = False)
     with user.blamed():
         _identify(tls, identity)
         written = _token(user) or _password(user)
-    if written or identity or not user.fields.get("exec"):  # As in kubectl, these come before a plugin.
+    if written or identity or user.fields.get("exec") is None:  # As in kubectl, these come before a plugin.
         return Access(endpoint, written or Credentials(), prefix, context)
     plugin = Plugin(plugin_command(user, cluster), tls_with)
     return Access(replace(endpoint, renewed_tls=plugin.tls if secure else None), plugin, prefix, context)
 
 
 def _refuse_unsupported(user: Entry) -> None:
-    if provider := user.fields.get("auth-provider"):
-        name = provider.get("name") if isinstance(provider, dict) else provider
+    if (provider := user.fields.get("auth-provider")) is not None:
+        name = provider.get("name", "") if isinstance(provider, dict) else provider
         raise user.error(f'auth-provider "{name}" is not supported; use its exec plugin in its place')
     for key in _UNSUPPORTED_USER_KEYS:
         if user.fields.get(key):
