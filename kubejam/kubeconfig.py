@@ -52,9 +52,12 @@ def check_replaceable(path: Path) -> None:
 
 def write_kubeconfig(path: Path, url: str, ca: str, token: str) -> None:
     check_replaceable(path)
+    write_atomically(path, render_kubeconfig(url, ca, token), 0o600)
+
+
+def render_kubeconfig(url: str, ca: str, token: str) -> bytes:
     encoded = base64.b64encode(ca.encode()).decode()
-    text = _TEMPLATE.format(url=url, ca=encoded, token=json.dumps(token))
-    write_atomically(path, text.encode(), 0o600)
+    return _TEMPLATE.format(url=url, ca=encoded, token=json.dumps(token)).encode()
 
 
 def _is_ours_or_empty(path: Path) -> bool:

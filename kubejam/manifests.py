@@ -7,16 +7,18 @@ from typing import Any
 import msgspec
 
 from kubejam_wire.documents import DocumentError, parse_documents
+from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.objects import Object
 
 
 class Manifest(msgspec.Struct, frozen=True):
     source: str
     line: int
+    """0 for one that came from no text."""
     obj: Object
 
-    def error(self, problem: str) -> DocumentError:
-        return DocumentError(self.source, self.line, problem)
+    def error(self, problem: str) -> BadInput:
+        return DocumentError(self.source, self.line, problem) if self.line else BadInput(problem)
 
 
 def parse_manifests(text: str, source: str) -> list[Manifest]:
@@ -26,6 +28,11 @@ def parse_manifests(text: str, source: str) -> list[Manifest]:
         for document in parse_documents(text, source)
         for manifest in _flatten(document.value, source, document.line, document.item_lines)
     ]
+
+
+def unpack_manifests(value: Any) -> list[Manifest]:
+    """The same, from JSON values."""
+    return list(_flatten(value, "", 0))
 
 
 def _flatten(value: Any, source: str, line: int, lines: tuple[int, ...] = ()) -> Iterator[Manifest]:

@@ -1,0 +1,1 @@
+"""`Cluster`: a control plane and its nodes on a thread of the caller's process."""
