@@ -14,11 +14,11 @@ from kubejam_wire.kube.objects import Object
 from kubejam_wire.server.exchange import BodyTooLarge, Exchange
 
 JSON = "application/json"
-MAX_TIMEOUT = 60.0
 
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch"}
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_WATCH_TIMEOUT = 1800
 _WARNINGS_SENT = 32
 _WARNING_LENGTH = 256
 
@@ -113,10 +113,12 @@ class Request:
             raise status.bad_request(f'{name} must be an integer, not "{text}"')
         return int(text) if text else None
 
-    def timeout(self) -> float:
-        """Real seconds that the request may take."""
+    def timeout(self, longest: float) -> float:
+        """Real seconds that the request may take. A watch has only its own `timeoutSeconds`."""
+        if self.verb == "watch":
+            return min(max(0, self.integer("timeoutSeconds") or 0) or _WATCH_TIMEOUT, _WATCH_TIMEOUT)
         try:
-            return min(parse_duration(self.query.get("timeout") or "0") or MAX_TIMEOUT, MAX_TIMEOUT)
+            return min(parse_duration(self.query.get("timeout") or "0") or longest, longest)
         except ValueError as error:
             raise status.bad_request(f"invalid timeout specified in the request URL - {error}") from None
 
