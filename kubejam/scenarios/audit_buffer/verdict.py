@@ -1,0 +1,68 @@
+"""From measurements to a verdict, and to the sentences that name each variant's price."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from kubejam.scenarios.audit_buffer.settings import Settings
+from kubejam.scenarios.model import Outcome, Verdict
+from kubejam.terminal import counted
+
+_MOST_REQUESTS = 0.9
+
+
+class Measurements(msgspec.Struct, frozen=True, kw_only=True):
+    seconds: float
+    requests_offered: int
+    requests_served: int
+    requests_failed: int
+    latency_p50_ms: float | None
+    latency_p99_ms: float | None
+    events: int
+    events_written: int
+    events_dropped: int
+    first_drop_seconds: float | None
+    bodies_logged: bool
+    peak_buffered_events: int
+    peak_buffered_mib: float
+    memory_growth_mib: float
+    longest_lag_ms: int
+
+
+def judge(m: Measurements, settings: Settings) -> Outcome:
+    held = f"{counted(m.peak_buffered_events, 'event')} in {m.peak_buffered_mib:g} MiB"
+    budget, planned = f"the budget of {settings.budget_mib} MiB", settings.rate * settings.seconds
+    if m.peak_buffered_mib > settings.budget_mib:
+        verdict = Verdict.INCIDENT
+        text = (
+            f"The disk fell behind, and the server held {held}, over {budget}. The process grew by "
+            f"{m.memory_growth_mib:g} MiB (kubejam's own memory, not Go's)."
+        )
+        if m.events_dropped:
+            text += (
+                f" {m.first_drop_seconds} s in, the buffer was full: {_dropped(m)}, and no caller was told."
+            )
+    elif m.requests_offered < planned:
+        verdict = Verdict.INCONCLUSIVE
+        text = (
+            f"This machine did not keep up: it made {m.requests_offered} of {planned} requests in "
+            f"{m.seconds:.0f} s. Run again with one --variant at a time, or with a lower --set rate."
+        )
+    else:
+        verdict, prices = Verdict.HEALTHY, "; ".join(_prices(m))
+        text = f"It held at most {held}, within {budget}." + (f" The price: {prices}." if prices else "")
+    return Outcome(verdict, msgspec.structs.asdict(m), text)
+
+
+def _dropped(m: Measurements) -> str:
+    return f"{m.events_dropped} of {m.events} events were dropped"
+
+
+def _prices(m: Measurements) -> Iterator[str]:
+    if m.requests_served < _MOST_REQUESTS * m.requests_offered:
+        waited = f", in {m.latency_p50_ms:.0f} ms at the median" if m.latency_p50_ms else ""
+        yield f"only {m.requests_served} of {m.requests_offered} requests were served{waited}"
+    if m.events_dropped:
+        yield _dropped(m)
+    if m.events_written and not m.bodies_logged:
+        yield "the log does not say what was written"
