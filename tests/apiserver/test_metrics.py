@@ -1,11 +1,11 @@
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import replace
 
 import pytest
 
 from kubejam_apiserver.metrics.labels import CUSTOM_RESOURCES_NAMED
+from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import ApiError, connect
 from tests.contract.widgets import crd, crd_version
 from tests.objects import configmap
@@ -61,7 +61,7 @@ async def test_requests_are_counted_by_their_outcome_and_timed(rig):
 
 
 async def test_the_page_needs_credentials_and_can_be_narrowed(rig):
-    async with connect(replace(rig.server.access(), token=None)) as stranger:
+    async with connect(Access(rig.server.access().endpoint)) as stranger:
         with pytest.raises(ApiError, match="Unauthorized"):
             await stranger.get("/metrics")
     page = await scrape(rig.client, "?name[]=kubernetes_build_info&name[]=kubejam_apiserver_streams")
@@ -107,3 +107,15 @@ async def test_custom_resources_past_the_first_share_one_name(rig):
 def test_prometheus_client_is_not_imported_before_a_scrape():
     code = "import sys, kubejam.cli.serve, kubejam.cli.kubelet; sys.exit('prometheus_client' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+async def test_figures_follow_the_server_through_a_restart(rig):
+    await rig.create(configmap())
+    await rig.client.watch(CONFIGMAPS, {})
+    await rig.server.restart()
+    await eventually(lambda: not rig.client.pool.connections)
+    await rig.client.watch(CONFIGMAPS, {})
+    page = await scrape(rig.client)
+    assert page.sum("apiserver_longrunning_requests") == 1 and page.sum("kubejam_apiserver_streams") == 2
+    assert page.sum("apiserver_resource_objects", group="", resource="configmaps") == 1
+    assert page.sum("apiserver_storage_objects", resource="namespaces") == 4

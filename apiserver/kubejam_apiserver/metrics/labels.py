@@ -6,9 +6,11 @@ from kubejam_apiserver.resources.resource import Resource
 from kubejam_wire.metrics import Labels
 
 REQUEST_LABELS = ("component", "group", "resource", "scope", "subresource", "verb", "version", "dry_run")
+WATCH_LABELS = REQUEST_LABELS[:-1]
 OTHER = "other"
 CUSTOM_RESOURCES_NAMED = 50
 
+_SCOPE = REQUEST_LABELS.index("scope")
 _VERBS = {
     "get": "GET",
     "list": "LIST",
@@ -58,9 +60,13 @@ class Labeller:
         return "apiserver", group, plural, _scope(request), subresource, verb, version, dry_run
 
 
+def watch_labels(labels: Labels, request: Request) -> Labels:
+    """Upstream's gauge of open watches alone takes a selector on the name for the scope `resource`."""
+    named = labels[_SCOPE] and "metadata.name=" in request.query.get("fieldSelector", "")
+    return (*labels[:_SCOPE], "resource" if named else labels[_SCOPE], *labels[_SCOPE + 1 : -1])
+
+
 def _scope(request: Request) -> str:
     if request.name or request.verb == "create":
-        return "resource"
-    if "metadata.name=" in request.query.get("fieldSelector", ""):
         return "resource"
     return "namespace" if request.namespace else "cluster"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from kubejam_apiserver import status
+from kubejam_apiserver.audit.counters import Counters
 from kubejam_apiserver.filters.chain import Handler
 from kubejam_apiserver.filters.request import Request
 from kubejam_apiserver.metrics import readings
@@ -40,7 +41,7 @@ class Metrics:
             await proceed(request)
         finally:
             self._in_flight[kind] -= 1
-            self._requests.record(labels, request.exchange, time.monotonic() - started)
+            self._requests.record(labels, request, time.monotonic() - started)
 
     async def serve(self, request: Request) -> None:
         if request.verb != "get":
@@ -57,6 +58,10 @@ class Metrics:
             {(kind,): count for kind, count in self._in_flight.items()},
         )
         yield from readings.connections(self._server)
+        yield from readings.etcd(self._server)
+        yield from readings.objects(self._server, self._labeller)
+        auditor = self._server.auditor
+        yield from readings.audit(getattr(auditor, "counters", Counters()))
         yield readings.build_info()
         for source in self.sources:
             yield from source()

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kubejam_apiserver.audit.counters import Counters
+from kubejam_apiserver.metrics.labels import OTHER, Labeller
 from kubejam_apiserver.routes.discovery import VERSION
-from kubejam_wire.metrics import Family, gauge, stream_families
+from kubejam_apiserver.storage.cache import CachedStorage
+from kubejam_wire.metrics import Family, Labels, counter, gauge, stream_families
 
 if TYPE_CHECKING:
     from kubejam_apiserver.server import ApiServer
@@ -23,6 +27,37 @@ def connections(server: ApiServer) -> Iterator[Family]:
     yield from stream_families(_OWN, http2)
     yield gauge(f"{_OWN}_stream_limit", "Streams that a connection may have.", server.settings.max_streams)
     yield gauge(f"{_OWN}_http1_connections", "Open HTTP/1.1 connections.", len(links) - len(http2))
+
+
+def etcd(server: ApiServer) -> Iterator[Family]:
+    yield gauge("kubejam_etcd_clients", "The server's etcd clients.", server.etcd.clients)
+    yield gauge("kubejam_etcd_connections", "Their open connections.", server.etcd.connections)
+    yield gauge("kubejam_etcd_streams", "Their open gRPC streams.", server.etcd.streams)
+
+
+def objects(server: ApiServer, labeller: Labeller) -> Iterator[Family]:
+    """Of the resources that have a watch cache, and have been used."""
+    by_group: Counter[Labels] = Counter()
+    by_name: Counter[Labels] = Counter()
+    for collection in server.registry.opened():
+        if isinstance(collection.storage, CachedStorage):
+            group, plural, _ = labeller.names(collection.resource)
+            by_group[group, plural] += collection.storage.count
+            by_name[OTHER if group == OTHER else collection.resource.name,] += collection.storage.count
+    yield Family("gauge", "apiserver_resource_objects", "Stored objects.", ("group", "resource"), by_group)
+    yield Family("gauge", "apiserver_storage_objects", "The same, by its older name.", ("resource",), by_name)
+
+
+def audit(counters: Counters) -> Iterator[Family]:
+    yield counter("apiserver_audit_event_total", "Audit events sent to a backend.", counters.events)
+    yield counter("apiserver_audit_requests_rejected_total", "Requests that audit failed.", counters.rejected)
+    for name, help, label, counts in (
+        ("apiserver_audit_level_total", "Requests by their audit level.", "level", counters.levels),
+        ("apiserver_audit_error_total", "Audit events that were lost.", "plugin", counters.errors),
+    ):
+        yield Family("counter", name, help, (label,), {(key,): n for key, n in counts.items()})
+    yield gauge("kubejam_audit_buffered_events", "Audit events queued or under way.", counters.held_events)
+    yield gauge("kubejam_audit_buffered_bytes", "The size of those events.", counters.held_bytes)
 
 
 def build_info() -> Family:

@@ -1,71 +1,56 @@
 """Requests and open watches, counted as they pass."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from kubejam_apiserver.metrics.labels import REQUEST_LABELS
+from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.metrics.labels import REQUEST_LABELS, WATCH_LABELS, watch_labels
 from kubejam_wire.metrics import Family, Histogram, Labels
-from kubejam_wire.server.exchange import Exchange
 
 _SECONDS = (
-    0.005,
-    0.025,
-    0.05,
-    0.1,
-    0.2,
-    0.4,
-    0.6,
-    0.8,
-    1,
-    1.25,
-    1.5,
-    2,
-    3,
-    4,
-    5,
-    6,
-    8,
-    10,
-    15,
-    20,
-    30,
-    45,
-    60,
+    *(0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5),
+    *(2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 45, 60),
 )
-_VERB = REQUEST_LABELS.index("verb")
 
 
 class _Series:
-    __slots__ = ("codes", "on_watch_end", "seconds", "watches")
+    __slots__ = ("codes", "seconds")
 
     def __init__(self) -> None:
-        self.codes: dict[int, int] = {}
+        self.codes: Counter[int] = Counter()
         self.seconds = Histogram(_SECONDS)
-        self.watches = 0
-        self.on_watch_end = self._watch_ended  # Bound once, so that a watch holds only a pointer.
 
-    def count(self, code: int) -> None:
-        self.codes[code] = self.codes.get(code, 0) + 1
 
-    def _watch_ended(self) -> None:
-        self.watches -= 1
-        self.count(200)
+@dataclass(slots=True)
+class _Watches:
+    """Watches with the same labels. Each holds only a pointer to this, and calls it when it ends."""
+
+    series: _Series
+    open: int = 0
+
+    def __call__(self) -> None:
+        self.open -= 1
+        self.series.codes[200] += 1
 
 
 class RequestCounts:
     def __init__(self) -> None:
-        self._series: dict[Labels, _Series] = {}
+        self._series: defaultdict[Labels, _Series] = defaultdict(_Series)
+        self._watches: dict[tuple[Labels, Labels], _Watches] = {}
 
-    def record(self, labels: Labels, exchange: Exchange, seconds: float) -> None:
+    def record(self, labels: Labels, request: Request, seconds: float) -> None:
         """As upstream, a watch is counted when it ends. Its length is not kept."""
-        series = self._series.get(labels) or self._series.setdefault(labels, _Series())
-        if labels[_VERB] != "WATCH":
-            series.count(exchange.status)
+        series, status = self._series[labels], request.exchange.status
+        if request.verb != "watch":
+            series.codes[status] += 1
             series.seconds.observe(seconds)
-        elif exchange.status == 200:
-            series.watches += 1
-            exchange.when_ended(series.on_watch_end)
+        elif status == 200:
+            watches = self._watches.setdefault((watch_labels(labels, request), labels), _Watches(series))
+            watches.open += 1
+            request.exchange.when_ended(watches)
         else:
-            series.count(exchange.status)
+            series.codes[status] += 1
 
     def families(self) -> Iterator[Family]:
         everything = self._series.items()
@@ -81,10 +66,9 @@ class RequestCounts:
             "apiserver_request_duration_seconds",
             "Real seconds from a request's authentication to its response, watches aside.",
             REQUEST_LABELS,
-            {labels: series.seconds for labels, series in everything if labels[_VERB] != "WATCH"},
+            {labels: series.seconds for labels, series in everything if any(series.seconds.counts)},
         )
-        watches: dict[Labels, float] = {}
-        for labels, series in everything:
-            if labels[_VERB] == "WATCH":  # This family has no dry_run, which is the last label.
-                watches[labels[:-1]] = watches.get(labels[:-1], 0) + series.watches
-        yield Family("gauge", "apiserver_longrunning_requests", "Open watches.", REQUEST_LABELS[:-1], watches)
+        opened: Counter[Labels] = Counter()
+        for (labels, _), watches in self._watches.items():
+            opened[labels] += watches.open
+        yield Family("gauge", "apiserver_longrunning_requests", "Open watches.", WATCH_LABELS, opened)
