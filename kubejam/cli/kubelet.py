@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 
 from kubejam.cli.consent import ask_first
 from kubejam.process import forever, run_until_signalled
@@ -16,9 +17,10 @@ from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.readings import log_waits
 from kubejam_kubelet.releases import Release
 from kubejam_wire.clock import Clock
-from kubejam_wire.errors import CannotRun
+from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import connect
+from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.runs import RUN_LABEL, delete_run, kubejam_clock, new_run_id
 from kubejam_wire.metrics import Family
 from kubejam_wire.metrics_port import metrics_port
@@ -48,7 +50,8 @@ class _Page:
 
 
 def kubelet(
-    access: Access,
+    kubeconfig: Path | None,
+    context: str | None,
     release: Release,
     nodes: int,
     prefix: str | None,
@@ -56,10 +59,13 @@ def kubelet(
     *,
     confirmed: bool,
 ) -> None:
+    access = load_access(kubeconfig, context)
     stem = None if prefix is None else naming.checked_prefix(prefix)
     clock = run_until_signalled(lambda: _ask_clock(access))
     if clock is not None:
-        main = partial(_run_at_home, access, release, nodes, stem or "node")
+        main = partial(
+            _run_at_home, partial(load_access, kubeconfig, access.context), release, nodes, stem or "node"
+        )
     else:
         run = new_run_id()
         identities = naming.guest_nodes(nodes, stem or "kubejam", run)
@@ -89,21 +95,23 @@ def _names(identities: list[Identity]) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-async def _run_at_home(access: Access, release: Release, nodes: int, prefix: str, page: _Page) -> None:
-    home, returning = await find_home(access), False
+async def _run_at_home(
+    reload: Callable[[], Access], release: Release, nodes: int, prefix: str, page: _Page
+) -> None:
+    home, returning = await find_home(reload()), False
     while True:
         identities = naming.native_nodes(nodes, prefix, taken=home.embedded_nodes)
         try:
-            async with _running(access, Clock(home.speed), release, identities, page) as fleet:
-                home, returning = await replacement(access, home, fleet.doubt), True
+            async with _running(home.access, Clock(home.speed), release, identities, page) as fleet:
+                home, returning = await replacement(reload, home, fleet.doubt), True
             log.info("the server has come back as a new cluster; registering again")
         except CannotRun as error:
             if not returning:
                 raise
             log.warning("%s", error)
             await asyncio.sleep(RETRY_AFTER)
-            with suppress(CannotRun):
-                home = await find_home(access)
+            with suppress(BadInput, CannotRun):
+                home = await find_home(reload())
 
 
 async def _run_as_guest(

@@ -5,10 +5,11 @@ Nothing that the nodes hold is worth keeping: they must all start afresh.
 """
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kubejam_kubelet.naming import EMBEDDED_LABEL
-from kubejam_wire.errors import CannotRun
+from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, connect
 from kubejam_wire.kube.runs import kubejam_clock
@@ -23,6 +24,9 @@ class Home:
     cluster_id: str
     """The UID of kube-system, which is what tools commonly take for a cluster's."""
     speed: float
+    credentials: object = field(repr=False)
+    """The address and the token, as they were when it was found."""
+    access: Access = field(compare=False)
     embedded_nodes: frozenset[str] = field(compare=False)
 
 
@@ -36,17 +40,20 @@ async def find_home(access: Access) -> Home:
         except REQUEST_ERRORS as error:
             raise CannotRun(f"cannot look at the cluster: {error}") from error
     names = frozenset(node["metadata"]["name"] for node in embedded["items"])
-    return Home(cluster["metadata"]["uid"], clock.speed, names)
+    return Home(cluster["metadata"]["uid"], clock.speed, (access.server, access.headers()), access, names)
 
 
-async def replacement(access: Access, home: Home, doubt: asyncio.Event) -> Home:
-    """Wait until another cluster has taken the place of this one. It asks only when in doubt."""
+async def replacement(load_access: Callable[[], Access], home: Home, doubt: asyncio.Event) -> Home:
+    """Wait until another cluster has taken the place of this one. It asks only when in doubt.
+
+    The kubeconfig is read again, since a server that restarts may write a new one.
+    """
     while True:
         await doubt.wait()
         doubt.clear()
         try:
-            if (found := await find_home(access)) != home:
+            if (found := await find_home(load_access())) != home:
                 return found
-        except CannotRun:
+        except (BadInput, CannotRun):
             doubt.set()
         await asyncio.sleep(RETRY_AFTER)

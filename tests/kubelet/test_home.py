@@ -24,7 +24,7 @@ async def test_a_lost_lease_raises_a_doubt_that_the_same_cluster_settles(rig, fl
     await rig.until(fleet.doubt.is_set)
 
     access = rig.server.access()
-    waiting = asyncio.create_task(replacement(access, await find_home(access), fleet.doubt))
+    waiting = asyncio.create_task(replacement(rig.server.access, await find_home(access), fleet.doubt))
     await rig.clock.sleep(30)
     assert not waiting.done() and not fleet.doubt.is_set()
     waiting.cancel()

@@ -30,8 +30,7 @@ def kubelet(
     """Run emulated nodes against kubejam or a real apiserver, until interrupted."""
     from kubejam.cli import kubelet as command
     from kubejam_kubelet.releases import find_release
-    from kubejam_wire.kube.kubeconfig import load_access
 
     chosen = find_release(release, strategy or None)
     metrics = None if metrics_port is None else (bind_address, metrics_port)
-    command.kubelet(load_access(kubeconfig, context), chosen, nodes, name_prefix, metrics, confirmed=yes)
+    command.kubelet(kubeconfig, context, chosen, nodes, name_prefix, metrics, confirmed=yes)
