@@ -7,15 +7,18 @@ from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 
 
-def ask_first(access: Access, plan: list[str], *, confirmed: bool) -> None:
+def plan_lines(access: Access, plan: list[str]) -> list[str]:
     lines = [
-        "This is not a kubejam server.",
         f"  context: {access.context}",
         f"  server:  {access.server}",
         "kubejam will:",
         *(f"  - {step}" for step in plan),
     ]
-    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+    return list(map(printable, lines))
+
+
+def ask_first(access: Access, plan: list[str], *, confirmed: bool) -> None:
+    print("This is not a kubejam server.", *plan_lines(access, plan), sep="\n", file=sys.stderr, flush=True)
     if confirmed:
         return
     if sys.stdin is None or not sys.stdin.isatty():

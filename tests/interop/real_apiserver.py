@@ -45,7 +45,7 @@ class RealEtcd(Background):
 
 @contextmanager
 def real_apiserver(folder, *extra_flags, etcd_url=None):
-    """Yields the path of its kubeconfig. It runs on a real etcd of its own unless one is named."""
+    """Yields the path of its kubeconfig, beside its apiserver.pid. It starts an etcd unless one is named."""
     port, *etcd_ports = free_ports(3)
     token, key, tokens = secrets.token_hex(16), folder / "accounts.key", folder / "tokens.csv"
     tokens.write_text(f"{token},admin,1,system:masters\n{token}-limited,nobody,2,strangers\n")
@@ -75,6 +75,7 @@ def real_apiserver(folder, *extra_flags, etcd_url=None):
         )
         command = program("kubernetes", "kube-apiserver"), f"--etcd-servers={etcd_url}", *server_flags
         server = stack.enter_context(Background(*command, *extra_flags))
+        (folder / "apiserver.pid").write_text(str(server.process.pid))
         kubeconfig, certificate = folder / "kubeconfig", folder / "certs" / "apiserver.crt"
         server.wait_for_text("Serving securely")
         write_kubeconfig(kubeconfig, f"https://127.0.0.1:{port}", certificate.read_text(), token)

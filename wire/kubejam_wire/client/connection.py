@@ -7,12 +7,13 @@ from typing import Protocol
 
 import anyio
 from anyio.abc import ByteStream
+from anyio.streams.tls import TLSAttribute
 from h2 import events
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes
 
 from kubejam_wire.client.endpoint import Endpoint
-from kubejam_wire.client.errors import ConnectionLost, GoneAway, StreamReset, TransportError
+from kubejam_wire.client.errors import ConnectionLost, GoneAway, LostAfterGoaway, StreamReset, TransportError
 from kubejam_wire.client.stream import Stream
 from kubejam_wire.framing import ErrorCode, Framer
 from kubejam_wire.tasks import Tasks
@@ -56,8 +57,10 @@ class Connection:
         self.limit = 0
         self.draining = False
         self.closed = False
+        self.got_goaway = False
         self.greeted = asyncio.Event()
         """Set once the server's SETTINGS have come, or the connection has closed without them."""
+        self.tls = socket.extra(TLSAttribute.ssl_object).context if endpoint.tls else None
         self._socket = socket
         self._origin = ((":scheme", "https" if endpoint.tls else "http"), (":authority", endpoint.authority))
         self._owner = owner
@@ -113,6 +116,12 @@ class Connection:
         if self._outbox:
             self._has_output.set()
 
+    def drain(self) -> None:
+        """Take no more requests, and close once the open ones have ended."""
+        if not self.draining:
+            self.draining = True
+            self._settle()
+
     def close(self, reason: str) -> None:
         if self.closed:
             return
@@ -121,8 +130,9 @@ class Connection:
         for task in self._io:
             task.cancel()
         self._owner.changed(self)
+        lost = LostAfterGoaway if self.got_goaway else ConnectionLost
         while self.streams:
-            self.streams.popitem()[1].finish(ConnectionLost(reason))
+            self.streams.popitem()[1].finish(lost(reason))
 
     async def _read(self) -> None:
         reason = "the connection closed"
@@ -194,7 +204,7 @@ class Connection:
             self._send_bodies()
             self._settle()
         elif isinstance(event, events.ConnectionTerminated):
-            self.draining = True
+            self.draining = self.got_goaway = True
             for stream_id in [i for i in self.streams if i > (event.last_stream_id or 0)]:
                 self._end(stream_id, GoneAway("the server sent GOAWAY"), retry=True)
             self._settle()

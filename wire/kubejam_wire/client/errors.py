@@ -23,6 +23,10 @@ class Cancelled(ConnectionLost):
     """The client no longer wanted the response."""
 
 
+class LostAfterGoaway(ConnectionLost):
+    """The server sent GOAWAY, and then closed the connection before the response was whole."""
+
+
 class StreamReset(TransportError):
     def __init__(self, code: int) -> None:
         name = next((known.name for known in ErrorCode if known == code), f"code {code}")

@@ -96,6 +96,7 @@ class Pool:
         self._waiters: dict[Stream, None] = {}
         self._retries: dict[Stream, asyncio.TimerHandle] = {}
         self._longest_wait = 0.0
+        self._past_goaways = 0
         self._dialling = False
         self._draw_due = False
         self._closed = False
@@ -107,6 +108,11 @@ class Pool:
     @property
     def waiting(self) -> int:
         return len(self._waiters)
+
+    @property
+    def goaways(self) -> int:
+        """How many connections the server has sent away."""
+        return self._past_goaways + sum(connection.got_goaway for connection in self.connections)
 
     @property
     def full(self) -> bool:
@@ -164,6 +170,7 @@ class Pool:
     def changed(self, connection: Connection) -> None:
         if connection.closed and connection in self.connections:
             self.connections.remove(connection)
+            self._past_goaways += connection.got_goaway
         self._draw_soon()
 
     def retry(self, stream: Stream, error: TransportError) -> None:
@@ -180,6 +187,7 @@ class Pool:
         self._retries[stream] = asyncio.get_running_loop().call_later(delay, again)
 
     def _place(self, stream: Stream) -> None:
+        self._retire_old_identities()
         choice = choose(self._policy, self.connections)
         if self._closed:
             stream.finish(ConnectionLost("the pool is closed"))
@@ -190,6 +198,12 @@ class Pool:
             stream.begin_wait()
             self._waiters[stream] = None
             self._draw_soon()
+
+    def _retire_old_identities(self) -> None:
+        """A connection keeps the client certificate that it was made with."""
+        if self.endpoint.renewed_tls is not None:
+            for connection in [c for c in self.connections if c.tls is not self.endpoint.current_tls]:
+                connection.drain()
 
     def _send(self, connection: Connection, stream: Stream) -> None:
         stream.attempts += 1
@@ -203,6 +217,7 @@ class Pool:
 
     def _draw(self) -> None:
         self._draw_due = False
+        self._retire_old_identities()
         drum: list[Stream] = []
         while self._waiters:
             choice = choose(self._policy, self.connections)

@@ -1,10 +1,11 @@
 """A Kubernetes API client on the pool. Like client-go's, several can share its connections."""
 
 import asyncio
+import copy
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -19,6 +20,7 @@ from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.ratelimit import TokenBucket
 
 Params = Mapping[str, str]
+T = TypeVar("T")
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
@@ -60,7 +62,6 @@ class Client:
         user_agent: str = "kubejam",
         bucket: TokenBucket | None = None,
         timeout: float | None = None,
-        accept: str = _JSON,
         observe: Callable[[Stream, float], None] | None = None,
     ) -> None:
         """`timeout` is in emulated seconds, and includes the wait for a stream.
@@ -75,7 +76,13 @@ class Client:
         self._bucket = bucket
         self._timeout = timeout
         self._observe = observe
-        self._headers = (("accept", accept), ("user-agent", user_agent))
+        self._headers = (("accept", _JSON), ("user-agent", user_agent))
+
+    def accepting(self, media_types: str) -> "Client":
+        """A client on the same connections that asks for another form of reply."""
+        other = copy.copy(self)
+        other._headers = (("accept", media_types), *self._headers[1:])
+        return other
 
     async def get(self, path: str, params: Params | None = None) -> Object:
         return await self.request("GET", path, params)
@@ -104,6 +111,9 @@ class Client:
 
     async def watch(self, path: str, params: Params) -> Stream:
         """An established watch. It takes no token and has no deadline, as in client-go."""
+        return await self._authenticated(lambda: self._watch(path, params))
+
+    async def _watch(self, path: str, params: Params) -> Stream:
         with self._attempt(self._request("GET", path, {**params, "watch": "true"})) as stream:
             try:
                 await stream.response()
@@ -121,6 +131,21 @@ class Client:
         params: Params | None = None,
         body: Any = None,
         content_type: str = _JSON,
+    ) -> Object:
+        return await self._authenticated(lambda: self._exchange(method, path, params, body, content_type))
+
+    async def _authenticated(self, ask: Callable[[], Awaitable[T]]) -> T:
+        """A 401 means that nothing was done, so even a write is sent again if newer credentials exist."""
+        used = await self._access.credentials.ready()
+        try:
+            return await ask()
+        except ApiError as error:
+            if error.code != 401 or not await self._access.credentials.replace(used):
+                raise
+        return await ask()
+
+    async def _exchange(
+        self, method: str, path: str, params: Params | None, body: Any, content_type: str
     ) -> Object:
         if self._timeout is not None:
             timeout = format_duration(self.clock.wire_seconds(self._timeout))
@@ -179,11 +204,9 @@ def with_query(path: str, params: Params | None) -> str:
 
 
 @asynccontextmanager
-async def connect(
-    access: Access, *, timeout: float | None = None, accept: str = _JSON
-) -> AsyncIterator[Client]:
+async def connect(access: Access, *, timeout: float | None = None) -> AsyncIterator[Client]:
     """An unthrottled client in real time, on connections of its own."""
-    client = Client(access, Pool(access.endpoint), Clock(), timeout=timeout, accept=accept)
+    client = Client(access, Pool(access.endpoint), Clock(), timeout=timeout)
     try:
         yield client
     finally:

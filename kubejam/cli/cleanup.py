@@ -1,0 +1,94 @@
+"""`kubejam cleanup`."""
+
+import logging
+import re
+from pathlib import Path
+
+from kubejam.cli.consent import ask_first
+from kubejam.load.cluster.cleanup import clean_up
+from kubejam.load.cluster.leftovers import Survey, living, survey
+from kubejam.load.run import REQUEST_TIMEOUT
+from kubejam.process import run_until_signalled
+from kubejam.terminal import counted, printable
+from kubejam_wire.durations import parse_duration
+from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_wire.kube.access import Access
+from kubejam_wire.kube.client import connect
+from kubejam_wire.kube.kubeconfig import load_access
+from kubejam_wire.kube.runs import RUN_LABEL, kubejam_clock
+
+log = logging.getLogger(__name__)
+
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?")
+
+
+def cleanup(
+    kubeconfig: Path | None,
+    context: str | None,
+    run: str | None,
+    namespace: str | None,
+    timeout: str,
+    *,
+    confirmed: bool,
+) -> None:
+    for flag, value in (("--run", run), ("--namespace", namespace)):
+        if value is not None and not _LABEL_VALUE.fullmatch(value):
+            raise BadInput(
+                f'{flag} must be at most 63 letters, digits and inner "-", "_" or ".", not "{value}"'
+            )
+    try:
+        patience = parse_duration(timeout)
+    except ValueError as error:
+        raise BadInput(f"--timeout: {error}") from None
+    access = load_access(kubeconfig, context)
+    at_home, found = run_until_signalled(lambda: _look(access, run, namespace))
+    if not at_home:
+        ask_first(access, _plan(found), confirmed=confirmed)
+    if not found.runs:
+        print("There is nothing to clean up.")
+    run_until_signalled(lambda: _clean(access, found, patience))
+
+
+async def _look(access: Access, run: str | None, namespace: str | None) -> tuple[bool, Survey]:
+    async with connect(access, timeout=REQUEST_TIMEOUT) as client:
+        at_home = await kubejam_clock(client) is not None
+        found = await survey(client, run, namespace)
+        if not found.places:
+            where = f"in the namespace {namespace}" if namespace else "across the cluster; pass --namespace"
+            raise CannotRun(f"this user may list nothing {where}")
+        if found.forbidden:
+            named = ", ".join(sorted(found.forbidden, key=len)[:3])
+            log.warning(
+                "not allowed to look at %s, such as %s", counted(len(found.forbidden), "resource"), named
+            )
+        for alive in (
+            sorted(await living(client, found, namespace) & found.runs.keys()) if run is None else ()
+        ):
+            log.info(
+                "the run %s is alive, so it is left alone; --run %s deletes it all the same", alive, alive
+            )
+            del found.runs[alive]
+    return at_home, found
+
+
+def _plan(found: Survey) -> list[str]:
+    return [
+        f"delete what has the label {RUN_LABEL}={run}: "
+        + ", ".join(sorted(f"{number} {place.resource.name}" for place, number in counts.items()))
+        for run, counts in found.runs.items()
+    ] or [f"delete nothing, having found no dead run's objects by the label {RUN_LABEL}"]
+
+
+async def _clean(access: Access, found: Survey, patience: float) -> None:
+    problems = []
+    async with connect(access, timeout=REQUEST_TIMEOUT) as client:
+        for run, counts in found.runs.items():
+            try:
+                deleted = await clean_up(
+                    client, run, (place for place in found.places if place in counts), patience
+                )
+                print(printable(f"Deleted {counted(deleted, 'object')} of the run {run}."))
+            except CannotRun as error:
+                problems.append(str(error))
+    if problems:
+        raise CannotRun("; ".join(problems))

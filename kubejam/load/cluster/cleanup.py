@@ -1,0 +1,76 @@
+"""Takes a run's objects out of a cluster, and stays until they have gone."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable
+
+from kubejam.load.cluster.discovery import NAMESPACES
+from kubejam.load.cluster.namespaces import StandIn
+from kubejam.load.cluster.permissions import Place
+from kubejam.terminal import counted
+from kubejam_wire.errors import CannotRun
+from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube.runs import delete_objects, labelled, name_with_finalizers
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 30.0
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_NAMED = 5
+
+
+async def clean_up(client: Client, run: str, places: Iterable[Place], patience: float = PATIENCE) -> int:
+    """Returns how many objects it deleted. Fails once nothing has gone for `patience` seconds."""
+    cleaner = _Cleaner(client, run)
+    everywhere = sorted(places, key=lambda place: place.resource.name == NAMESPACES.name)
+    # A create that was in flight when the run stopped can land after the first list.
+    await cleaner.sweep(everywhere)
+    left, pause = await cleaner.sweep(everywhere), _FIRST_PAUSE
+    fewest, deadline = sum(map(len, left.values())), time.monotonic() + patience
+    while left:
+        names = [name for each in left.values() for name in each]
+        if len(names) < fewest:
+            fewest, deadline = len(names), time.monotonic() + patience
+        elif time.monotonic() > deadline:
+            more = f"; and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+            raise CannotRun(
+                f"the clean-up waited {patience:g} s, and this is left: {'; '.join(names[:_NAMED])}{more}. "
+                f"`kubejam cleanup --run {run}` tries again"
+            )
+        if pause < _LONGEST_PAUSE <= 2 * pause:
+            log.info("waiting for %s to go, such as %s", counted(len(names), "object"), names[0])
+        await asyncio.sleep(pause)
+        left, pause = await cleaner.sweep(list(left)), min(2 * pause, _LONGEST_PAUSE)
+    return len(cleaner.deleted)
+
+
+class _Cleaner:
+    def __init__(self, client: Client, run: str) -> None:
+        self.deleted: set[str] = set()
+        self._client = client
+        self._run = run
+        self._stand_in = StandIn(client)
+
+    async def sweep(self, places: list[Place]) -> dict[Place, list[str]]:
+        """What was still there, in words. A collection that fails does not keep the others dirty."""
+        left: dict[Place, list[str]] = {}
+        for place in places:
+            try:
+                if names := await self._sweep(place):
+                    left[place] = names
+            except REQUEST_ERRORS as error:
+                left[place] = [f"{place.resource.name} ({error})"]
+                if not isinstance(error, ApiError):  # No answer: the others would each wait as long.
+                    return {each: left.get(each, []) for each in places}
+        return left
+
+    async def _sweep(self, place: Place) -> list[str]:
+        path = place.resource.path(place.namespace)
+        objects = await labelled(self._client, path, self._run)
+        await delete_objects(self._client, path, objects)
+        self.deleted.update(obj["metadata"]["uid"] for obj in objects)
+        if place.resource.name == NAMESPACES.name:
+            return await self._stand_in.attend(objects)
+        return [name_with_finalizers(place.resource.kind, obj) for obj in objects]

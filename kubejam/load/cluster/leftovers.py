@@ -1,0 +1,67 @@
+"""Finds what runs have left in a cluster, by their label alone."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass, field
+
+from kubejam.load.cluster import liveness
+from kubejam.load.cluster.discovery import LEASES, Resource, discover, removable
+from kubejam.load.cluster.objects import a_few_at_a_time
+from kubejam.load.cluster.permissions import Place
+from kubejam_wire.errors import CannotRun
+from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube.runs import RUN_LABEL, labelled
+
+_NODE_LEASE_RENEWED_WITHIN = 12
+_POLL = 0.5
+
+
+@dataclass(slots=True)
+class Survey:
+    places: list[Place] = field(default_factory=list)
+    """Those that could be looked into, with owners before what they own."""
+    forbidden: list[str] = field(default_factory=list)
+    runs: dict[str, Counter[Place]] = field(default_factory=dict)
+
+
+async def survey(client: Client, run: str | None, namespace: str | None) -> Survey:
+    resources = [r for r in reversed(removable(await discover(client))) if r.namespaced or not namespace]
+    found = Survey()
+
+    async def look_into(resource: Resource) -> None:
+        place = Place(resource, namespace)
+        try:
+            objects = await labelled(client, resource.path(namespace), run)
+        except REQUEST_ERRORS as error:
+            if not isinstance(error, ApiError) or error.code not in (403, 405):
+                raise CannotRun(f"cannot list {resource.name}: {error}") from error
+            found.forbidden.append(resource.name)
+        else:
+            for obj in objects:
+                found.runs.setdefault(obj["metadata"]["labels"][RUN_LABEL], Counter())[place] += 1
+
+    await a_few_at_a_time(resources, look_into)
+    found.places = [Place(r, namespace) for r in resources if r.name not in found.forbidden]
+    return found
+
+
+async def living(client: Client, found: Survey, namespace: str | None) -> set[str]:
+    """The runs that renew a Lease. Only change is looked for, so no two clocks are compared."""
+    if LEASES.name in found.forbidden:
+        return set()
+
+    async def leases() -> set[tuple[str, str, str]]:
+        try:
+            listed = [obj["metadata"] for obj in await labelled(client, LEASES.path(namespace), None)]
+        except REQUEST_ERRORS as error:
+            raise CannotRun(f"cannot list leases: {error}") from error
+        return {(meta["labels"][RUN_LABEL], meta["name"], meta["resourceVersion"]) for meta in listed}
+
+    before, alive, waited = await leases(), set[str](), 0.0
+    patience = {run: _NODE_LEASE_RENEWED_WITHIN for run, _, _ in before}
+    patience |= {run: liveness.RENEWED_WITHIN for run, name, _ in before if name == f"kubejam-{run}"}
+    while any(waited < seconds for run, seconds in patience.items() if run not in alive):
+        await asyncio.sleep(_POLL)
+        waited += _POLL
+        alive |= {run for run, _, _ in await leases() - before}
+    return alive

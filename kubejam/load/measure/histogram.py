@@ -1,0 +1,78 @@
+"""HDR histograms of seconds. They travel in HdrHistogram's own encoding, and merge exactly."""
+
+import math
+from bisect import bisect_left
+from itertools import accumulate
+from typing import Self
+
+from hdrh.histogram import HdrHistogram
+from msgspec import Struct, field
+
+PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
+
+_PER_SECOND = 1_000_000
+_LONGEST = 24 * 3600 * _PER_SECOND
+
+
+class Histogram:
+    __slots__ = ("_hdr",)
+
+    def __init__(self, digits: int = 3) -> None:
+        self._hdr = HdrHistogram(1, _LONGEST, digits)
+
+    def __repr__(self) -> str:
+        return f"<Histogram of {self.count}>"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        histogram = cls.__new__(cls)
+        decoded = HdrHistogram.decode(text)
+        histogram._hdr = HdrHistogram(1, _LONGEST, decoded.significant_figures)
+        if decoded.total_count:
+            histogram._hdr.add(decoded)
+        return histogram
+
+    def written(self) -> str:
+        return str(self._hdr.encode().decode())
+
+    @property
+    def count(self) -> int:
+        return int(self._hdr.total_count)
+
+    def record(self, seconds: float) -> None:
+        self._hdr.record_value(min(int(seconds * _PER_SECOND), _LONGEST) if seconds > 0 else 0)
+
+    def add(self, other: "Histogram") -> None:
+        if other.count:
+            self._hdr.add(other._hdr)
+
+    def statistics(self, total: int = 0) -> dict[str, float]:
+        """By nearest rank, and empty without data. What `total` has beyond the samples never ended."""
+        if not (total := max(total, self.count)):
+            return {}
+        below = list(accumulate(self._hdr.counts[:]))
+        indexes = {name: bisect_left(below, -(-total * p // 100)) for name, p in PERCENTILES.items()}
+        return {name: self._value(i) if i < len(below) else math.inf for name, i in indexes.items()}
+
+    def _value(self, index: int) -> float:
+        hdr = self._hdr
+        return float(hdr.get_highest_equivalent_value(hdr.get_value_from_index(index))) / _PER_SECOND
+
+
+class Timing(Struct):
+    """How long something took, twice over: a threshold that only `seen` misses proves nothing."""
+
+    seen: Histogram = field(default_factory=Histogram)
+    net: Histogram = field(default_factory=Histogram)
+    """Less the time in which the generator could not have noticed an answer."""
+    endless: int = 0
+    """What never ended. It is no sample, but ranks above every sample."""
+
+    @property
+    def total(self) -> int:
+        return self.seen.count + self.endless
+
+    def add(self, other: "Timing") -> None:
+        self.seen.add(other.seen)
+        self.net.add(other.net)
+        self.endless += other.endless

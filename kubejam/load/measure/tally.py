@@ -1,0 +1,123 @@
+"""What a shard has counted. The tallies of shards add up to the run's."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from kubejam.load.measure.histogram import Histogram, Timing
+
+ERROR_CLASSES = ("429", "4xx", "5xx", "reset", "goaway", "timeout", "dial")
+
+
+class Operation(NamedTuple):
+    source: str
+    """`requests`, `watches`, `fleet` for the run's own care of its pods, or `kubelet`."""
+    verb: str
+    resource: str
+    variant: str = ""
+
+    @property
+    def label(self) -> str:
+        source = {"requests": "", "watches": "held "}.get(self.source, f"{self.source}: ")
+        return f"{source}{self.verb} {self.resource}" + (f" ({self.variant})" if self.variant else "")
+
+
+class Row(Struct):
+    operation: Operation
+    latency: Timing = field(default_factory=Timing)
+    wait: Timing = field(default_factory=Timing)
+    total: int = 0
+    requests: int = 0
+    """Put on the wire, with each page and each retry."""
+    unfinished: int = 0
+    errors: dict[str, int] = {}
+    first_error: str = ""
+
+    @property
+    def telling(self) -> bool:
+        """Not where a kubelet withdrew all such requests itself, before they had an outcome."""
+        return self.operation.source == "requests" or bool(self.latency.total or self.errors)
+
+    def add(self, other: "Row") -> None:
+        self.latency.add(other.latency)
+        self.wait.add(other.wait)
+        self.total += other.total
+        self.requests += other.requests
+        self.unfinished += other.unfinished
+        self.errors = summed([self.errors, other.errors])
+        self.first_error = self.first_error or other.first_error
+
+
+class Tick(Struct):
+    """A slice of the timeline, which has whatever ended in it, counted or not."""
+
+    number: int = 0
+    at: float = 0
+    """Seconds from the common start to its end."""
+    latency: Histogram = field(default_factory=lambda: Histogram(digits=2))
+    sums: dict[str, int] = {}
+    longest: dict[str, float] = {}
+
+    def add(self, other: "Tick") -> None:
+        self.number, self.at = other.number, max(self.at, other.at)
+        self.latency.add(other.latency)
+        self.sums = summed([self.sums, other.sums])
+        for key, value in other.longest.items():
+            self.note(key, value)
+
+    def note(self, key: str, value: float) -> None:
+        self.longest[key] = max(round(value, 6), self.longest.get(key, 0))
+
+
+class Tally(Struct):
+    rows: list[Row] = []
+    figures: dict[str, Timing] = {}
+    """Write-to-watcher delay, pod start and heartbeat gaps."""
+    send_delay: Histogram = field(default_factory=Histogram)
+    sums: dict[str, int] = {}
+    ticks: list[Tick] = []
+    starts: list[float] = []
+    """When each shard began, by its own wall clock."""
+    cpu_seconds: float = 0
+    longest_lag: float = 0
+
+    def row(self, operation: Operation) -> Row:
+        if (row := next((row for row in self.rows if row.operation == operation), None)) is None:
+            self.rows.append(row := Row(operation))
+        return row
+
+    def figure(self, name: str) -> Timing:
+        if name == "stream_wait":
+            waits = Timing()
+            for row in self.rows:
+                waits.add(row.wait)
+            return waits
+        if name not in self.figures:
+            self.figures[name] = Timing()
+        return self.figures[name]
+
+    def count(self, key: str, number: int = 1) -> None:
+        self.sums[key] = self.sums.get(key, 0) + number
+
+    def add(self, other: "Tally") -> None:
+        for row in other.rows:
+            self.row(row.operation).add(row)
+        for name, timing in other.figures.items():
+            self.figure(name).add(timing)
+        self.send_delay.add(other.send_delay)
+        self.sums = summed([self.sums, other.sums])
+        self.ticks += (Tick() for _ in other.ticks[len(self.ticks) :])
+        for tick, more in zip(self.ticks, other.ticks, strict=False):
+            tick.add(more)
+        self.starts += other.starts
+        self.cpu_seconds += other.cpu_seconds
+        self.longest_lag = max(self.longest_lag, other.longest_lag)
+
+
+def summed(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for each in counts:
+        for key, number in each.items():
+            total[key] = total.get(key, 0) + number
+    return total

@@ -1,0 +1,1 @@
+"""Spreading a run over this process, local processes or the pods of a Job."""

@@ -1,0 +1,203 @@
+"""Shards as the pods of an Indexed Job. The run and its pods meet only in ConfigMaps.
+
+The run writes its order and its latest command to one, and each pod its latest reply to its own.
+They move in lockstep, so nothing but a line of progress can be overwritten unread.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from itertools import count
+
+from kubejam.load.cluster import permissions
+from kubejam.load.cluster.discovery import ACCOUNTS, CONFIGMAPS, JOBS, PODS, Resource
+from kubejam.load.cluster.objects import create
+from kubejam.load.cluster.permissions import Need, Place
+from kubejam.load.cluster.templates import pod_spec
+from kubejam.load.plan import Plan
+from kubejam.load.shards.messages import Broadcast, Command, Failure, Inbox, Order, Reply, decode, encode
+from kubejam_wire.errors import CannotRun
+from kubejam_wire.kube.client import MERGE_PATCH, REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube.objects import Object, dig
+from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings
+from kubejam_wire.kube.runs import RUN_LABEL
+from kubejam_wire.tasks import Tasks
+
+ABANDONED_AFTER = 120.0
+"""A pod ends when the run has given no sign of life for this long."""
+
+_RBAC = "rbac.authorization.k8s.io"
+_ROLES = {
+    namespaced: (
+        Resource(f"{_RBAC}/v1", f"{prefix.lower()}roles", f"{prefix}Role", namespaced),
+        Resource(f"{_RBAC}/v1", f"{prefix.lower()}rolebindings", f"{prefix}RoleBinding", namespaced),
+    )
+    for namespaced, prefix in ((True, ""), (False, "Cluster"))
+}
+_HOPELESS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
+_STARTED_WITHIN = 300.0
+_WRITTEN_WITHIN = 60.0
+_PERIOD = 2.0
+
+
+class Mailbox:
+    """One ConfigMap. Its reader is told of each key whose value is new, and of "" when it has gone."""
+
+    def __init__(self, client: Client, namespace: str, name: str) -> None:
+        self.name = name
+        self.data: dict[str, str] = {}
+        self._client = client
+        self._collection = CONFIGMAPS.path(namespace)
+
+    def read(self, tasks: Tasks, reader: Callable[[str, str], None]) -> Reflector:
+        self._reader = reader
+        context = ReflectorContext(self._client, ReflectorSettings(), tasks, random.Random())
+        reflector = Reflector(context, self._collection, f"metadata.name={self.name}", self)
+        reflector.start()
+        return reflector
+
+    async def write(self, data: dict[str, str]) -> None:
+        """It outlasts a server that is struggling, since that is what a run is there to find."""
+        deadline = time.monotonic() + _WRITTEN_WITHIN
+        while True:
+            try:
+                await self._client.patch(f"{self._collection}/{self.name}", {"data": data}, MERGE_PATCH)
+                return
+            except REQUEST_ERRORS as error:
+                refused = isinstance(error, ApiError) and error.code < 500 and error.code != 429
+                if refused or time.monotonic() > deadline:
+                    raise CannotRun(f"cannot write to the ConfigMap {self.name}: {error}") from error
+            await asyncio.sleep(1)
+
+    def replace(self, items: list[Object]) -> None:
+        if items or self.data:
+            self.apply("MODIFIED" if items else "DELETED", items[0] if items else {})
+
+    def apply(self, event_type: str, obj: Object) -> None:
+        before, self.data = self.data, obj.get("data") or {}
+        if event_type == "DELETED":
+            self._reader("", "")
+        for key, value in self.data.items():
+            if before.get(key) != value:
+                self._reader(key, value)
+
+
+def mailbox_name(run: str, shard: int | None = None) -> str:
+    return f"kubejam-{run}-orders" if shard is None else f"kubejam-{run}-shard-{shard}"
+
+
+def pod_needs(plan: Plan) -> set[Need]:
+    return permissions.of_shards(plan).union(Place(CONFIGMAPS, plan.namespace).needs("list watch patch"))
+
+
+def job_places(plan: Plan) -> list[Place]:
+    own = [Place(resource, plan.namespace) for resource in (JOBS, PODS, CONFIGMAPS, ACCOUNTS)]
+    scopes = sorted({need.namespace for need in pod_needs(plan)})
+    return own + [Place(resource, scope or None) for scope in scopes for resource in _ROLES[bool(scope)]]
+
+
+@asynccontextmanager
+async def in_a_job(client: Client, image: str, plan: Plan, inbox: Inbox) -> AsyncIterator[Broadcast]:
+    orders = Mailbox(client, plan.namespace, mailbox_name(plan.run))
+    reports = [Mailbox(client, plan.namespace, mailbox_name(plan.run, index)) for index in range(plan.shards)]
+    for mailbox in (orders, *reports):
+        data = {"order": encode(Order.of(plan)).decode()} if mailbox is orders else {}
+        await create(
+            client, CONFIGMAPS.path(plan.namespace), plan.manifest(CONFIGMAPS, mailbox.name, data=data)
+        )
+    for place, manifest in _manifests(plan, image):
+        await create(client, place.resource.path(place.namespace), manifest)
+
+    def take(index: int, key: str, text: str) -> None:
+        if key != "started":
+            inbox(
+                index, decode(text, Reply) if key else Failure(f"the ConfigMap of shard {index} was deleted")
+            )
+
+    async def broadcast(command: Command) -> None:
+        await orders.write({"command": encode(command).decode()})
+
+    tasks = Tasks()
+    reflectors = [mailbox.read(tasks, partial(take, index)) for index, mailbox in enumerate(reports)]
+    tasks.spawn(_show_life(orders))
+    tasks.spawn(_supervise(client, plan, reports, inbox))
+    try:
+        yield broadcast
+    finally:
+        for reflector in reflectors:
+            reflector.stop()
+        await tasks.aclose()
+
+
+async def _show_life(orders: Mailbox) -> None:
+    for beat in count():
+        await asyncio.sleep(ABANDONED_AFTER / 6)
+        with suppress(CannotRun):
+            await orders.write({"alive": str(beat)})
+
+
+async def _supervise(client: Client, plan: Plan, reports: list[Mailbox], inbox: Inbox) -> None:
+    """A pod that has died or cannot start says nothing, so its status must."""
+    began, problem, started = time.monotonic(), "", set[str]()
+    selector = {"labelSelector": f"batch.kubernetes.io/job-name={plan.name}", "resourceVersion": "0"}
+    while not problem:
+        await asyncio.sleep(_PERIOD)
+        with suppress(*REQUEST_ERRORS):
+            pods = (await client.list(PODS.path(plan.namespace), selector))["items"]
+            names = {pod["metadata"]["name"] for pod in pods}
+            problem = next(filter(None, map(_trouble, pods)), "")
+            problem = problem or "".join(
+                f"the pod {name} was deleted" for name in sorted(started - names)[:1]
+            )
+            started |= names
+        absent = sum(not mailbox.data for mailbox in reports)
+        if absent and not problem and time.monotonic() - began > _STARTED_WITHIN:
+            problem = f"{absent} of its pods did not start in {_STARTED_WITHIN:g} s; each asks for one CPU"
+    await asyncio.sleep(_PERIOD)  # The pod's own last words are the better explanation.
+    for index in range(plan.shards):
+        inbox(index, Failure(f"the Job {plan.name} failed: {problem}"))
+
+
+def _trouble(pod: Object) -> str:
+    state = (dig(pod, "status", "containerStatuses") or [{}])[0].get("state") or {}
+    cause = state.get("waiting") or state.get("terminated") or pod["status"]
+    if cause.get("reason") in _HOPELESS or pod["status"].get("phase") == "Failed":
+        why = f"{cause.get('reason', 'Failed')} {cause.get('message', '')}"
+        return f"the pod {pod['metadata']['name']}: {why.strip()}"
+    return ""
+
+
+def _manifests(plan: Plan, image: str) -> list[tuple[Place, Object]]:
+    name, needs = f"{plan.name}-shards", permissions.grouped(pod_needs(plan))
+    made = [(Place(ACCOUNTS, plan.namespace), plan.manifest(ACCOUNTS, name))]
+    subjects = [{"kind": "ServiceAccount", "name": name, "namespace": plan.namespace}]
+    for scope in sorted({namespace for namespace, _, _ in needs}):
+        role, binding = _ROLES[bool(scope)]
+        rules = [
+            {"apiGroups": [group], "resources": [resource], "verbs": verbs}
+            for (namespace, group, resource), verbs in needs.items()
+            if namespace == scope
+        ]
+        reference = {"apiGroup": _RBAC, "kind": role.kind, "name": name}
+        made.append((Place(role, scope), plan.manifest(role, name, rules=rules)))
+        made.append(
+            (Place(binding, scope), plan.manifest(binding, name, roleRef=reference, subjects=subjects))
+        )
+    pod: Object = pod_spec(name, image) | {"automountServiceAccountToken": True, "restartPolicy": "Never"}
+    pod["containers"][0] |= {
+        "command": ["kubejam", "shard", "--namespace", plan.namespace, "--run", plan.run],
+        "imagePullPolicy": "IfNotPresent",
+        "resources": {"requests": {"cpu": "1", "memory": "256Mi"}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    spec = {
+        "completionMode": "Indexed",
+        "completions": plan.shards,
+        "parallelism": plan.shards,
+        "backoffLimit": 0,
+        "template": {"metadata": {"labels": {RUN_LABEL: plan.run}}, "spec": pod},
+    }
+    return [*made, (Place(JOBS, plan.namespace), plan.manifest(JOBS, spec=spec))]

@@ -1,0 +1,90 @@
+"""What a run and its shards say to each other. Each step is Prepare, Ready, Go, Progress and Done."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from kubejam.load.cluster.discovery import Resource
+from kubejam.load.library import parse_profile, write_profile
+from kubejam.load.measure.histogram import Histogram
+from kubejam.load.measure.tally import Tally, Tick
+from kubejam.load.plan import Plan
+from kubejam_wire.errors import CannotRun
+from kubejam_wire.kube.objects import Object
+
+_FORMAT = 1
+
+
+class Order(Struct):
+    format: int
+    run: str
+    profile: Object
+    resources: dict[str, Resource]
+    shards: int
+    speed: float
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Order":
+        return cls(_FORMAT, plan.run, write_profile(plan.profile), plan.resources, plan.shards, plan.speed)
+
+    def plan(self) -> Plan:
+        if self.format != _FORMAT:
+            raise CannotRun("the image holds another version of kubejam than the one that started the run")
+        return Plan(
+            self.run, parse_profile(self.profile, "the order"), self.resources, self.shards, self.speed
+        )
+
+
+class Prepare(Struct, tag=True):
+    scale: float
+
+
+class Go(Struct, tag=True):
+    at: float
+    """The common start, as a `time.time()`."""
+    lead: float
+    """How far ahead that was, which bounds what a wrong clock can do to it."""
+
+
+class Stop(Struct, tag=True):
+    pass
+
+
+class Ready(Struct, tag=True):
+    pass
+
+
+class Progress(Struct, tag=True):
+    tick: Tick
+
+
+class Done(Struct, tag=True):
+    tally: Tally
+
+
+class Stopped(Struct, tag=True):
+    """The shard sends nothing more to the server."""
+
+    partial: Tally
+
+
+class Failure(Struct, tag=True):
+    message: str
+    bad_input: bool = False
+
+
+Command = Prepare | Go | Stop
+Reply = Ready | Progress | Done | Stopped | Failure
+Broadcast = Callable[[Command], Awaitable[None]]
+Inbox = Callable[[int, Reply], None]
+"""Takes a reply, and the index of the shard that it is from."""
+
+
+def encode(message: Order | Command | Reply) -> bytes:
+    return msgspec.json.encode(message, enc_hook=Histogram.written)
+
+
+def decode(data: bytes | str, kind: Any) -> Any:
+    return msgspec.json.decode(data, type=kind, dec_hook=lambda _, text: Histogram.parse(text))

@@ -1,0 +1,1 @@
+"""What one shard sends: requests, held watches and a fleet of kubelets."""

@@ -1,0 +1,213 @@
+"""The pods of a shard's nodes. They are bound by name, so no scheduler or controller is needed."""
+
+import random
+import time
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from kubejam.load.cluster.objects import create, current_version
+from kubejam.load.cluster.templates import pod_spec
+from kubejam.load.measure.call import Call
+from kubejam.load.measure.meter import Meter
+from kubejam.load.measure.tally import Operation
+from kubejam.load.measure.watching import Seen, Writes
+from kubejam.load.plan import Plan
+from kubejam.load.profile import Fleet
+from kubejam.load.traffic.requests import send_patch
+from kubejam.load.traffic.sender import Sender
+from kubejam.load.traffic.watches import HeldWatch, Subject
+from kubejam_kubelet.naming import FAKE_TAINT
+from kubejam_kubelet.pods.plan import RUN_FOR
+from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_wire.kube.client import REQUEST_ERRORS, Client
+from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.runs import RUN_LABEL
+from kubejam_wire.tasks import Tasks
+
+_SHARD_LABEL = "kubejam/shard"
+
+
+@dataclass(frozen=True, slots=True)
+class _Mount:
+    plural: str
+    name: str
+    immutable: bool
+
+
+@dataclass(eq=False, slots=True)
+class _Pod:
+    """It is pending from when its creation was due until a watcher sees it run."""
+
+    meter: Meter
+    name: str
+    node: str
+    mounts: list[_Mount]
+    due: float
+    ambient: bool = True
+
+    @property
+    def mutable(self) -> list[_Mount]:
+        return [mount for mount in self.mounts if not mount.immutable]
+
+    def give_up(self, now: float) -> None:
+        meter = self.meter
+        if not meter.open.pop(self, True) and meter.counts(self.due, now, ambient=True):
+            meter.record_endless(meter.tally.figure("pod_start"), self.due, now)
+
+
+class _Status(msgspec.Struct):
+    phase: str = ""
+
+
+class _Update(Call):
+    __slots__ = ()
+
+    tolerated = (404,)  # Churn can take the object first.
+
+
+class Pods:
+    def __init__(
+        self,
+        plan: Plan,
+        fleet: Fleet,
+        shard: int,
+        client: Client,
+        sender: Sender,
+        writes: Writes,
+        rng: random.Random,
+    ) -> None:
+        self.starting: dict[str, _Pod] = {}
+        self._plan = plan
+        self._fleet = fleet
+        self._client = client
+        self._sender = sender
+        self._meter = sender.meter
+        self._writes = writes
+        self._rng = rng
+        self._labels = {_SHARD_LABEL: str(shard)}
+        self._factories = {plural: plan.fleet_factory(plural, shard) for plural in {"pods", *fleet.mounts}}
+        self._oldest_first: deque[_Pod] = deque()
+        self._started: set[str] = set()
+        self._mutable: deque[_Mount] = deque()
+        self._made = Counter[str]()
+        self._tasks = Tasks()
+        self._watch: HeldWatch | None = None
+
+    async def add(self, node: str) -> None:
+        await self._create(self._new_pod(node, time.monotonic()))
+
+    async def watch(self, client: Client) -> None:
+        if self._watch is None:
+            path = self._factories["pods"].path
+            selector = f"{RUN_LABEL}={self._plan.run},{_SHARD_LABEL}={self._labels[_SHARD_LABEL]}"
+            subject = Subject(Operation("fleet", "watch", "pods"), path, self._saw, self._sender.own_pool)
+            version = await current_version(client, path)
+            self._watch = HeldWatch(self._sender, subject, {"labelSelector": selector}, version)
+
+    def churn(self, due: float) -> None:
+        """Replace the oldest pod, and what it mounts, with a new one on its node."""
+        if self._oldest_first:
+            old = self._oldest_first.popleft()
+            for mount in old.mutable:
+                self._mutable.remove(mount)
+            self._tasks.spawn(self._replace(old, self._new_pod(old.node, due)))
+        elif due >= self._meter.since:  # Every pod is being replaced already.
+            self._meter.record_endless(self._meter.tally.figure("pod_start"), due, time.monotonic())
+
+    def update(self, due: float) -> None:
+        if self._mutable:
+            mount = self._rng.choice(self._mutable)
+            call = _Update(self._meter, Operation("fleet", "patch", mount.plural), due)
+            send_patch(self._sender, call, self._path(mount.plural, mount.name), self._writes)
+
+    async def aclose(self) -> None:
+        if self._watch is not None:
+            self._watch.stop()
+        await self._tasks.aclose()
+
+    def _new_pod(self, node: str, due: float) -> _Pod:
+        name = self._factories["pods"].new_name()
+        mounts = [
+            _Mount(plural, f"{name}-{index}", self._next_is_immutable(plural))
+            for index, plural in enumerate(self._fleet.mounts)
+        ]
+        pod = self.starting[name] = _Pod(self._meter, name, node, mounts, due)
+        self._meter.open[pod] = None
+        return pod
+
+    def _next_is_immutable(self, plural: str) -> bool:
+        self._made[plural] += 1
+        made, share = self._made[plural], self._fleet.immutable
+        return int(made * share) > int((made - 1) * share)
+
+    async def _create(self, pod: _Pod) -> None:
+        try:
+            for mount in pod.mounts:
+                factory = self._factories[mount.plural]
+                await create(
+                    self._client, factory.path, factory.make(mount.name) | {"immutable": mount.immutable}
+                )
+            await create(self._client, self._factories["pods"].path, self._manifest(pod))
+        finally:
+            self._oldest_first.append(pod)
+            self._mutable += pod.mutable
+
+    async def _replace(self, old: _Pod, new: _Pod) -> None:
+        """A request that fails is in the tally already."""
+        with suppress(*REQUEST_ERRORS):
+            await self._client.delete(self._path("pods", old.name))
+        try:
+            await self._create(new)
+        except (BadInput, CannotRun):
+            self._lose(new.name)
+        for mount in old.mounts:
+            with suppress(*REQUEST_ERRORS):
+                await self._client.delete(self._path(mount.plural, mount.name))
+
+    def _saw(self, event_type: str, obj: Seen, _since: float) -> None:
+        name = obj.metadata.name
+        if event_type == "DELETED":
+            self._started.discard(name)
+            self._lose(name)
+        elif name in self.starting and msgspec.json.decode(obj.status, type=_Status).phase in (
+            "Running",
+            "Succeeded",
+        ):
+            pod = self.starting.pop(name)
+            self._started.add(name)
+            if not self._meter.open.pop(pod, True):
+                self._meter.record_figure("pod_start", pod.due, time.monotonic())
+        self._meter.levels["pods"] = len(self._started)
+
+    def _lose(self, name: str) -> None:
+        if pod := self.starting.pop(name, None):
+            pod.give_up(time.monotonic())
+
+    def _path(self, plural: str, name: str) -> str:
+        return f"{self._factories[plural].path}/{name}"
+
+    def _manifest(self, pod: _Pod) -> Object:
+        run_for = self._fleet.run_for
+        manifest = self._factories["pods"].make(
+            pod.name, {} if run_for is None else {RUN_FOR: run_for.written()}
+        )
+        manifest["metadata"]["labels"] = manifest["metadata"]["labels"] | self._labels
+        sources = [
+            {"configMap": {"name": mount.name}}
+            if mount.plural == "configmaps"
+            else {"secret": {"secretName": mount.name}}
+            for mount in pod.mounts
+        ]
+        spec: Object = pod_spec(self._plan.name) | {
+            "nodeName": pod.node,
+            "tolerations": [{"key": FAKE_TAINT, "operator": "Exists"}],
+            "restartPolicy": "Always" if run_for is None else "Never",
+            "volumes": [{"name": f"v{index}", **source} for index, source in enumerate(sources)],
+        }
+        spec["containers"][0]["volumeMounts"] = [
+            {"name": f"v{i}", "mountPath": f"/v{i}"} for i in range(len(sources))
+        ]
+        return manifest | {"spec": spec}
