@@ -1,5 +1,6 @@
 """A `Page` as one HTML file, with no script and nothing to fetch."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -32,12 +33,19 @@ def render(page: Page) -> str:
     time = shared_time(page.columns)
     return environment.get_template("report.html").render(
         page=page,
+        verdict=_toned(page),
         time=time,
         plots=[plot(chart, page.columns, time) for chart in page.charts],
         across=min(max(len(page.columns), 1), _MOST_ACROSS),
         side=SIDE,
         command=shlex.join(page.command),
     )
+
+
+def _toned(page: Page) -> list[tuple[str, str]]:
+    """The verdict in pieces, so that a variant's name, often a plain word, can take its colour."""
+    tones = {column.name: column.tone for column in page.columns if len(page.columns) > 1}
+    return [(piece, tones.get(piece, "")) for piece in re.split(r"([,;.]?(?: |$))", page.verdict) if piece]
 
 
 def _as_text(value: object) -> object:

@@ -104,7 +104,7 @@ def _shapes(
     chart: Chart, keys: Sequence[Key], column: Column, time: Axis, values: Axis | None
 ) -> Iterator[Shape]:
     lanes = [key for key in keys if key.line.style == "marks"]
-    filled = sum(key.line.style == "line" for key in keys) <= 2
+    lines = [key for key in keys if key.line.style == "line"]
     for key in keys:
         if not (points := _points(column, key.line)):
             continue
@@ -116,10 +116,10 @@ def _shapes(
         elif key.line.style == "limit":
             yield _limit(key, points, time, values, chart.unit)
         else:
-            yield _line(key, points, time, values, chart.unit, filled)
+            yield _line(key, points, time, values, chart.unit, filled=len(lines) <= 2 and key is lines[0])
 
 
-def _line(key: Key, points: list[Point], time: Axis, values: Axis, unit: str, filled: bool) -> Shape:
+def _line(key: Key, points: list[Point], time: Axis, values: Axis, unit: str, *, filled: bool) -> Shape:
     corners, floor, levels = _corners(points, time, values), _y(values, 0), [value for _, value in points]
     if key.line.alarming and not any(levels):
         return Shape(Key(key.line, "slate"), _path(corners), "none")

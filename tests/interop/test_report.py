@@ -44,7 +44,7 @@ def test_the_report_of_a_run_needs_nothing_and_fits_every_screen(browser, tmp_pa
 @pytest.mark.parametrize("columns", [1, 9])
 def test_markup_and_escapes_stay_text(browser, tmp_path, columns):
     path = tmp_path / "report.html"
-    census = "[...document.querySelectorAll('*')].map(e => e.tagName + e.attributes.length)"
+    census = "[...document.querySelectorAll(':not(h1 > span)')].map(e => e.tagName + e.attributes.length)"
     write_report(path, page("plain", columns))
     browser.open(path, WIDTHS[0])
     elements = browser.evaluate(census)

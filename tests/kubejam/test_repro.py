@@ -33,7 +33,7 @@ def test_a_run_ends_in_a_table_sentences_and_a_result_file(tmp_path):
     assert set(saved["variants"][0]) == {"name", "verdict", "measured", "explanation", "series"}
     assert saved["variants"][0]["series"]["jobs_finished"][-1][1] == 20
     report = (tmp_path / "new" / "report.html").read_text()
-    assert "dial and 1.34 stayed healthy" in report and f"--set seed={saved['settings']['seed']}" in report
+    assert ">1.34</span> stayed healthy." in report and f"--set seed={saved['settings']['seed']}" in report
 
 
 @pytest.mark.parametrize(
