@@ -81,9 +81,7 @@ def trusts_progress(version: str) -> bool:
 
 
 def _range(request: Range) -> dict[str, Any]:
-    return {
-        "key": request.key,
-        "range_end": request.end,
+    return messages.key_range(request.key, request.end) | {
         "limit": request.limit,
         "revision": request.revision,
     }
@@ -99,7 +97,7 @@ def _operation(operation: Operation) -> dict[str, Any]:
         case Put():
             return {"put": operation._asdict()}
         case Delete():
-            return {"delete": {"key": operation.key, "range_end": operation.end}}
+            return {"delete": messages.key_range(*operation)}
         case Range():
             return {"range": _range(operation)}
 

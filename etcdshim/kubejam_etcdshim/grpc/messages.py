@@ -3,20 +3,9 @@
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError as DecodeError
 
 from kubejam_etcdshim.api import Event, KeyValue
-
-__all__ = [
-    "COMPARE_TARGETS",
-    "DecodeError",
-    "Message",
-    "event_fields",
-    "new",
-    "parse",
-    "read_event",
-    "read_kv",
-]
 
 Message = Any
 
@@ -94,6 +83,11 @@ def new(name: str, /, **fields: Any) -> bytes:
 
 def parse(name: str, data: bytes) -> Message:
     return _CLASSES[name].FromString(data)
+
+
+def key_range(key: bytes, end: bytes) -> dict[str, Any]:
+    """To etcd, an end that is present but empty means every key from the first one on."""
+    return {"key": key, "range_end": end or None}
 
 
 def read_kv(kv: Message) -> KeyValue:

@@ -101,7 +101,7 @@ class WatchStream:
         self._send(progress={})
 
     def _create(self, watch: RemoteWatch) -> None:
-        where = {"key": watch.key, "range_end": watch.end, "start_revision": watch.next_revision}
+        where = messages.key_range(watch.key, watch.end) | {"start_revision": watch.next_revision}
         self._send(create=where | {"prev_kv": True, "progress_notify": True})
 
     def _send(self, **fields: Any) -> None:
