@@ -15,9 +15,10 @@ PACKAGES.helm := kubernetes-helm=4.2.0
 PACKAGES.go-1.11 := go=1.11.3
 PACKAGES.go-1.12 := go=1.12.5
 PACKAGES.go-current := go-nocgo
-ENVIRONMENTS := kubernetes helm go-1.11 go-1.12 go-current
+PACKAGES.compose := docker-compose=5.5.1
+ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test lint interop programs constraints clean
+.PHONY: demo test lint interop survey programs constraints clean
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
@@ -34,6 +35,9 @@ lint: $(DEV)/installed
 
 interop: $(DEV)/interop-installed programs
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest -m interop $(ARGS)
+
+survey: $(DEV)/interop-installed
+	$(DEV)/bin/python -m scripts.client_survey $(ARGS)
 
 programs: $(ENVIRONMENTS:%=$(PROGRAMS)/%/installed)
 

@@ -29,7 +29,7 @@ def run_until_signalled(main: Callable[[], Coroutine[Any, Any, T]], *, may_aband
     _tune()
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
     try:
-        with asyncio.Runner(loop_factory=loop_factory()) as runner:
+        with asyncio.Runner(loop_factory=_loop_factory()) as runner:
             loop = runner.get_loop()
             task = loop.create_task(main())
             cancel = _canceller(task, may_abandon)
@@ -64,7 +64,7 @@ def _canceller(task: asyncio.Task[T], may_abandon: bool) -> Callable[[], None]:
     return cancel
 
 
-def loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
+def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
     try:
         import uvloop
     except ImportError:

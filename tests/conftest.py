@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import logging
+import os
 import time
 from contextlib import AsyncExitStack
 
@@ -13,6 +14,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A suite that runs inside a pod must never find that pod's cluster.
+for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
+    os.environ.pop(name, None)
 
 _QUIET = 0.002
 

@@ -11,10 +11,8 @@ import msgspec
 from kubejam_apiserver import status
 from kubejam_apiserver.filters.chain import Handler
 from kubejam_apiserver.filters.request import Request
-from kubejam_wire.durations import parse_duration
 
 _WRITE_TIMEOUT = 34.0
-_WATCH_TIMEOUT = 1800
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
 _TIMED_OUT = msgspec.json.encode(
     {
@@ -29,7 +27,7 @@ _TIMED_OUT = msgspec.json.encode(
 
 
 async def within_deadline(longest: float, proceed: Handler, request: Request) -> None:
-    seconds = _allowed(request, longest)
+    seconds = request.timeout(longest)
     capped = seconds > _WRITE_TIMEOUT and request.verb in _WRITES
     try:
         async with asyncio.timeout(_WRITE_TIMEOUT if capped else seconds):
@@ -41,15 +39,3 @@ async def within_deadline(longest: float, proceed: Handler, request: Request) ->
             request.exchange.end()
         else:
             request.reply_text(_TIMED_OUT.decode() + "\n", 504)
-
-
-def _allowed(request: Request, longest: float) -> float:
-    if request.verb == "watch":
-        return min(max(0, request.integer("timeoutSeconds") or 0) or _WATCH_TIMEOUT, _WATCH_TIMEOUT)
-    if not (text := request.query.get("timeout")):
-        return longest
-    try:
-        asked = parse_duration(text)
-    except ValueError as error:
-        raise status.bad_request(f"invalid timeout specified in the request URL - {error}") from None
-    return min(asked, longest) if asked > 0 else longest

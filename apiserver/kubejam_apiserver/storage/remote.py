@@ -45,10 +45,6 @@ class OverGrpc:
     def streams(self) -> int:
         return sum(len(each.streams) for client in self._open for each in client.channel.connections)
 
-    @property
-    def orphaned_streams(self) -> int:
-        return sum(stream.orphaned for client in self._open for stream in client.watch_streams)
-
     async def start(self) -> None:
         if self.front is not None:
             await self.front.__aenter__()

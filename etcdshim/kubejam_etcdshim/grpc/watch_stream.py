@@ -65,10 +65,6 @@ class WatchStream:
         self._task = tasks.spawn(self._run())
 
     @property
-    def orphaned(self) -> bool:
-        return self._stream is not None and not self._in_use
-
-    @property
     def _in_use(self) -> bool:
         return bool(self._confirmed) or any(watch.watcher for watch in self._unconfirmed)
 

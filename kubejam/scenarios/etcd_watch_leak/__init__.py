@@ -1,0 +1,1 @@
+"""kubernetes#66312: cancelled Event watches use up the streams to etcd."""

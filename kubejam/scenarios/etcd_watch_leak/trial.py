@@ -1,0 +1,152 @@
+"""One variant: callers that watch Events and leave, and a bystander that lists. Times are emulated."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+
+from msgspec.structs import replace
+
+from kubejam.report.model import Recorder
+from kubejam.scenarios.etcd_watch_leak.settings import Settings
+from kubejam.scenarios.etcd_watch_leak.verdict import Measurements, judge
+from kubejam.scenarios.model import Outcome, Progress
+from kubejam.scenarios.wired_server import start_wired
+from kubejam_apiserver.settings import ServerSettings
+from kubejam_apiserver.storage.settings import EtcdSettings
+from kubejam_wire.clock import Clock
+from kubejam_wire.kube.client import ApiError
+from kubejam_wire.kube.objects import Object
+from kubejam_wire.lag import LagMonitor
+from kubejam_wire.tasks import together
+
+_EVENTS = "/api/v1/namespaces/default/events"
+_PROBES = {
+    "events": _EVENTS,
+    "events_k8s_io": "/apis/events.k8s.io/v1/namespaces/default/events",
+    "pods": "/api/v1/namespaces/default/pods",
+}
+_REQUEST_TIMEOUT = 60.0
+_WATCH_PERIOD = 1.0
+_PROBE_PERIOD = 5.0
+_PATIENCE = 20.0
+_WRITERS = 16
+
+
+class Trial:
+    def __init__(self, settings: Settings, etcd: EtcdSettings, clock: Clock, *, reads_first: bool) -> None:
+        self._settings = settings
+        self._server = ServerSettings(controllers=(), etcd=etcd, request_timeout=clock.real(_REQUEST_TIMEOUT))
+        self._clock = clock
+        self._reads_first = reads_first
+        self._recorder = Recorder()
+        self._answers: Counter[tuple[str, int]] = Counter()
+        self._cancelled = self._lagged = 0
+        self._first_504: float | None = None
+        self._start = 0.0
+
+    async def run(self, progress: Callable[[Progress], None]) -> Outcome:
+        async with AsyncExitStack() as stack:
+            self._etcd, _, self._user = await start_wired(stack, self._server, self._clock)
+            await together(self._write_events(writer) for writer in range(_WRITERS))
+            self._lag, self._start = LagMonitor(), self._clock.now()
+            stack.callback(self._lag.stop)
+            async with asyncio.TaskGroup() as group:
+                sampling = group.create_task(self._sample(progress))
+                probing = group.create_task(self._probe_periodically(group))
+                await self._call_and_leave()
+                probing.cancel()
+                await self._clock.sleep(_PROBE_PERIOD)
+                afterwards, *_ = await together(map(self._probe, _PROBES))
+                sampling.cancel()
+            measured = self._measure(afterwards)
+        return replace(judge(measured, self._clock.speed), series=self._recorder.series)
+
+    @property
+    def _seconds(self) -> float:
+        return round(self._clock.now() - self._start, 1)
+
+    @property
+    def _orphans(self) -> int:
+        """As etcd sees them."""
+        return sum(not stream.watchers for stream in self._etcd.watch_streams)
+
+    async def _write_events(self, writer: int) -> None:
+        for index in range(writer, self._settings.events, _WRITERS):
+            await self._user.post(_EVENTS, _event(index))
+
+    async def _call_and_leave(self) -> None:
+        """A caller waits for the one before it, unless that one is stuck, so a slow host only slows them."""
+        async with asyncio.TaskGroup() as callers:
+            for _ in range(self._settings.watches):
+                began, caller = time.monotonic(), callers.create_task(self._watch_briefly())
+                await self._clock.sleep(_WATCH_PERIOD)
+                while not caller.done() and self._lag.explains(began, time.monotonic()):
+                    await self._clock.sleep(_WATCH_PERIOD / 4)
+
+    async def _watch_briefly(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._clock.real(_PATIENCE)):
+                with await self._user.watch(_EVENTS, {}) as stream:
+                    unread = self._settings.events if self._reads_first else 1
+                    while unread > 0 and (data := await stream.read()):
+                        unread -= data.count(b"\n")
+                    if self._reads_first:  # Only silence tells it that the initial events are over.
+                        await self._clock.sleep(_WATCH_PERIOD)
+        self._cancelled += 1
+
+    async def _probe_periodically(self, group: asyncio.TaskGroup) -> None:
+        while True:
+            for resource in _PROBES:
+                group.create_task(self._probe(resource))
+            await self._clock.sleep(_PROBE_PERIOD)
+
+    async def _probe(self, resource: str) -> int:
+        began, code = time.monotonic(), 200
+        try:
+            await self._user.get(_PROBES[resource], {"limit": "1"})
+        except ApiError as error:
+            code = error.code
+            self._lagged += self._lag.explains(began, time.monotonic())
+        if code == 504 and self._first_504 is None:
+            self._first_504 = self._seconds
+        self._answers[resource, code] += 1
+        self._recorder.mark(self._seconds, f"{resource}_{code}")
+        return code
+
+    async def _sample(self, progress: Callable[[Progress], None]) -> None:
+        limit = self._server.etcd.max_streams
+        while True:
+            seconds, orphans, failed = self._seconds, self._orphans, self._answers["events", 504]
+            self._recorder.sample(seconds, watches_cancelled=self._cancelled, orphaned_streams=orphans)
+            if limit:
+                self._recorder.sample(seconds, stream_limit=limit)
+            note = f"{orphans} streams orphaned" + (f", {failed} Events lists gave 504" if failed else "")
+            progress(Progress(seconds, self._cancelled, self._settings.watches, note, 0 < limit <= orphans))
+            await asyncio.sleep(0.2)
+
+    def _measure(self, afterwards: int) -> Measurements:
+        counts = {f"{name}_{code}": self._answers[name, code] for name in _PROBES for code in (200, 504)}
+        return Measurements(
+            seconds=self._seconds,
+            watches_cancelled=self._cancelled,
+            orphaned_streams=self._orphans,
+            stream_limit=self._server.etcd.max_streams or None,
+            first_504_seconds=self._first_504,
+            events_status_afterwards=afterwards,
+            failures_under_lag=self._lagged,
+            **counts,
+        )
+
+
+def _event(index: int) -> Object:
+    return {
+        "metadata": {"name": f"web-{index}.pulled"},
+        "involvedObject": {"kind": "Pod", "namespace": "default", "name": f"web-{index}"},
+        "source": {"component": "kubelet", "host": "node-0"},
+        "type": "Normal",
+        "reason": "Pulled",
+        "message": 'Container image "example.com/web:1" already present on machine',
+        "count": 1,
+    }
