@@ -33,6 +33,7 @@ _REASONS = {
 _WITHOUT_BODY = (204, 304)
 _MULTIBYTE = re.compile(rb"[\xc2-\xf4]")
 _SLICE = 0.02
+_MOST_CREDIT = 0.1
 _PAUSE_AT_A_CUT = 0.01
 
 
@@ -134,9 +135,9 @@ class _Rate:
         return max(1, int(self._rate * _SLICE))
 
     def pause(self, sent: int, whole: bool) -> float | None:
-        # A timer that is late by less than a slice is made up for. Idle time earns no more.
+        # A timer that comes a little late is made up for. Idle time earns no more than that.
         now = time.monotonic()
-        self._paid_until = max(self._paid_until, now - _SLICE) + sent / self._rate
+        self._paid_until = max(self._paid_until, now - _MOST_CREDIT) + sent / self._rate
         return self._paid_until - now if self._paid_until > now else None
 
 
