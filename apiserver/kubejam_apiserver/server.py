@@ -60,7 +60,7 @@ class ApiServer:
         self.store = EmbeddedEtcd()
         """Unused if the settings name another etcd."""
         self.metrics = Metrics(self)
-        self.auditor = Auditor(settings.audit, clock) if settings.audit else None
+        self.auditor = Auditor(settings.audit, clock, settings.request_timeout) if settings.audit else None
         self.journal = Journal(lambda: self.listener.links)
         self.faults = Faults(self)
         self._enabled = controllers.select(settings.controllers)

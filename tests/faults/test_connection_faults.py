@@ -46,8 +46,8 @@ async def test_a_blackhole_loses_no_event_and_ends_after_its_duration(stage):
     await (await stage.watch()).until("a", "b")
 
 
-async def test_a_blackhole_swallows_pings_and_spares_the_next_connection(http2):
-    client = client_with(http2, health_check=HealthCheck(0.02, 0.5))
+async def test_a_blackhole_swallows_pings_and_spares_the_next_connection(virtual_time, http2):
+    client = client_with(http2, health_check=HealthCheck(30, 15))
     stream = await client.watch(MAPS, {})
     await http2.add("blackhole", match=WATCHES, times=1)
     with pytest.raises(ConnectionLost, match="PING"):

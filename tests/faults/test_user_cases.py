@@ -10,7 +10,7 @@ from tests.objects import configmap, names
 from tests.waiting import eventually
 
 
-async def test_a_watch_goes_silent_after_its_first_event_and_outlives_its_timeout(stage):
+async def test_a_watch_goes_silent_after_its_first_event_and_outlives_its_timeout(virtual_time, stage):
     await stage.create("a", "b")
     rule = await stage.add("delay", match=WATCHES, after_events=1)
     watch = await stage.watch(timeoutSeconds=1)
@@ -102,8 +102,9 @@ async def test_a_goaway_below_a_create_leaves_it_undone(stage):
 
 async def test_a_goaway_reaches_a_create_that_is_in_flight(http2):
     client = await http2.go_client()
-    await http2.add("delay", match={"verb": "create"}, times=1)
+    rule = await http2.add("delay", match={"verb": "create"}, times=1)
     creating = await hangs(client.post(MAPS, configmap()))
+    await http2.until_fired(rule)
     await http2.add("goaway", at="now", match={"verb": "create"}, last_stream="previous")
     await creating
     assert [e["status"] for e in await http2.journal(user_agent="kubejam")] == [0, 201]
