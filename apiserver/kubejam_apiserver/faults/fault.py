@@ -72,6 +72,9 @@ class Hit:
 class Kind:
     """Whatever `fault:` can name: a fault, a preset of faults, or something that is done once."""
 
+    async def check(self, server: ApiServer) -> None:
+        """Raise BadInput if the server's state rules it out."""
+
     async def prepare(self, server: ApiServer) -> None:
         """Done first, when the rule is added."""
 

@@ -28,9 +28,11 @@ def _keys(preset: Scheduled, base: type[Scheduled], **changes: Any) -> dict[str,
 class Compact(Kind):
     revision: int | None = key(values.revision)
 
-    async def prepare(self, server: ApiServer) -> None:
+    async def check(self, server: ApiServer) -> None:
         if self.revision and self.revision > (latest := await server.registry.revision()):
             raise BadInput(f"compact: revision {self.revision} is in the future; the latest is {latest}")
+
+    async def prepare(self, server: ApiServer) -> None:
         await server.compact(self.revision)
 
 

@@ -47,7 +47,7 @@ class Faults:
         """All or none. `announce` gets the result before any connection is struck, its own too."""
         from kubejam_apiserver.faults.points import meet_open
 
-        parsed = self._read(rules)
+        parsed = await self._read(rules)
         for _, kind in parsed:
             await kind.prepare(self._server)
         added, strikes = [], []
@@ -111,7 +111,7 @@ class Faults:
             for rule in self._listening:
                 meet_connection(self._server, rule, link)
 
-    def _read(self, rules: Sequence[Any]) -> list[tuple[dict[str, Any], Kind]]:
+    async def _read(self, rules: Sequence[Any]) -> list[tuple[dict[str, Any], Kind]]:
         from kubejam_apiserver.faults.table import read_rule
 
         if len(rules) + sum(rule.active for rule in self._rules.values()) > MAX_RULES:
@@ -120,6 +120,7 @@ class Faults:
         for number, rule in enumerate(rules, 1):
             try:
                 parsed.append(read_rule(rule, self._server.registry.catalog))
+                await parsed[-1][1].check(self._server)
             except BadInput as error:
                 raise BadInput(f"rule {number}: {error}" if len(rules) > 1 else str(error)) from None
         return parsed

@@ -1,5 +1,6 @@
 """The faults by name, and a user's mapping checked against them."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -58,7 +59,9 @@ def _as_json(value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise BadInput(f"a rule is a mapping, such as {{fault: respond, status: 503}}, not {_shown(value)}")
     try:
-        return msgspec.json.decode(msgspec.json.encode(dict(value)), type=dict[str, Any])
+        # Unlike msgspec's, this encoder turns neither bytes into base64 nor NaN into null.
+        text = json.dumps(dict(value), allow_nan=False, ensure_ascii=False)
+        return msgspec.json.decode(text.encode(), type=dict[str, Any])
     except (TypeError, ValueError, RecursionError, msgspec.MsgspecError) as error:
         raise BadInput(f"a rule holds only what JSON can: {error}") from None
 

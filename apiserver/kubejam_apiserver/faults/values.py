@@ -1,6 +1,5 @@
 """The values that a rule's keys take. A reader raises ValueError with what it wanted."""
 
-import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -69,7 +68,7 @@ def seconds(value: Any) -> float:
 
 def seconds_or_forever(value: Any) -> float | None:
     try:
-        return None if value in ("forever", math.inf) else seconds(value)
+        return None if value == "forever" else seconds(value)
     except ValueError as error:
         raise ValueError(f"forever, or {error}") from None
 

@@ -20,9 +20,9 @@ _FILTERS = (*_KEYS, "query", "since", "limit")
 
 
 class Journal:
-    def __init__(self, links: Callable[[], Iterable[Link]], capacity: int = CAPACITY) -> None:
+    def __init__(self, links: Callable[[], Iterable[Link]]) -> None:
         self._links = links
-        self._records: deque[Record] = deque(maxlen=capacity)
+        self._records: deque[Record] = deque(maxlen=CAPACITY)
         self._count = 0
 
     def __repr__(self) -> str:

@@ -99,7 +99,9 @@ def _read_rules(body: bytes) -> Any:
     """JSON or YAML, whatever the Content-Type: curl and `kubectl create --raw` each set their own."""
     try:
         return msgspec.json.decode(body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except RecursionError:
+        raise BadInput("the body nests too deeply") from None
+    except (msgspec.DecodeError, UnicodeError):
         from kubejam_wire.documents import decode_text, parse_documents
 
         values = [each.value for each in parse_documents(decode_text(body, "the body"), "the body")]
