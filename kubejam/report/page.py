@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import zip_longest
 from pathlib import Path
 
 import jinja2
@@ -9,11 +10,12 @@ from markupsafe import Markup
 
 from kubejam.files import write_atomically
 from kubejam.report.axes import tick_label
-from kubejam.report.model import Page
+from kubejam.report.model import Page, Table
 from kubejam.report.plots import SIDE, plot, shared_time
 from kubejam.terminal import printable
 
 _MOST_ACROSS = 7
+_LONGEST_FIGURE = 24
 
 
 def write_report(path: Path, page: Page) -> None:
@@ -29,7 +31,11 @@ def render(page: Page) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"tick": tick_label, "percent": lambda share: f"{share:.2%}"}
+    environment.filters |= {
+        "tick": tick_label,
+        "column_kinds": _column_kinds,
+        "percent": lambda share: f"{share:.2%}",
+    }
     time = shared_time(page.columns)
     return environment.get_template("report.html").render(
         page=page,
@@ -46,6 +52,12 @@ def _toned(page: Page) -> list[tuple[str, str]]:
     """The verdict in pieces, so that a variant's name, often a plain word, can take its colour."""
     tones = {column.name: column.tone for column in page.columns if len(page.columns) > 1}
     return [(piece, tones.get(piece, "")) for piece in re.split(r"([,;.]?(?: |$))", page.verdict) if piece]
+
+
+def _column_kinds(table: Table) -> list[str]:
+    """Figures line up on the right, and prose wraps."""
+    columns = zip_longest([""] * len(table.header), *table.rows, fillvalue="")
+    return ["prose" if max(map(len, cells)) > _LONGEST_FIGURE else "" for cells in columns]
 
 
 def _as_text(value: object) -> object:
