@@ -26,6 +26,10 @@ class Connection(msgspec.Struct, frozen=True):
         return self.multiplexed and self.open >= self.limit
 
     @property
+    def product(self) -> str:
+        return self.user_agent.partition(" ")[0]
+
+    @property
     def program(self) -> tuple[str, str]:
         """All that the server can tell of which connections belong together."""
         return self.peer.rpartition(":")[0], self.user_agent

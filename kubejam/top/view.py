@@ -61,7 +61,7 @@ def diagnosis(snapshot: Snapshot) -> list[str]:
     if not (stuck := snapshot.out_of_streams()):
         return []
     first = stuck[0]
-    who = printable(first.node or first.user_agent.partition(" ")[0] or first.peer)
+    who = printable(first.node or first.product or first.peer)
     holder, held = Counter(first.holders).most_common(1)[0] if first.holders else ("nothing", 0)
     others = (
         f" So {'is 1 other' if len(stuck) == 2 else f'are {len(stuck) - 1} others'}." if stuck[1:] else ""
@@ -140,9 +140,10 @@ def _table(connections: list[Connection], client_width: int, *, cut: bool) -> It
     yield Text(f"{left} {'':{_BAR + 2}} HELD BY", "bold")
     for connection in connections:
         client = Text(_client(connection))
-        client.truncate(
-            client_width if cut else max(client_width, client.cell_len), overflow="ellipsis", pad=True
-        )
+        if cut and client.cell_len > client_width:
+            client = Text(_client(connection, brief=True))
+            client.truncate(client_width, overflow="ellipsis")
+        client.pad_right(max(0, client_width - client.cell_len))
         use = f"{connection.open}/{connection.limit}"
         yield Text.assemble(
             f"{connection.id:>{id_width}} ",
@@ -153,8 +154,9 @@ def _table(connections: list[Connection], client_width: int, *, cut: bool) -> It
         )
 
 
-def _client(connection: Connection) -> str:
-    return printable(f"{connection.node} {connection.user_agent or connection.peer}".strip())
+def _client(connection: Connection, *, brief: bool = False) -> str:
+    agent = connection.product if brief else connection.user_agent
+    return printable(f"{connection.node} {agent or connection.peer}".strip())
 
 
 def _bar(connection: Connection) -> Text:
