@@ -12,6 +12,11 @@ x-kubejam: &kubejam
     - state:/state:ro
   restart: on-failure:8
 
+x-health: &health
+  interval: 2s
+  timeout: 10s
+  retries: 15
+
 services:
   apiserver:
     <<: *kubejam
@@ -35,6 +40,7 @@ services:
     ports:
       - 127.0.0.1:${KUBEJAM_PORT:-6443}:${KUBEJAM_PORT:-6443}
     healthcheck:
+      <<: *health
       test:
         - CMD
         - python
@@ -44,9 +50,6 @@ services:
           server = http.client.HTTPSConnection("127.0.0.1", ${KUBEJAM_PORT:-6443}, context=ssl._create_unverified_context())
           server.request("GET", "/readyz")
           assert server.getresponse().status == 200 and os.path.exists(os.environ["KUBECONFIG"])
-      interval: 2s
-      timeout: 10s
-      retries: 15
 
   kubelet:
     <<: *kubejam
@@ -58,6 +61,17 @@ services:
       - --metrics-port=${KUBEJAM_METRICS_PORT:-10255}
     ports:
       - 127.0.0.1:${KUBEJAM_METRICS_PORT:-10255}:${KUBEJAM_METRICS_PORT:-10255}
+    healthcheck:
+      <<: *health
+      test:
+        - CMD
+        - python
+        - -c
+        - |
+          import http.client
+          kubelet = http.client.HTTPConnection("127.0.0.1", ${KUBEJAM_METRICS_PORT:-10255})
+          kubelet.request("GET", "/metrics")
+          assert b"kubejam_kubelet_watches{" in kubelet.getresponse().read(), "the node is not registered"
     depends_on:
       apiserver:
         condition: service_healthy

@@ -61,7 +61,7 @@ class Metrics:
         yield from readings.etcd(self._server)
         yield from readings.objects(self._server, self._labeller)
         auditor = self._server.auditor
-        yield from readings.audit(getattr(auditor, "counters", Counters()))
+        yield from readings.audit(auditor.counters if auditor else Counters())
         yield readings.build_info()
         for source in self.sources:
             yield from source()
