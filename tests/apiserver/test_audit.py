@@ -79,6 +79,17 @@ async def test_an_event_is_in_the_log_before_its_request_is_answered(start):
     )
 
 
+async def test_managed_fields_are_omitted_from_a_table_and_kept_in_the_reply(start):
+    rig = await start("RequestResponse", {"omitManagedFields": True}, log={})
+    await create_many(rig, 2)
+    headers = (*rig.server.access().headers(), ("accept", "application/json;as=Table;g=meta.k8s.io;v=v1"))
+    stream = rig.client.pool.submit(Request("GET", rig.path("configmaps"), headers))
+    await stream.response()
+    assert b"managedFields" in await stream.read_all()
+    assert len(read_events(rig.log)[-1]["responseObject"]["rows"]) == 2
+    assert "managedFields" not in rig.log.read_text()
+
+
 async def test_a_watch_is_complete_when_its_client_leaves(start):
     rig = await start(log={})
     watch = await rig.client.watch(rig.path("configmaps"), {})

@@ -5,8 +5,10 @@ import time
 import pytest
 
 from kubejam.scenarios.daemonset_churn.scenario import SCENARIO
+from kubejam.scenarios.daemonset_churn.workload import NAME, Settings, daemon_set, scaler_patch
 from kubejam.scenarios.model import Order
 from kubejam.scenarios.table import parse_settings
+from kubejam_kubelet.naming import native_nodes
 from kubejam_wire import lag
 
 
@@ -50,3 +52,26 @@ async def test_a_host_that_stalls_is_no_incident(run, monkeypatch):
 
     outcome = await run("scaler", stall)
     assert outcome.verdict == "inconclusive" and "Run again with --speed 0.5" in outcome.explanation
+
+
+async def test_a_respelled_quantity_is_no_change_and_a_reversal_replaces_only_what_was_updated(rig):
+    async def patch(cpu):
+        return await rig.client.patch(rig.path("daemonsets", NAME), scaler_patch({"requests": {"cpu": cpu}}))
+
+    async def pods():
+        await rig.settle()
+        return {pod["metadata"]["name"] for pod in await rig.items("pods")}
+
+    for identity in native_nodes(3):
+        await rig.kubelet(identity=identity)
+    await rig.client.post(
+        rig.path("daemonsets"), daemon_set(Settings(ready_seconds=20), {"requests": {"cpu": "1"}})
+    )
+    settled = await rig.until_field("daemonsets", NAME, "status.numberAvailable", 3)
+    before = await pods()
+    assert await patch("1000m") == settled
+    await patch("2")
+    await rig.until_field("daemonsets", NAME, "status.updatedNumberScheduled", 1)
+    assert (await patch("1"))["metadata"]["generation"] == 3
+    await rig.until_field("daemonsets", NAME, "status.numberAvailable", 3)
+    assert len(before & await pods()) == 2

@@ -50,7 +50,8 @@ class LogFile:
         os.close(self._descriptor)
 
     def _open(self) -> int:
-        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            self._path.parent.mkdir(0o700, parents=True)
         # Opened for reading too, a FIFO does not wait for its reader, nor fail when that leaves.
         return os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
 

@@ -35,7 +35,9 @@ def audit_id(request: Request) -> str:
 
 
 def first_event(request: Request, asked: Attributes, level: str) -> Event:
-    agent, now, reference = request.header("user-agent"), micro_timestamp(), None
+    agent, now, reference = _text(request.header("user-agent")), micro_timestamp(), None
+    if len(agent) > _LONGEST_USER_AGENT:
+        agent = agent[:_LONGEST_USER_AGENT] + "...TRUNCATED"
     if asked.resource:
         reference = ObjectRef(
             resource=asked.resource,
@@ -49,13 +51,11 @@ def first_event(request: Request, asked: Attributes, level: str) -> Event:
         level=level,
         audit_id=audit_id(request),
         stage="RequestReceived",
-        request_uri=request.exchange.target,
+        request_uri=_text(request.exchange.target),
         verb=asked.verb,
         user=_user_info(asked.user) if asked.user else UserInfo(),
         source_ips=_source_ips(request),
-        user_agent=agent
-        if len(agent) <= _LONGEST_USER_AGENT
-        else agent[:_LONGEST_USER_AGENT] + "...TRUNCATED",
+        user_agent=agent,
         object_ref=reference,
         request_received_timestamp=now,
         stage_timestamp=now,
@@ -70,6 +70,11 @@ def impersonated_user(request: Request) -> UserInfo | None:
         if name.startswith(_EXTRA):
             user.extra[unquote(name.removeprefix(_EXTRA))] = values.split(", ")
     return user
+
+
+def _text(field: str) -> str:
+    """The wire reads bytes as Latin-1, and Go takes them for UTF-8."""
+    return field if field.isascii() else field.encode("latin-1").decode(errors="replace")
 
 
 def _user_info(user: User) -> UserInfo:

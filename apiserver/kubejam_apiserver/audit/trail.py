@@ -105,15 +105,15 @@ class Audited:
 
 def _without_managed_fields(obj: Object) -> Object:
     """Of an object, a list's items or a Table's rows."""
-    trimmed, kind = dict(obj), str(obj.get("kind"))
+    trimmed = dict(obj)
     if isinstance(meta := obj.get("metadata"), dict):
         trimmed["metadata"] = {key: value for key, value in meta.items() if key != "managedFields"}
     match obj:
-        case {"metadata": {"name": _}}:
+        case {"metadata": {"name": _} | {"generateName": _}}:  # A custom resource may have `items` too.
             pass
         case {"items": list(items)} if all(isinstance(item, dict) for item in items):
             trimmed["items"] = [_without_managed_fields(item) for item in items]
-        case {"rows": list(rows)} if kind == "Table":
+        case {"rows": list(rows), "apiVersion": "meta.k8s.io/v1" | "meta.k8s.io/v1beta1"}:
             trimmed["rows"] = [
                 row | {"object": row["object"] and _without_managed_fields(row["object"])} for row in rows
             ]
