@@ -116,7 +116,8 @@ async def test_a_rule_ends_after_its_duration(virtual_time, http2):
 
 
 async def test_a_response_that_never_reaches_the_point_uses_no_firing(http2):
-    rule = await http2.add("end_body", after_bytes=100_000, times=1)
+    await http2.client.get(MAPS)
+    rule = await http2.add("disconnect", after_bytes=100_000)
     assert (await http2.client.get(MAPS)).json()["items"] == []
     assert await http2.fired(rule) == 0
 

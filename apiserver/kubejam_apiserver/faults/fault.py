@@ -147,6 +147,8 @@ class Fault(Pointed):
         return self.duration
 
     def suits(self, hit: Hit) -> bool:
+        if hit.stream is None and self.after_bytes is not None:
+            return False
         return hit.is_watch or (self.REACH is not Reach.EVENTS and self.after_events is None)
 
     def greet(self, hit: Hit) -> None:
