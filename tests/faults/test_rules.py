@@ -30,6 +30,7 @@ async def statuses(stage, count):
         ({"fault": "respond", "match": {"verb": []}}, "a list of them"),
         ({"fault": "respond", "match": {"resource": "Secret"}}, '"secrets", not "Secret"'),
         ({"fault": "respond", "match": {"resource": "cm"}}, '"configmaps", not "cm"'),
+        ({"fault": "respond", "match": {"resource": "secrts"}}, 'did you mean "secrets"'),
         ({"fault": "respond", "match": {"path": "api"}}, "starts with /"),
         ({"fault": "respond", "match": "pods"}, "must be a mapping"),
         ({"fault": "respond", "status": 99}, "from 200 to 599"),

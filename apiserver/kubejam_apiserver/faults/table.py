@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import fields
+from difflib import get_close_matches
 from typing import Any
 
 import msgspec
@@ -35,6 +36,7 @@ KINDS: dict[str, type[Kind]] = {
     "rotate_token": presets.RotateToken,
 }
 _VALUE_SHOWN = 80
+_MISSPELT = 0.9
 
 
 def read_rule(value: Any, catalog: Catalog) -> tuple[dict[str, Any], Kind]:
@@ -102,6 +104,12 @@ def _check_match(kind: Kind, catalog: Catalog) -> None:
         name = text.lstrip("!").partition("/")[0]
         if (meant := names.get(name.lower(), name.lower())) != name:
             raise BadInput(f'a resource is named by its plural in lower case: "{meant}", not "{name}"')
+        unqualified = name.isalnum() and "group" not in given
+        if unqualified and name not in names and (close := get_close_matches(name, names, 1, _MISSPELT)):
+            raise BadInput(
+                f'there is no resource "{name}" (did you mean "{names[close[0]]}"?); '
+                "for one that is yet to be defined, name its group too"
+            )
 
 
 def _shown(value: Any) -> str:

@@ -47,9 +47,9 @@ SCENARIO = Scenario(
         Chart(
             "The slow watcher's requests",
             (
-                Line("paused", "Paused", "marks"),
                 Line("closed", "Closed by the server", "marks", alarming=True),
                 Line("relisted", "Relisted", "marks", alarming=True),
+                Line("paused", "Paused", "marks"),
             ),
         ),
         Chart(
