@@ -71,9 +71,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Any:
     if "kubejam_cluster_factory" in getattr(item, "fixturenames", ()):
         clusters += item.config.stash.get(_MADE, [])
     for cluster in clusters:
-        from kubejam.harness.postmortem import postmortem
-
-        report.sections.extend(postmortem(cluster))
+        report.sections.extend(cluster._postmortem())
 
 
 def _from_markers(item: pytest.Item) -> Cluster:

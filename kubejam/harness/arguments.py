@@ -1,8 +1,7 @@
 """Checks of what a caller passes, and the built-in exceptions that it gets back."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any, TypeVar, cast
 
@@ -17,15 +16,18 @@ T = TypeVar("T")
 _WORDS = {int: "a whole number", float: "a number", str: "a string"}
 
 
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    __tracebackhide__ = True
-    try:
-        yield
-    except (BadInput, StatusError) as error:
-        raise ValueError(str(error)) from None
-    except CannotRun as error:
-        raise RuntimeError(str(error)) from None
+class PlainErrors:
+    """A class, since `contextmanager` would put a page of its own source in pytest's report."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        __tracebackhide__ = True
+        if isinstance(error, BadInput | StatusError):
+            raise ValueError(str(error)) from None
+        if isinstance(error, CannotRun):
+            raise RuntimeError(str(error)) from None
 
 
 def checked(name: str, value: Any, kind: type[T]) -> T:

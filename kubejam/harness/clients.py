@@ -13,6 +13,8 @@ from kubejam_wire.client.transport import PoolTransport
 from kubejam_wire.tls import client_context
 
 _TIMEOUT = 30.0
+# httpx ignores these once it is given a transport.
+_OF_THE_TRANSPORT = {"cert", "http1", "limits", "transport", "verify"}
 
 
 class Clients:
@@ -48,6 +50,8 @@ class Clients:
         return client_context(self._ca)
 
     def _options(self, token: str, given: dict[str, Any]) -> dict[str, Any]:
+        if fixed := given.keys() & _OF_THE_TRANSPORT:
+            raise TypeError(f"the cluster sets {min(fixed)} itself; make your own client from its kubeconfig")
         headers = httpx.Headers({"authorization": f"Bearer {token}"})
         headers.update(given.get("headers"))
         return {"base_url": self._url, "timeout": _TIMEOUT, "trust_env": False} | given | {"headers": headers}

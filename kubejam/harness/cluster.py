@@ -2,18 +2,19 @@
 
 import atexit
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import anyio
-import anyio.to_thread
 
 from kubejam.harness import arguments
-from kubejam.harness.arguments import checked, plain_errors, within
+from kubejam.harness.arguments import PlainErrors, checked, within
 from kubejam.harness.faults import Fault
 from kubejam.harness.plane import Plane, run_plane
+from kubejam.harness.postmortem import postmortem
 from kubejam.harness.sources import Source, read_manifests
 from kubejam.harness.thread import LoopThread
 from kubejam.harness.waiting import Until, Wait, describe
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from kubejam.harness.clients import Clients
 
 T = TypeVar("T")
+
+_POLL = 0.002
 
 
 class Cluster:
@@ -59,7 +62,7 @@ class Cluster:
             max_streams: The limit on streams of an HTTP/2 connection.
             controllers: `*`, `none`, `NAME` or `-NAME`, in a list or comma-separated.
         """
-        with plain_errors():
+        with PlainErrors():
             settings = ServerSettings(
                 max_streams=within("max_streams", max_streams, 1, 2**31 - 1),
                 controllers=arguments.controllers(controllers),
@@ -79,25 +82,14 @@ class Cluster:
 
     def start(self) -> None:
         """Return once the API serves and every node is Ready. A cluster starts only once."""
-        if self._state != "not started":
-            raise RuntimeError(f"the cluster is {self._state}, and starts only once; make a new Cluster")
-        self._state = "running"
-        atexit.register(self.stop)
-        try:
-            with plain_errors():
-                self._running = self._thread.start()
-        except BaseException:
-            self.stop()
-            raise
+        with self._starting():
+            pass
 
     def stop(self) -> None:
         """Close every connection and the port, and remove the kubeconfig. Twice does no harm."""
-        if self._state == "not started":
-            return
-        try:
-            self._thread.stop()
-        finally:
+        if self._state != "not started":
             self._state, self._running = "stopped", None
+            self._thread.stop()
             atexit.unregister(self.stop)
             if self._clients is not None:
                 self._clients.close()
@@ -108,25 +100,27 @@ class Cluster:
         self._entered = True
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.stop()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            self._explain(error)
+        finally:
+            self.stop()
 
     async def __aenter__(self) -> Self:
-        ours = self._state == "not started"
-        try:
-            return await anyio.to_thread.run_sync(self.__enter__)
-        except anyio.get_cancelled_exc_class():
-            if ours:  # Nobody else will stop it, and the start may not even have begun.
-                self._state = "stopped"
-                self.stop()
-            raise
+        if self._running is None:
+            with self._starting():
+                while self._thread.starting:
+                    await anyio.sleep(_POLL)
+        return self.__enter__()
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         try:
-            with anyio.CancelScope(shield=True):
-                await anyio.to_thread.run_sync(self.stop)
+            self._explain(error)
+            self._thread.ask_to_stop()
+            while self._thread.alive:
+                await anyio.sleep(_POLL)
         finally:
-            self.stop()  # asyncio's own cancellation passes the shield.
+            self.stop()
 
     # The way in.
 
@@ -160,10 +154,11 @@ class Cluster:
 
         Definitions go first and are established on return. `namespace` is for objects that name none.
         """
+        __tracebackhide__ = True
         if not sources:
             raise TypeError("apply needs a file, a folder, YAML text or a dict")
         checked("namespace", namespace, str)
-        with plain_errors():
+        with PlainErrors():
             manifests = list(read_manifests(sources))
         return self._call(lambda plane: plane.objects.apply(manifests, namespace or "default"))
 
@@ -218,7 +213,7 @@ class Cluster:
 
     def add_node(self, *, release: str | None = None, labels: Mapping[str, str] | None = None) -> str:
         """Start one more node, and return its name once it is Ready."""
-        with plain_errors():
+        with PlainErrors():
             chosen = None if release is None else arguments.release(release)
             own = arguments.labels({} if labels is None else labels)
         return self._call(lambda plane: plane.nodes.add(1, chosen, own))[0]
@@ -275,13 +270,41 @@ class Cluster:
             raise RuntimeError(f"the cluster {'has stopped' if self._state == 'stopped' else 'is starting'}")
         return self._running
 
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        if self._state != "not started":
+            raise RuntimeError(f"the cluster is {self._state}, and starts only once; make a new Cluster")
+        self._state = "running"
+        atexit.register(self.stop)
+        try:
+            self._thread.start()
+            yield
+            with PlainErrors():
+                self._running = self._thread.take()
+        except BaseException:
+            self.stop()
+            raise
+
+    def _postmortem(self) -> list[tuple[str, str]]:
+        """Titles and texts for a failure's report."""
+        try:
+            return self._call(postmortem)
+        except RuntimeError:
+            return []
+
+    def _explain(self, error: BaseException | None) -> None:
+        """A failure that ends the `with` block outlives the journal, so it takes the tail along."""
+        if isinstance(error, Exception):
+            for title, text in self._postmortem():
+                error.add_note(f"{title}:\n{text}")
+
     @overload
     def _call(self, work: Callable[[Plane], Coroutine[Any, Any, T]]) -> T: ...
     @overload
     def _call(self, work: Callable[[Plane], T]) -> T: ...
     def _call(self, work: Callable[[Plane], Any]) -> Any:
         __tracebackhide__ = True
-        with plain_errors():
+        with PlainErrors():
             return self._thread.call(partial(work, self._plane))
 
     def _client_maker(self) -> "Clients":

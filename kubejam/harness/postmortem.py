@@ -1,37 +1,37 @@
 """What a failing test is shown of its cluster."""
 
-from collections.abc import Iterator
-
-from kubejam.harness.cluster import Cluster
 from kubejam.harness.faults import summary
 from kubejam.harness.plane import Plane
-from kubejam.terminal import counted, printable
+from kubejam.terminal import counted
+from kubejam_apiserver.faults.rules import Faults
 from kubejam_apiserver.journal.entry import Entry
 
 _TAIL = 20
 
 
-def postmortem(cluster: Cluster) -> Iterator[tuple[str, str]]:
-    """Titles and texts. Nothing for a cluster that has stopped."""
-    try:
-        url, entries, rules = cluster.url, cluster.journal(), cluster._call(_rules)
-    except RuntimeError:
-        return
+def postmortem(plane: Plane) -> list[tuple[str, str]]:
+    """Titles and texts."""
+    server = plane.server
+    sections = {"journal": _tail(server.journal.entries()), "faults": _rules(server.faults)}
+    return [
+        (f"kubejam {name} of {server.url}", "\n".join(lines)) for name, lines in sections.items() if lines
+    ]
+
+
+def _tail(entries: list[Entry]) -> list[str]:
     telling = [entry for entry in entries if not _routine(entry)]
-    lines = [printable(str(entry)) for entry in telling[-_TAIL:]] or ["No client has made a request."]
+    lines = [str(entry) for entry in telling[-_TAIL:]] or ["No client has made a request."]
     if len(telling) > _TAIL:
         lines.insert(0, f"({counted(len(telling) - _TAIL, 'earlier request')})")
     if routine := len(entries) - len(telling):
         lines.append(f"(and {counted(routine, 'routine request')} from the nodes)")
-    yield f"kubejam journal of {url}", "\n".join(lines)
-    if rules:
-        yield f"kubejam faults of {url}", "\n".join(rules[number] for number in sorted(rules))
+    return lines
 
 
-def _rules(plane: Plane) -> dict[int, str]:
+def _rules(engine: Faults) -> list[str]:
     """Those in place that never fired tell as much as those that did."""
-    engine = plane.server.faults
-    return {status.id: summary(status) for status in (*engine.fired(), *engine.rules())}
+    by_id = {status.id: status for status in (*engine.fired(), *engine.rules())}
+    return [summary(by_id[number]) for number in sorted(by_id)]
 
 
 def _routine(entry: Entry) -> bool:

@@ -21,7 +21,7 @@ class LoopThread(Generic[V]):
 
     def __init__(self, context: Callable[[], AbstractAsyncContextManager[V]]) -> None:
         self._context = context
-        self._entered: Future[V] = Future()
+        self._entered: Future[list[V]] = Future()
         self._calls = Tasks()
         # Under the lock, a call is either refused or queued ahead of the order to stop.
         self._lock = threading.Lock()
@@ -35,22 +35,27 @@ class LoopThread(Generic[V]):
         """False also in a forked child, which has no threads."""
         return self._thread.is_alive()
 
-    def start(self) -> V:
-        self._thread.start()
-        try:
-            return self._entered.result()
-        except BaseException:
-            self.stop()
-            raise
+    @property
+    def starting(self) -> bool:
+        return not self._entered.done()
 
-    def stop(self) -> None:
-        if not self.alive:
-            return
+    def start(self) -> None:
+        self._thread.start()
+
+    def take(self) -> V:
+        """Wait for the context's value. It is handed over, so that a stopped thread keeps nothing."""
+        return self._entered.result().pop()
+
+    def ask_to_stop(self) -> None:
         with self._lock:
-            if not self._stopping and self._main is not None:
+            if self.alive and not self._stopping and self._main is not None:
                 self._main.get_loop().call_soon_threadsafe(self._main.cancel)
             self._stopping = True
-        self._thread.join()
+
+    def stop(self) -> None:
+        self.ask_to_stop()
+        if self.alive:
+            self._thread.join()
         failure, self._failure = self._failure, None
         if failure is not None:
             raise failure
@@ -59,7 +64,7 @@ class LoopThread(Generic[V]):
         """Run a function, which may be async, on the loop, and wait for its result."""
         outcome: Future[Any] = Future()
         with self._lock:
-            if self._stopping or self._main is None:
+            if self._stopping or self._main is None or not self.alive:
                 raise RuntimeError(_STOPPED)
             # The caller's context variables, such as the one that says "trio", must stay behind.
             self._main.get_loop().call_soon_threadsafe(
@@ -95,7 +100,7 @@ class LoopThread(Generic[V]):
         try:
             async with self._context() as value:
                 try:
-                    self._entered.set_result(value)
+                    self._entered.set_result([value])
                     await asyncio.Event().wait()
                 finally:
                     await self._calls.aclose()

@@ -107,7 +107,7 @@ def _show(state: Any) -> str:
         return "nothing"
     if objects and all(isinstance(dig(each, "metadata"), dict) for each in objects):
         briefs = [_brief(each, whole=len(objects) == 1) for each in objects]
-        count = f"{len(objects)} in all" if isinstance(state, list) else ""
+        count = f"{len(objects)} in all" if isinstance(state, list) else "this object"
         text = f"{count}\n{yaml.dump_all(briefs, sort_keys=False, allow_unicode=True)}"
     else:
         text = pprint.pformat(state)

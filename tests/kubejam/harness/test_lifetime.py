@@ -52,11 +52,13 @@ def test_controllers_can_be_left_out():
 
 
 async def test_it_does_not_run_on_the_callers_loop():
+    threads = threading.enumerate()
     async with Cluster() as cluster, cluster.async_client() as http:
         assert cluster.client().get("/readyz").text == "ok"
         assert (await http.get("/readyz")).http_version == "HTTP/2"
         kubeconfig = cluster.kubeconfig
     assert not kubeconfig.exists() and asyncio.all_tasks() == {asyncio.current_task()}
+    assert set(threading.enumerate()) <= set(threads)
 
 
 @pytest.mark.parametrize("turns", [0, 1, 20])
@@ -114,7 +116,7 @@ def test_clusters_in_a_row_keep_no_descriptor_and_no_server():
         with Cluster() as cluster:
             cluster.apply(pod())
             cluster.client().get("/readyz")
-            return weakref.ref(cluster._plane.server)
+            return cluster, weakref.ref(cluster._plane.server)
 
     run()
     gc.collect()
@@ -122,7 +124,7 @@ def test_clusters_in_a_row_keep_no_descriptor_and_no_server():
     servers = [run() for _ in range(3)]
     gc.collect()
     assert len(os.listdir("/dev/fd")) <= before  # noqa: PTH208
-    assert not any(server() for server in servers)
+    assert not any(server() for _, server in servers)
 
 
 def test_one_that_is_never_stopped_goes_at_exit_and_one_that_is_killed_at_the_next_start(tmp_path, cluster):

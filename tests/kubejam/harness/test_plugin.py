@@ -84,7 +84,7 @@ def test_fixtures_and_markers_in_plain_asyncio_and_anyio_tests(project):
             assert (await kubejam_cluster.async_client().get("/readyz")).text == "ok"
 
         @pytest.mark.anyio
-        @pytest.mark.parametrize("anyio_backend", ["asyncio"])
+        @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
         async def test_anyio(kubejam_cluster, anyio_backend):
             async with kubejam_cluster.async_client() as http:
                 assert (await http.get("/readyz")).text == "ok"
@@ -103,7 +103,7 @@ def test_fixtures_and_markers_in_plain_asyncio_and_anyio_tests(project):
     """
     plugins = ("-p", "pytest_asyncio.plugin", "-p", "anyio.pytest_plugin")
     output = project.run(source, *plugins, "-o", "asyncio_default_fixture_loop_scope=function")
-    assert "9 passed" in output, output
+    assert "10 passed" in output, output
 
 
 def test_failures_show_the_journal_and_the_faults_also_under_xdist(project):

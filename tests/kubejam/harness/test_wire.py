@@ -19,6 +19,8 @@ def test_clients_take_options_and_ignore_the_environments_proxy(cluster, monkeyp
     assert (first.protocol, first.user_agent, first.status) == ("HTTP/1.1", "mine", 200)
     assert (second.protocol, second.user) == ("HTTP/2", "admin")
     assert cluster.client(headers={"Authorization": "Bearer other"}).get(SECRETS).status_code == 401
+    with pytest.raises(TypeError, match="sets verify itself"):
+        cluster.client(verify=False)
     with pytest.raises(ValueError, match="resource"):
         cluster.journal(resuorce="secrets")
 
@@ -81,3 +83,10 @@ def test_a_restart_ends_watches_and_keeps_the_address_and_the_data():
         assert cluster.url == url and "kept" in names(http.get(path).json())
         cluster.apply(pod())
         cluster.wait("pod/a", "Ready")
+
+
+def test_a_failure_that_ends_the_block_takes_the_journal_along():
+    with pytest.raises(KeyError) as failure, Cluster() as cluster, cluster.fault(THROTTLED):
+        cluster.client().get(SECRETS).json()["items"]
+    journal, faults = failure.value.__notes__
+    assert "list /api/v1/secrets 429" in journal and "leases" not in journal and faults.endswith("fired 1")

@@ -1,0 +1,1 @@
+"""Runs the Python clients' watch helpers through faults. docs/clients.md has the method."""
