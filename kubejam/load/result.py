@@ -105,6 +105,7 @@ def generator(tally: Tally) -> dict[str, Any]:
         "send_delay": _timing(Timing(tally.send_delay)),
         "late": tally.sums.get("late", 0),
         "unsent": tally.sums.get("unsent", 0),
+        "seconds": round(tally.seconds, 3),
         "cpu_seconds": round(tally.cpu_seconds, 3),
         "longest_lag": round(tally.longest_lag, 6),
         "start_spread": round(max(tally.starts, default=0) - min(tally.starts, default=0), 6),

@@ -1,5 +1,6 @@
 """kube-apiserver on etcd, both on loopback, for as long as a `with` block."""
 
+import re
 import secrets
 import socket
 from contextlib import ExitStack, contextmanager, suppress
@@ -85,6 +86,17 @@ def real_apiserver(folder, *extra_flags, etcd_url=None):
             )
             http.post("/api/v1/namespaces/default/serviceaccounts", json={"metadata": {"name": "default"}})
         yield kubeconfig
+
+
+def server_metric(http, name, **labels):
+    """The sum of the series that have these labels."""
+    return metric_in(http.get("/metrics").text, name, **labels)
+
+
+def metric_in(page, name, **labels):
+    lines = (line for line in page.splitlines() if line.startswith(name + "{"))
+    chosen = (line for line in lines if all(re.search(f'[{{,]{k}="{v}"', line) for k, v in labels.items()))
+    return sum(float(line.rpartition(" ")[2]) for line in chosen)
 
 
 def _answers(http, path):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.clients import Credentials
 from tests.commands import KUBEJAM, Background, kubejam
-from tests.interop.real_apiserver import real_apiserver
+from tests.interop.real_apiserver import real_apiserver, server_metric
 from tests.objects import configmap, mounting, names, node, pod
 
 pytestmark = pytest.mark.interop
@@ -34,16 +34,10 @@ def http(kubeconfig):
         yield client
 
 
-def metric(http, name, **labels):
-    lines = (line for line in http.get("/metrics").text.splitlines() if line.startswith(name + "{"))
-    chosen = (line for line in lines if all(f'{k}="{v}"' in line for k, v in labels.items()))
-    return sum(float(line.rpartition(" ")[2]) for line in chosen)
-
-
 def watches(http):
     """On single ConfigMaps, less the one that the server holds itself."""
     labels = {"resource": "configmaps", "scope": "resource"}
-    return metric(http, "apiserver_longrunning_requests", **labels) - 1
+    return server_metric(http, "apiserver_longrunning_requests", **labels) - 1
 
 
 def fill(http, kubelet):
@@ -76,7 +70,7 @@ def guest(kubeconfig, *flags):
 
 def test_as_1_13_3_it_fills_one_connection_and_starves(kubeconfig, http):
     def heartbeats():
-        return metric(http, "apiserver_request_total", resource="nodes", subresource="status")
+        return server_metric(http, "apiserver_request_total", resource="nodes", subresource="status")
 
     with guest(kubeconfig, "--release", "1.13.3") as kubelet:
         kubelet.wait_for(heartbeats)
@@ -93,7 +87,7 @@ def test_as_1_13_3_it_fills_one_connection_and_starves(kubeconfig, http):
 
 def test_as_1_34_it_opens_more_connections(kubeconfig, http):
     def renewals():
-        return metric(http, "apiserver_request_total", resource="leases", verb="PUT")
+        return server_metric(http, "apiserver_request_total", resource="leases", verb="PUT")
 
     http.post("/api/v1/nodes", json=node("bystander")).raise_for_status()
     with guest(kubeconfig) as kubelet:

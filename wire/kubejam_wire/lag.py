@@ -24,6 +24,8 @@ class LagMonitor:
 
     def lost(self, start: float, end: float) -> float:
         """Seconds of lag inside an interval, counting a tick that is overdue right now."""
+        if end <= self._due + _NOISE and (not self._spans or self._spans[-1][1] <= start):
+            return 0.0
         first = bisect_left(self._spans, start, key=itemgetter(1))
         last = bisect_left(self._spans, end, key=itemgetter(0))
         spans = (*self._spans[first:last], (self._due, time.monotonic()))

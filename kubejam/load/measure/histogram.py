@@ -12,22 +12,28 @@ PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
 
 _PER_SECOND = 1_000_000
 _LONGEST = 24 * 3600 * _PER_SECOND
+_BITS = {2: 8, 3: 11}
+"""The leading bits that a bucket keeps, by significant digits."""
 
 
 class Histogram:
-    __slots__ = ("_hdr",)
+    __slots__ = ("_digits", "_folded", "_unfolded", "count")
 
     def __init__(self, digits: int = 3) -> None:
-        self._hdr = HdrHistogram(1, _LONGEST, digits)
+        self.count = 0
+        self._digits = digits
+        self._folded: HdrHistogram | None = None
+        self._unfolded: dict[int, int] = {}
+        """Counts by the lowest value of their bucket. The library takes five times as long a sample."""
 
     def __repr__(self) -> str:
         return f"<Histogram of {self.count}>"
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        histogram = cls.__new__(cls)
         decoded = HdrHistogram.decode(text)
-        histogram._hdr = HdrHistogram(1, _LONGEST, decoded.significant_figures)
+        histogram = cls(decoded.significant_figures)
+        histogram.count = decoded.total_count
         if decoded.total_count:
             histogram._hdr.add(decoded)
         return histogram
@@ -35,16 +41,17 @@ class Histogram:
     def written(self) -> str:
         return str(self._hdr.encode().decode())
 
-    @property
-    def count(self) -> int:
-        return int(self._hdr.total_count)
-
     def record(self, seconds: float) -> None:
-        self._hdr.record_value(min(int(seconds * _PER_SECOND), _LONGEST) if seconds > 0 else 0)
+        value = int(seconds * _PER_SECOND) if seconds > 0 else 0
+        if (blur := value.bit_length() - _BITS[self._digits]) > 0:
+            value = value >> blur << blur
+        self._unfolded[value] = self._unfolded.get(value, 0) + 1
+        self.count += 1
 
     def add(self, other: "Histogram") -> None:
         if other.count:
             self._hdr.add(other._hdr)
+            self.count += other.count
 
     def statistics(self, total: int = 0) -> dict[str, float]:
         """By nearest rank, and empty without data. What `total` has beyond the samples never ended."""
@@ -53,6 +60,15 @@ class Histogram:
         below = list(accumulate(self._hdr.counts[:]))
         indexes = {name: bisect_left(below, -(-total * p // 100)) for name, p in PERCENTILES.items()}
         return {name: self._value(i) if i < len(below) else math.inf for name, i in indexes.items()}
+
+    @property
+    def _hdr(self) -> HdrHistogram:
+        if self._folded is None:
+            self._folded = HdrHistogram(1, _LONGEST, self._digits)
+        while self._unfolded:
+            value, times = self._unfolded.popitem()
+            self._folded.record_value(min(value, _LONGEST), times)
+        return self._folded
 
     def _value(self, index: int) -> float:
         hdr = self._hdr

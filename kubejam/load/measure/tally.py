@@ -79,6 +79,8 @@ class Tally(Struct):
     ticks: list[Tick] = []
     starts: list[float] = []
     """When each shard began, by its own wall clock."""
+    seconds: float = 0
+    """From the start until the last answer, or until the wait for it was given up."""
     cpu_seconds: float = 0
     longest_lag: float = 0
 
@@ -111,6 +113,7 @@ class Tally(Struct):
         for tick, more in zip(self.ticks, other.ticks, strict=False):
             tick.add(more)
         self.starts += other.starts
+        self.seconds = max(self.seconds, other.seconds)
         self.cpu_seconds += other.cpu_seconds
         self.longest_lag = max(self.longest_lag, other.longest_lag)
 

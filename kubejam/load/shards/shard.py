@@ -108,7 +108,7 @@ class Shard:
             await self._drain()
         finally:
             meter.tally.cpu_seconds = time.process_time() - cpu
-            meter.end_tick(start)
+            meter.tally.seconds = meter.end_tick(start).at
             await ticking.aclose()
 
     def close_step(self) -> Tally:
