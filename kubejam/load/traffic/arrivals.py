@@ -11,7 +11,7 @@ from itertools import accumulate, count, islice
 from kubejam.load.measure.meter import Meter
 from kubejam.load.profile import Profile
 
-LATE = 0.25
+LATE = 0.5
 """An operation that is sent this much after it was due has left its schedule."""
 
 _GRACE = 1.0
