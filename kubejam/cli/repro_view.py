@@ -89,7 +89,10 @@ def print_results(
 ) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     table.add_column()
-    roomy = console.width >= 100
+    labels = max((len(row.label) for row in scenario.rows), default=0)
+    roomy = console.width >= labels + sum(
+        max(len(v.name) + 1, len(o.verdict)) + 1 for v, o in results.items()
+    )
     for variant in results:
         header = variant.name if roomy or len(variant.name) <= 8 else variant.name.replace("-", "-\n")
         table.add_column(f" {header}" if roomy else header, justify="right", no_wrap=True)
