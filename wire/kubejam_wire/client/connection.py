@@ -177,7 +177,6 @@ class Connection:
 
     def _handle(self, event: events.Event) -> None:
         if isinstance(event, events.DataReceived):
-            self._framer.credit_connection(event.flow_controlled_length)
             if padding := event.flow_controlled_length - len(event.data):
                 self._framer.credit_stream(event.stream_id, padding)
             if stream := self.streams.get(event.stream_id):

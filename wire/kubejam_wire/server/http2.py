@@ -106,7 +106,6 @@ class Http2(H2Protocol):
                 if exchange := self.exchanges.get(event.stream_id):
                     exchange.receive_end()
             elif isinstance(event, events.DataReceived):
-                self.connection.credit_connection(event.flow_controlled_length)
                 if exchange := self.exchanges.get(event.stream_id):
                     self.connection.credit_stream(event.stream_id, event.flow_controlled_length)
                     exchange.receive(event.data)
