@@ -65,9 +65,8 @@ def main():
             print(run.output[run.output.index("cleaning up") :])
         left = leftovers(http)
     per_node, started = (peak - base) / options.nodes, result["measured"]["connections"]["peak_pods"]
-    print(
-        f"{options.nodes} nodes, {started} pods, and by the server's count {min(held):.0f} to {max(held):.0f} object watches"
-    )
+    print(f"{options.nodes} nodes and {started} pods")
+    print(f"{min(held):.0f} to {max(held):.0f} object watches, by the server's count")
     print(f"Peak memory {peak / 1e6:.0f} MB, base {base / 1e6:.0f} MB, {len(left)} objects left behind")
     print(f"{per_node / 1e6:.2f} MB a node (target: at most {MOST_PER_NODE / 1e6:g})")
     sys.exit(per_node > MOST_PER_NODE or started < pods or min(held) < 2 * pods or bool(left))

@@ -1,14 +1,12 @@
 """The command line, and how its failures become exit codes."""
 
-import importlib
 import logging
-import pkgutil
 import sys
 from typing import NoReturn
 
 import typer
 
-from kubejam.cli import commands
+from kubejam.cli.commands import cleanup, etcd, fault, kubelet, load, repro, serve, top
 from kubejam.cli.exit_codes import Exit
 from kubejam.terminal import describe_crash, printable, start_logging
 from kubejam_wire.errors import BadInput, CannotRun
@@ -22,9 +20,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for found in pkgutil.iter_modules(commands.__path__):
-    if found.name != "options":
-        app.add_typer(importlib.import_module(f"{commands.__name__}.{found.name}").app)
+for command in (repro, serve, kubelet, etcd, top, load, cleanup, fault):
+    app.add_typer(command.app)
 
 
 def run() -> None:

@@ -2,9 +2,7 @@
 
 import importlib
 import math
-import pkgutil
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
@@ -12,12 +10,19 @@ import msgspec
 from kubejam.scenarios.model import Scenario, Variant
 from kubejam_wire.errors import BadInput
 
-_FOUND: list[Scenario] = [
-    importlib.import_module(f"kubejam.scenarios.{found.name}.scenario").SCENARIO
-    for found in pkgutil.iter_modules([str(Path(__file__).parent)])
-    if found.ispkg
-]
-SCENARIOS = {scenario.name: scenario for scenario in _FOUND}
+_NAMES = (
+    "stream-exhaustion",
+    "etcd-watch-leak",
+    "crd-etcd-clients",
+    "audit-buffer",
+    "daemonset-churn",
+    "dead-connection",
+    "slow-watcher",
+)
+SCENARIOS: dict[str, Scenario] = {
+    name: importlib.import_module(f"kubejam.scenarios.{name.replace('-', '_')}.scenario").SCENARIO
+    for name in _NAMES
+}
 
 
 def find_scenario(name: str) -> Scenario:
