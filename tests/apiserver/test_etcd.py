@@ -168,7 +168,10 @@ async def test_data_that_it_cannot_read_is_left_alone(start, etcd, key, value, m
 
 
 async def test_format_1_opens(start, etcd):
-    value = b'{"kind":"Secret","apiVersion":"v1","metadata":{"name":"a","namespace":"default","uid":"u"}}'
+    value = (
+        b'{"kind":"Secret","apiVersion":"v1","metadata":{"name":"a","namespace":"default","uid":"u",'
+        b'"creationTimestamp":"2026-12-25T08:00:00Z"},"type":"Opaque"}'
+    )
     etcd.store.commit(
         [], [Put(b"/kubejam/format", b'{"format":1}'), Put(b"/kubejam/secrets/default/a", value)]
     )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from kubejam_wire.kube.access import Credentials
 from kubejam_wire.kube.client import ApiError, connect
 from kubejam_wire.pki import Authority
 from kubejam_wire.tls import load_identity
@@ -55,7 +56,7 @@ async def test_a_users_text_in_a_warning_cannot_break_the_header(rig):
 
 async def test_a_client_certificate_names_its_user_and_groups(start_rig):
     authority = Authority()
-    access = replace((await start_rig(client_cas=authority.pem)).server.access(), token=None)
+    access = replace((await start_rig(client_cas=authority.pem)).server.access(), credentials=Credentials())
     load_identity(access.endpoint.tls, authority.client_identity("jo", ["devs"]))
     async with connect(access) as client:
         review = await client.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})

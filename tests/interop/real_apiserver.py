@@ -44,6 +44,23 @@ class RealEtcd(Background):
         super().__init__(program("kubernetes", "etcd"), *etcd_flags, *extra_flags)
 
 
+class RestartingEtcd(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self._folder, self._ports = folder, free_ports(2)
+        self.url = self._start().url
+
+    async def crash(self):
+        """`kill -9`, and a start on the same data."""
+        self.close()
+        self._start()
+
+    def _start(self):
+        etcd = self.enter_context(RealEtcd(self._folder, ports=self._ports))
+        etcd.wait_for_text("ready to serve client requests")
+        return etcd
+
+
 @contextmanager
 def real_apiserver(folder, *extra_flags, etcd_url=None):
     """Yields the path of its kubeconfig, beside its apiserver.pid. It starts an etcd unless one is named."""

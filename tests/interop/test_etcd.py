@@ -16,8 +16,9 @@ from kubejam_wire import pki
 from tests.clients import Credentials
 from tests.commands import Background, Serve, Shim, kubejam
 from tests.contract.widgets import WIDGET_V2, crd, crd_version
+from tests.history import History, start_server
 from tests.interop.programs import program
-from tests.interop.real_apiserver import RealEtcd, flags
+from tests.interop.real_apiserver import RealEtcd, RestartingEtcd, flags
 from tests.objects import configmap, names
 from tests.waiting import wait_for
 
@@ -147,3 +148,10 @@ def test_tls_in_both_directions(tmp_path):
             assert http.post(CONFIGMAPS, json=configmap()).status_code == 201
         result = kubejam("serve", "--kubeconfig", tmp_path / "other", "--port", "0", *ours)
         assert result.returncode == 3 and "certificate is not trusted" in result.stderr
+
+
+async def test_the_history_holds_on_a_real_etcd_that_crashes(stack, tmp_path):
+    etcd = stack.enter_context(RestartingEtcd(tmp_path))
+    history = History(await start_server(stack, servers=(etcd.url,)), seed=1, upsets=[etcd.crash])
+    await history.run(4400)
+    assert history.tally["faults"] >= 28

@@ -46,7 +46,7 @@ def test_every_kind_of_request_is_counted_as_the_server_saw_it(cluster):
     assert (code, result["format"], result["verdict"], result["shards"]) == (0, 1, "passed", 2)
     rows = result["measured"]["operations"]
     assert [row["latency"]["samples"] for row in rows] == [10] * len(requests) + [30]
-    journal = [each for each in cluster.journal(user_agent="kubejam-load") if each.resource]
+    journal = [each for each in cluster.journal(user_agent=["kubejam-load", "!-setup"]) if each.resource]
     assert sum(row["requests"] for row in rows) == len(journal)
     assert operation(result, "list", "widgets.load.example", variant="pages of 4")["requests"] >= 30
     assert sum("sendInitialEvents" in each.query for each in journal) == 10
