@@ -4,6 +4,8 @@ PYTHON ?= python3
 CONDA ?= $(firstword $(shell command -v micromamba mamba conda 2>/dev/null) micromamba)
 PROGRAMS ?= $(CURDIR)/.programs
 ARGS ?=
+JOBS ?= 2
+BENCH ?= cost
 
 DEMO := .venv-demo
 DEV := .venv
@@ -18,14 +20,14 @@ PACKAGES.go-current := go-nocgo
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test lint interop survey programs constraints clean
+.PHONY: demo test lint interop bench survey programs constraints clean
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
 	@PYTHONDONTWRITEBYTECODE= $(DEMO)/bin/kubejam repro stream-exhaustion $(ARGS)
 
 test: $(DEV)/installed
-	$(DEV)/bin/pytest $(ARGS)
+	$(DEV)/bin/pytest --numprocesses $(JOBS) $(ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
@@ -34,7 +36,10 @@ lint: $(DEV)/installed
 	$(DEV)/bin/lint-imports
 
 interop: $(DEV)/interop-installed programs
-	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest -m interop $(ARGS)
+	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest --numprocesses $(JOBS) -m interop $(ARGS)
+
+bench: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
+	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)
 
 survey: $(DEV)/interop-installed
 	$(DEV)/bin/python -m scripts.client_survey $(ARGS)

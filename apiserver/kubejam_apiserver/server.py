@@ -40,6 +40,9 @@ from kubejam_wire.server.listener import Listener
 from kubejam_wire.tasks import Tasks
 from kubejam_wire.tls import client_context
 
+MOST_EVENTS = 20_000
+"""In the built-in store. Their hour to live is no bound under churn."""
+
 _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -57,7 +60,7 @@ class ApiServer:
         self.token = self.identity.token
         self.token_listeners: list[Callable[[str], None]] = []
         """Each is called with the new token after a rotation."""
-        self.store = EmbeddedEtcd()
+        self.store = EmbeddedEtcd(most_leased_keys=MOST_EVENTS)
         """Unused if the settings name another etcd."""
         self.metrics = Metrics(self)
         self.auditor = Auditor(settings.audit, clock, settings.request_timeout) if settings.audit else None

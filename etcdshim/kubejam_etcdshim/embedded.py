@@ -1,5 +1,6 @@
 """The store behind the client interface, in this process. No call ever suspends."""
 
+import math
 from collections.abc import Sequence
 
 from kubejam_etcdshim.api import Compare, Operation, Range, RangeResult, TxnResult, Watch, Watcher
@@ -14,10 +15,10 @@ HISTORY_BYTES = 128 << 20
 class EmbeddedEtcd:
     reports_progress = True
 
-    def __init__(self) -> None:
+    def __init__(self, most_leased_keys: float = math.inf) -> None:
         self.store = Store()
         self.watches = WatchHub(self.store)
-        self.leases = Leases(self.store)
+        self.leases = Leases(self.store, most_leased_keys)
 
     def commit(
         self, compares: Sequence[Compare], success: Sequence[Operation], failure: Sequence[Operation] = ()

@@ -4,14 +4,20 @@ import asyncio
 
 from kubejam_etcdshim.mvcc import Store
 
+_IN_USE = 65.0
+"""An apiserver puts keys under one lease for a minute."""
+
 
 class Leases:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, most_keys: float) -> None:
+        """While leases hold more than `most_keys`, each grant ends the oldest ones early."""
+        self._most_keys = most_keys
         self.ttls: dict[int, float] = {}
         self._store = store
         self._timers: dict[int, asyncio.TimerHandle] = {}
 
     def grant(self, ttl: float, wanted_id: int = 0) -> int:
+        self._make_room()
         lease = self._store.grant_lease(wanted_id)
         self.ttls[lease] = ttl
         self.renew(lease)
@@ -33,3 +39,10 @@ class Leases:
     def stop(self) -> None:
         for timer in self._timers.values():
             timer.cancel()
+
+    def _make_room(self) -> None:
+        while self._store.leased > self._most_keys:
+            oldest, ttl = next(iter(self.ttls.items()))
+            if ttl - self.remaining(oldest) < _IN_USE:
+                return
+            self.revoke(oldest)

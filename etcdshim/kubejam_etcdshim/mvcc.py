@@ -54,6 +54,8 @@ class Store:
         self.revision = 1
         self.compact_revision = 0
         self.live_bytes = self.history_bytes = 0
+        self.leased = 0
+        """How many keys have a lease."""
         self.on_commit: Callable[[Sequence[Event]], None] = lambda events: None
         self._versions: dict[bytes, list[KeyValue]] = {}
         self._live_keys = SortedList()
@@ -190,8 +192,10 @@ class Store:
             self._live_keys.remove(kv.key)
         if previous is not None and previous.lease:
             self._leases[previous.lease].remove(kv.key)
+            self.leased -= 1
         if kv.lease:
             self._leases[kv.lease].add(kv.key)
+            self.leased += 1
 
 
 def _weight(kv: KeyValue | None) -> int:

@@ -1,0 +1,137 @@
+"""Whether an operation costs the server the same beside ten times the objects, watches, pods and CRDs.
+
+    python -m benchmarks.flat_cost
+
+A small server and a large one take turns at each operation. It exits with 1 if one costs half as
+much again on the large.
+"""
+
+import asyncio
+import tempfile
+from contextlib import AsyncExitStack, ExitStack
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+from benchmarks.filling import CORE, DEFINITIONS, Lines, create_all, hold_watches
+from benchmarks.gauges import Gauges, exit_by
+from kubejam.load.cluster.objects import a_few_at_a_time
+from kubejam.process import run_until_signalled
+from kubejam_wire.kube.client import MERGE_PATCH, connect
+from kubejam_wire.kube.kubeconfig import load_access
+from tests.commands import Serve
+from tests.contract.widgets import WIDGET_V1, crd
+from tests.objects import configmap, job, manifest, node, pod
+
+LARGEST_RATIO = 1.5
+OBJECTS, WATCHES, PODS, CRDS = 3000, 3000, 1500, 100
+PODS_PER_NODE = 30
+MAPS, JOBS = f"{CORE}/configmaps", "/apis/batch/v1/namespaces/default/jobs"
+_TIMES, _ROUNDS = 200, 5
+
+
+def widgets(number):
+    return f"/apis/g{number}.example.com/v1/namespaces/default/widgets"
+
+
+class Server:
+    def __init__(self, client, pid):
+        self._client, self._gauges, self._serials = client, Gauges(pid), count()
+
+    async def fill(self, scale):
+        client = self._client
+        self._first_version = await self._version()
+        await create_all(client, MAPS, (configmap(f"map-{n}") for n in range(OBJECTS * scale)))
+        await create_all(
+            client, "/api/v1/nodes", (node(f"n{n}") for n in range(PODS * scale // PODS_PER_NODE))
+        )
+        await create_all(client, f"{CORE}/pods", (pod(f"pod-{n}") for n in range(PODS * scale)))
+        await create_all(
+            client, DEFINITIONS, (crd(f"g{n}.example.com", WIDGET_V1) for n in range(CRDS * scale))
+        )
+        await self._settle()
+        await a_few_at_a_time(map(widgets, range(CRDS * scale)), client.get)
+        names = (f"map-{n}" for n in range(WATCHES * scale))
+        await hold_watches(client, MAPS, names, await self._version(), Lines())
+
+    def operations(self, client):
+        async def watch(number):
+            params = {
+                "fieldSelector": f"metadata.name=absent-{number}",
+                "resourceVersion": self._version_then,
+            }
+            (await client.watch(MAPS, params)).cancel()
+
+        async def define(number):
+            made = await client.post(DEFINITIONS, crd(f"new-{number}.example.com", WIDGET_V1))
+            await client.delete(f"{DEFINITIONS}/{made['metadata']['name']}")
+
+        async def schedule(number):
+            await client.post(f"{CORE}/pods", pod(f"new-{number}"))
+            await client.delete(f"{CORE}/pods/new-{number}", {"gracePeriodSeconds": 0})
+
+        def widget(number):
+            return manifest("g0.example.com/v1", "Widget", f"new-{number}", spec={"size": 1})
+
+        return {
+            "get": lambda _: client.get(f"{MAPS}/map-7"),
+            "create": lambda n: client.post(MAPS, configmap(f"new-{n}")),
+            "patch, with a watcher": lambda n: client.patch(
+                f"{MAPS}/map-7", {"data": {"k": str(n)}}, MERGE_PATCH
+            ),
+            "watch one object": watch,
+            "list a page": lambda _: client.get(MAPS, {"limit": "20"}),
+            "list one node's pods": lambda _: client.get(
+                "/api/v1/pods", {"fieldSelector": "spec.nodeName=n1"}
+            ),
+            "create a custom object": lambda n: client.post(widgets(0), widget(n)),
+            "create and delete a CRD": define,
+            "create and delete a pod": schedule,
+            "create a Job": lambda n: client.post(JOBS, job(f"new-{n}")),
+        }
+
+    async def cost(self, operation):
+        """With the work that it gives the controllers."""
+        self._version_then, before = await self._version(), self._gauges.cpu
+        await a_few_at_a_time((next(self._serials) for _ in range(_TIMES)), operation)
+        await self._settle()
+        return (self._gauges.cpu - before) / _TIMES
+
+    async def _version(self):
+        return (await self._client.get(MAPS, {"limit": "1"}))["metadata"]["resourceVersion"]
+
+    async def _settle(self):
+        before = -1.0
+        while (now := self._gauges.cpu) - before > 0.005:
+            before = now
+            await asyncio.sleep(0.05)
+
+
+async def measure(serves):
+    async with AsyncExitStack() as stack:
+        sides, met = [], {}
+        for serve, scale in zip(serves, (1, 10), strict=True):
+            access = load_access(serve.kubeconfig)
+            filler, asker = [await stack.enter_async_context(connect(access)) for _ in range(2)]
+            server = Server(filler, serve.process.pid)
+            await server.fill(scale)
+            sides.append((server, server.operations(asker)))
+        print(f"{'CPU of the server, in µs':28}{'Small':>8}{'Large':>8}{'Ratio':>8}")
+        for name in sides[0][1]:
+            rounds = [[await server.cost(each[name]) for server, each in sides] for _ in range(_ROUNDS)]
+            small, large = map(median, zip(*rounds, strict=True))
+            print(f"{name:28}{small * 1e6:8.0f}{large * 1e6:8.0f}{large / small:8.2f}", flush=True)
+            met[name] = large / small <= LARGEST_RATIO
+        return met
+
+
+def main():
+    flags = "--nodes", "0", "--controllers", "*,-nodelifecycle"  # Its nodes have no kubelet.
+    with ExitStack() as stack:
+        folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
+        serves = [stack.enter_context(Serve(folder, *flags)) for folder in folders]
+        exit_by(run_until_signalled(lambda: measure(serves)))
+
+
+if __name__ == "__main__":
+    main()
