@@ -39,7 +39,7 @@ interop: $(DEV)/interop-installed programs
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest --numprocesses $(JOBS) -m interop $(ARGS)
 
 bench: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
-	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)
+	PYTHONDONTWRITEBYTECODE= KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)
 
 survey: $(DEV)/interop-installed
 	$(DEV)/bin/python -m scripts.client_survey $(ARGS)

@@ -4,9 +4,8 @@ import asyncio
 import secrets
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from kubejam_apiserver.audit.auditor import Auditor
 from kubejam_apiserver.controllers import table as controllers
 from kubejam_apiserver.controllers.definitions import Definitions
 from kubejam_apiserver.controllers.environment import Environment
@@ -40,6 +39,9 @@ from kubejam_wire.server.listener import Listener
 from kubejam_wire.tasks import Tasks
 from kubejam_wire.tls import client_context
 
+if TYPE_CHECKING:
+    from kubejam_apiserver.audit.auditor import Auditor
+
 MOST_EVENTS = 20_000
 """In the built-in store. Their hour to live is no bound under churn."""
 
@@ -63,7 +65,11 @@ class ApiServer:
         self.store = EmbeddedEtcd(most_leased_keys=MOST_EVENTS)
         """Unused if the settings name another etcd."""
         self.metrics = Metrics(self)
-        self.auditor = Auditor(settings.audit, clock, settings.request_timeout) if settings.audit else None
+        self.auditor: Auditor | None = None
+        if settings.audit is not None:
+            from kubejam_apiserver.audit import auditor
+
+            self.auditor = auditor.Auditor(settings.audit, clock, settings.request_timeout)
         self.journal = Journal(lambda: self.listener.links)
         self.faults = Faults(self)
         self._enabled = controllers.select(settings.controllers)

@@ -4,30 +4,36 @@ import logging
 import sys
 from typing import NoReturn
 
-import typer
+import click
 
-from kubejam.cli.commands import cleanup, etcd, fault, kubelet, load, repro, serve, top
+from kubejam.cli.commands.cleanup import cleanup
+from kubejam.cli.commands.etcd import etcd
+from kubejam.cli.commands.fault import fault
+from kubejam.cli.commands.kubelet import kubelet
+from kubejam.cli.commands.load import load, shard
+from kubejam.cli.commands.repro import repro
+from kubejam.cli.commands.serve import serve
+from kubejam.cli.commands.top import top
 from kubejam.cli.exit_codes import Exit
 from kubejam.terminal import describe_crash, printable, start_logging
 from kubejam_wire.errors import BadInput, CannotRun
 
-app = typer.Typer(
+app = click.Group(
     help="A Kubernetes apiserver and kubelet fleet, true down to the HTTP/2 frame.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    commands=[repro, serve, kubelet, etcd, top, load, shard, cleanup, fault],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
-
-for command in (repro, serve, kubelet, etcd, top, load, cleanup, fault):
-    app.add_typer(command.app)
 
 
 def run() -> None:
     start_logging(logging.INFO)
     try:
-        app(prog_name="kubejam")
+        app(prog_name="kubejam", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(Exit.BAD_INPUT)
+    except click.Abort:
+        raise KeyboardInterrupt from None
     except BadInput as error:
         _fail(str(error), Exit.BAD_INPUT)
     except CannotRun as error:

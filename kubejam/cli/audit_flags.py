@@ -1,13 +1,11 @@
 """kube-apiserver's `--audit-*` flags. Two backends share most of them, so they come from a table."""
 
-import inspect
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from typer import Option
-from typer.core import TyperCommand
+from click import Command, Context, Option
 
 from kubejam_apiserver.audit.settings import (
     API_VERSION,
@@ -22,7 +20,6 @@ from kubejam_wire.errors import BadInput
 log = logging.getLogger(__name__)
 
 Backend = TypeVar("Backend", bound=BackendSettings)
-Command = TypeVar("Command", bound=Callable[..., None])
 
 
 class _Kind(NamedTuple):
@@ -81,30 +78,23 @@ def _fields(backend: str) -> Iterator[tuple[str, _Kind, str]]:
     return ((field, *row) for field, row in _FLAGS.items() if hasattr(_DEFAULTS[backend], field))
 
 
-class GoSwitches(TyperCommand):
+class GoSwitches(Command):
     """As in Go, a switch is written `--name` or `--name=false`."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
         switches = {_flag(b, field) for b in _DEFAULTS for field, kind, _ in _fields(b) if kind is _SWITCH}
         return super().parse_args(ctx, [f"{arg}=true" if arg in switches else arg for arg in args])
 
 
-def with_audit_flags(command: Command) -> Command:
-    """Put the flags in the place of the command's `**audit`."""
-    signature = inspect.signature(command)
-    *parameters, _ = signature.parameters.values()
-
-    def add(name: str, default: str, metavar: str, meaning: str) -> None:
-        annotation = Annotated[str, Option(metavar=metavar, help=meaning, show_default=bool(default))]
-        kind = inspect.Parameter.KEYWORD_ONLY
-        parameters.append(inspect.Parameter(name, kind, default=default, annotation=annotation))
-
-    add("audit_policy_file", "", "FILE", "An audit.k8s.io/v1 Policy. Without one nothing is audited.")
+def audit_flags() -> Iterator[Option]:
+    meaning = "An audit.k8s.io/v1 Policy. Without one nothing is audited."
+    yield Option(["--audit-policy-file"], default="", metavar="FILE", help=meaning, show_default=False)
     for backend, defaults in _DEFAULTS.items():
         for field, kind, meaning in _fields(backend):
-            add(f"audit_{backend}_{field}", kind.show(getattr(defaults, field)), kind.metavar, meaning)
-    command.__dict__["__signature__"] = signature.replace(parameters=parameters)
-    return command
+            default, flag = kind.show(getattr(defaults, field)), _flag(backend, field)
+            yield Option(
+                [flag], default=default, metavar=kind.metavar, help=meaning, show_default=bool(default)
+            )
 
 
 def audit_settings(given: Mapping[str, str]) -> AuditSettings | None:

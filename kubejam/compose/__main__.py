@@ -1,9 +1,8 @@
 """The `kubejam` command with one more subcommand, so that it fails and stops as the others do."""
 
 from contextlib import suppress
-from typing import Annotated
 
-from typer import Option
+import click
 
 from kubejam.__main__ import main
 from kubejam.cli.app import app
@@ -12,7 +11,8 @@ from kubejam.process import run_until_signalled
 
 
 @app.command()
-def workload(jobs: Annotated[int, Option(min=1, max=20_000, metavar="N")]) -> None:
+@click.option("--jobs", type=click.IntRange(1, 20_000), required=True, metavar="N")
+def workload(jobs: int) -> None:
     """Create the Jobs of stream-exhaustion, and log what becomes of them, until interrupted."""
     with suppress(KeyboardInterrupt):
         run_until_signalled(lambda: keep_workload(jobs))

@@ -46,3 +46,12 @@ async def test_the_compactor_keeps_one_interval_of_history(virtual_time):
 
 def test_a_prefix_becomes_a_range():
     assert [prefix_end(p) for p in (b"/a/", b"a\xff", b"\xff")] == [b"/a0", b"b", FROM_KEY]
+
+
+async def test_past_its_bound_the_oldest_leases_end_early_unless_they_may_be_in_use(virtual_time):
+    etcd = EmbeddedEtcd(most_leased_keys=2)
+    for key, pause in ((b"a", 0), (b"b", 70), (b"c", 0), (b"d", 0), (b"e", 0), (b"f", 0)):
+        await etcd.txn([], [Put(key, b"", await etcd.grant_lease(3600))])
+        await asyncio.sleep(pause)
+    assert [kv.key for kv in (await etcd.range(Range(b"", FROM_KEY))).kvs] == [b"c", b"d", b"e", b"f"]
+    await etcd.aclose()

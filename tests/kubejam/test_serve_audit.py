@@ -2,9 +2,9 @@ import json
 import signal
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
-from kubejam.cli.commands.serve import app
+from kubejam.cli.commands.serve import serve
 from kubejam_apiserver.audit.settings import LogSettings, WebhookSettings
 from kubejam_wire.errors import BadInput
 from tests.auditing import Receiver, write_policy
@@ -19,7 +19,7 @@ def parse(monkeypatch):
         monkeypatch.setattr(
             "kubejam.cli.serve.serve", lambda settings, *_, **__: given.append(settings.audit)
         )
-        CliRunner().invoke(app, ["--kubeconfig", "unused", *flags], catch_exceptions=False)
+        CliRunner().invoke(serve, ["--kubeconfig", "unused", *flags], catch_exceptions=False)
         return given[0]
 
     return audit_settings

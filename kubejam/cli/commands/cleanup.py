@@ -1,27 +1,26 @@
 """The flags of `kubejam cleanup`."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
-from typer import Option
+import click
+from click import option
 
-from kubejam.cli.commands.options import Context, Kubeconfig, Yes
-
-app = typer.Typer()
+from kubejam.cli.commands import options
 
 
-@app.command()
+@click.command()
+@option("--run", metavar="ID", help="Only this run. Default: every run that has died.")
+@option("--namespace", metavar="NAME", help="Look only here, as a user without wider rights must.")
+@option("--timeout", default="30s", metavar="D", help="Give up when nothing has gone for this long.")
+@options.YES
+@options.as_kubectl
 def cleanup(
-    run: Annotated[
-        str | None, Option(metavar="ID", help="Only this run. Default: every run that has died.")
-    ] = None,
-    namespace: Annotated[
-        str | None, Option(metavar="NAME", help="Look only here, as a user without wider rights must.")
-    ] = None,
-    timeout: Annotated[str, Option(metavar="D", help="Give up when nothing has gone for this long.")] = "30s",
-    yes: Yes = False,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    run: str | None,
+    namespace: str | None,
+    timeout: str,
+    yes: bool,
+    kubeconfig: Path | None,
+    context: str | None,
 ) -> None:
     """Delete what a killed `kubejam load` or `kubejam kubelet` has left in a cluster."""
     from kubejam.cli import cleanup as command

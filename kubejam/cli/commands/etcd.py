@@ -1,17 +1,13 @@
 """The flags of `kubejam etcd`."""
 
-from typing import Annotated
+import click
 
-import typer
-from typer import Option
-
-app = typer.Typer()
+from kubejam.cli.commands.options import PORT
 
 
-@app.command()
-def etcd(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 2379,
-) -> None:
+@click.command()
+@click.option("--port", type=PORT, default=2379, metavar="N", help="0 picks a free port.")
+def etcd(port: int) -> None:
     """Serve an in-memory etcd v3 on loopback, until interrupted."""
     from kubejam.cli import etcd as command
 

@@ -1,44 +1,44 @@
 """The flags of `kubejam fault`."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
-from typer import Argument
+import click
 
-from kubejam.cli.commands.options import Context, Kubeconfig
-
-app = typer.Typer()
-_fault = typer.Typer(help="Add, list and clear the fault rules of a running kubejam.", no_args_is_help=True)
-app.add_typer(_fault, name="fault")
+from kubejam.cli.commands import options
 
 
-@_fault.command()
-def add(
-    file: Annotated[str, Argument(metavar="FILE", help="Rules in YAML or JSON. - is standard input.")],
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-) -> None:
-    """Add the rules in a file: all of them, or none if one is wrong."""
-    from kubejam.cli import fault
-
-    fault.add(file, kubeconfig, context)
+@click.group()
+def fault() -> None:
+    """Add, list and clear the fault rules of a running kubejam."""
 
 
-@_fault.command("list")
-def list_rules(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
+@fault.command()
+@click.argument("file")
+@options.as_kubectl
+def add(file: str, kubeconfig: Path | None, context: str | None) -> None:
+    """Add the rules in a file: all of them, or none if one is wrong.
+
+    FILE is YAML or JSON, and - is standard input.
+    """
+    from kubejam.cli import fault as command
+
+    command.add(file, kubeconfig, context)
+
+
+@fault.command("list")
+@options.as_kubectl
+def list_rules(kubeconfig: Path | None, context: str | None) -> None:
     """Show each rule, and how often it has fired."""
-    from kubejam.cli import fault
+    from kubejam.cli import fault as command
 
-    fault.list_rules(kubeconfig, context)
+    command.list_rules(kubeconfig, context)
 
 
-@_fault.command()
-def clear(
-    rule: Annotated[int | None, Argument(metavar="[ID]", min=1, help="Default: every rule.")] = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-) -> None:
-    """Remove rules, and release whatever they hold."""
-    from kubejam.cli import fault
+@fault.command()
+@click.argument("rule", type=click.IntRange(1), required=False, metavar="[ID]")
+@options.as_kubectl
+def clear(rule: int | None, kubeconfig: Path | None, context: str | None) -> None:
+    """Remove one rule or all, and release whatever they hold."""
+    from kubejam.cli import fault as command
 
-    fault.clear(rule, kubeconfig, context)
+    command.clear(rule, kubeconfig, context)

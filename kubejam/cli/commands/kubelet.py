@@ -1,31 +1,32 @@
 """The flags of `kubejam kubelet`."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
-from typer import Option
+import click
+from click import IntRange, option
 
-from kubejam.cli.commands.options import Context, Kubeconfig, Yes
-
-app = typer.Typer()
+from kubejam.cli.commands import options
 
 
-@app.command()
+@click.command()
+@option("--nodes", type=IntRange(1, 10_000), default=1, metavar="N", help="How many nodes.")
+@option("--name-prefix", metavar="P", help="Nodes are P-0, P-1 and so on.")
+@option("--release", default="1.34", metavar="R", help="The kubelet release to behave as.")
+@option("--strategy", metavar="get|cache|watch", help="How to read ConfigMaps and Secrets. Default: as R.")
+@option("--metrics-port", type=options.PORT, metavar="N", help="Serve /metrics here. 0 picks a free port.")
+@option("--bind-address", default="127.0.0.1", metavar="A", help="Where /metrics listens.")
+@options.YES
+@options.as_kubectl
 def kubelet(
-    nodes: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many nodes.")] = 1,
-    name_prefix: Annotated[str | None, Option(metavar="P", help="Nodes are P-0, P-1 and so on.")] = None,
-    release: Annotated[str, Option(metavar="R", help="The kubelet release to behave as.")] = "1.34",
-    strategy: Annotated[
-        str | None,
-        Option(metavar="get|cache|watch", help="How to read ConfigMaps and Secrets. Default: as R."),
-    ] = None,
-    metrics_port: Annotated[
-        int | None, Option(min=0, max=65535, metavar="N", help="Serve /metrics here. 0 picks a free port.")
-    ] = None,
-    bind_address: Annotated[str, Option(metavar="A", help="Where /metrics listens.")] = "127.0.0.1",
-    yes: Yes = False,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    nodes: int,
+    name_prefix: str | None,
+    release: str,
+    strategy: str | None,
+    metrics_port: int | None,
+    bind_address: str,
+    yes: bool,
+    kubeconfig: Path | None,
+    context: str | None,
 ) -> None:
     """Run emulated nodes against kubejam or a real apiserver, until interrupted."""
     from kubejam.cli import kubelet as command

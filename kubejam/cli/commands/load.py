@@ -1,41 +1,39 @@
 """The flags of `kubejam load`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
+from click import IntRange, option
 
-from kubejam.cli.commands.options import Context, Kubeconfig, Yes
+from kubejam.cli.commands import options
 from kubejam_wire.errors import BadInput
 
-app = typer.Typer()
 
-
-@app.command()
+@click.command()
+@click.argument("profile", required=False)
+@options.OUT
+@option("--dry-run", is_flag=True, help="Print the plan, check it, and create nothing.")
+@option("--workers", type=IntRange(1, 256), metavar="N", help="Spread the run over N local processes.")
+@option("--shards", type=IntRange(1, 256), metavar="N", help="Spread the run over N pods of an Indexed Job.")
+@option("--image", metavar="IMAGE", help="The image of those pods. Default: kubejam:latest.")
+@options.YES
+@options.as_kubectl
 def load(
-    profile: Annotated[
-        str | None, Argument(help="A file, or the name of a ready profile. Leave it out to list those.")
-    ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write result.json and report.html here.")] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Print the plan, check it, and create nothing.")
-    ] = False,
-    workers: Annotated[
-        int | None, Option(min=1, max=256, metavar="N", help="Spread the run over N local processes.")
-    ] = None,
-    shards: Annotated[
-        int | None, Option(min=1, max=256, metavar="N", help="Spread the run over N pods of an Indexed Job.")
-    ] = None,
-    image: Annotated[
-        str | None,
-        Option("--image", metavar="IMAGE", help="The image of those pods. Default: kubejam:latest."),
-    ] = None,
-    yes: Yes = False,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    profile: str | None,
+    out: Path | None,
+    dry_run: bool,
+    workers: int | None,
+    shards: int | None,
+    image: str | None,
+    yes: bool,
+    kubeconfig: Path | None,
+    context: str | None,
 ) -> None:
-    """Put a profile's load on an apiserver, and report what its clients experienced."""
+    """Put a profile's load on an apiserver, and report what its clients experienced.
+
+    PROFILE is a file, or the name of a ready profile. Leave it out to list those.
+    """
     from kubejam.cli import load as command
     from kubejam.load.run import Spread
 
@@ -51,15 +49,14 @@ def load(
         spread = Spread(
             workers or shards or 1, (image or "kubejam:latest") if shards else None, kubeconfig, context
         )
-        raise typer.Exit(command.load(profile, spread, out, dry_run=dry_run, confirmed=yes))
+        sys.exit(command.load(profile, spread, out, dry_run=dry_run, confirmed=yes))
 
 
-@app.command(hidden=True)
-def shard(
-    namespace: Annotated[str, Option()],
-    run: Annotated[str, Option()],
-    index: Annotated[int, Option(envvar="JOB_COMPLETION_INDEX")],
-) -> None:
+@click.command(hidden=True)
+@option("--namespace", required=True)
+@option("--run", required=True)
+@option("--index", type=int, required=True, envvar="JOB_COMPLETION_INDEX")
+def shard(namespace: str, run: str, index: int) -> None:
     """What a pod of `kubejam load --shards` runs."""
     from kubejam.load.shards.pod import run_in_pod
     from kubejam.process import run_until_signalled

@@ -1,11 +1,47 @@
 """Flags that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Any, TypeVar
 
-from typer import Option
+import click
+from click import IntRange, option
+from click.types import FuncParamType
 
-Speed = Annotated[float, Option(metavar="X", help="Emulated seconds per real second, at most 20.")]
-Kubeconfig = Annotated[Path | None, Option(metavar="FILE", help="As for kubectl.")]
-Context = Annotated[str | None, Option(metavar="NAME", help="As for kubectl.")]
-Yes = Annotated[bool, Option("--yes", help="Do not ask before using a real cluster.")]
+from kubejam_wire.durations import parse_duration
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _read(path: str) -> str:
+    from kubejam_wire.documents import read_text
+
+    return read_text(Path(path))
+
+
+def _positive_duration(text: str) -> float:
+    if not (seconds := parse_duration(text)):
+        raise ValueError("it must be more than 0")
+    return seconds
+
+
+PATH = click.Path(path_type=Path, readable=False)
+"""The command itself says what is wrong with a path."""
+PEM = FuncParamType(_read)
+PORT = IntRange(0, 65535)
+COUNT = IntRange(0, 2**31 - 1)
+DURATION = FuncParamType(parse_duration)
+POSITIVE_DURATION = FuncParamType(_positive_duration)
+
+YES = option("--yes", is_flag=True, help="Do not ask before using a real cluster.")
+OUT = option("--out", type=PATH, metavar="DIR", help="Write result.json and report.html here.")
+
+
+def speed(default: float) -> Callable[[Command], Command]:
+    meaning = "Emulated seconds per real second, at most 20."
+    return option("--speed", type=float, default=default, metavar="X", help=meaning)
+
+
+def as_kubectl(command: Command) -> Command:
+    command = option("--context", metavar="NAME", help="As for kubectl.")(command)
+    return option("--kubeconfig", type=PATH, metavar="FILE", help="As for kubectl.")(command)

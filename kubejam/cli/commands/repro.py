@@ -1,34 +1,35 @@
 """The flags of `kubejam repro`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
+import click
+from click import option
 
-from kubejam.cli.commands.options import Speed
+from kubejam.cli.commands import options
+from kubejam.cli.commands.options import PATH
 from kubejam_wire.errors import BadInput
 
-app = typer.Typer()
 
-
-@app.command()
+@click.command()
+@click.argument("name", required=False)
+@option("--variant", multiple=True, metavar="V", help="Run only this variant. Repeatable.")
+@option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+@option("-f", "template", type=PATH, metavar="TEMPLATE", help="Your manifests, with %JOB_ID% in their names.")
+@options.speed(10)
+@options.OUT
 def repro(
-    name: Annotated[str | None, Argument(help="The scenario. Leave it out to list them.")] = None,
-    variant: Annotated[
-        list[str] | None, Option(metavar="V", help="Run only this variant. Repeatable.")
-    ] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
-    ] = None,
-    template: Annotated[
-        Path | None,
-        Option("-f", metavar="TEMPLATE", help="Your own manifests, with %JOB_ID% in their names."),
-    ] = None,
-    speed: Speed = 10,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write result.json and report.html here.")] = None,
+    name: str | None,
+    variant: tuple[str, ...],
+    assignments: tuple[str, ...],
+    template: Path | None,
+    speed: float,
+    out: Path | None,
 ) -> None:
-    """Reproduce an incident on real sockets, beside each of its fixes."""
+    """Reproduce an incident on real sockets, beside each of its fixes.
+
+    NAME is the scenario. Leave it out to list them.
+    """
     from kubejam.cli import repro as command
 
     if name is None and (variant or assignments or template or out):
@@ -36,4 +37,4 @@ def repro(
     if name is None:
         command.list_scenarios()
     else:
-        raise typer.Exit(command.repro(name, variant or [], assignments or [], template, speed, out))
+        sys.exit(command.repro(name, variant, assignments, template, speed, out))

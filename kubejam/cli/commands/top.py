@@ -1,21 +1,16 @@
 """The flags of `kubejam top`."""
 
-from typing import Annotated
+from pathlib import Path
 
-import typer
-from typer import Option
+import click
 
-from kubejam.cli.commands.options import Context, Kubeconfig
-
-app = typer.Typer()
+from kubejam.cli.commands import options
 
 
-@app.command()
-def top(
-    once: Annotated[bool, Option("--once", help="Print plain text, and exit.")] = False,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-) -> None:
+@click.command()
+@click.option("--once", is_flag=True, help="Print plain text, and exit.")
+@options.as_kubectl
+def top(once: bool, kubeconfig: Path | None, context: str | None) -> None:
     """Show each connection's streams against its limit, and who holds them. q quits."""
     from kubejam.top import screen
     from kubejam_wire.kube.kubeconfig import load_access
