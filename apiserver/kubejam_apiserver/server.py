@@ -161,7 +161,7 @@ class ApiServer:
             for controller in group:
                 await controller(self.controllers).start()
             await self.controllers.settled()
-        self._tasks.spawn(self.watches.send_bookmarks())
+        self._tasks.spawn(self.watches.make_rounds())
         if interval := self.settings.etcd.compaction_interval:
             self._tasks.spawn(compact_periodically(self.etcd.own, interval))
         await self.listener.start()

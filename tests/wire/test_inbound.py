@@ -1,14 +1,18 @@
 """The frame and header readers, against the libraries whose loops they replace."""
 
+from contextlib import suppress
+
 import hpack
 import pytest
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes
+from hpack import huffman_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubejam_wire.framing import Framer
 from kubejam_wire.header_blocks import read_block, write_block
+from kubejam_wire.huffman import decode_huffman
 from kubejam_wire.inbound import FRAME_HEAD
 
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -44,6 +48,16 @@ def test_any_bytes_are_read_or_refused_as_hpack_does(block):
             read_block(hpack.Decoder(), block)
     else:
         assert read_block(hpack.Decoder(), block) == expected
+
+
+@settings(max_examples=500)
+@given(st.binary(max_size=6), st.integers(0, 4))
+def test_any_huffman_string_is_read_or_refused_as_hpack_does(start, ones):
+    def outcome(decode):
+        with suppress(hpack.HPACKError):
+            return decode(start + b"\xff" * ones)
+
+    assert outcome(decode_huffman) == outcome(huffman_table.decode_huffman)
 
 
 def answer(pieces):

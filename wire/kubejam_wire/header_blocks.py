@@ -1,4 +1,4 @@
-"""HPACK header blocks, on hpack's table, integers and Huffman code.
+"""HPACK header blocks, on hpack's table and integers.
 
 Fields are sent as plain literals, so their bytes can be cached. Reading takes a third of the time
 of hpack's own loop, which copies the rest of the block and logs at every field.
@@ -10,7 +10,8 @@ from functools import lru_cache
 from h2.exceptions import DenialOfServiceError, ProtocolError
 from hpack import Decoder, HPACKError
 from hpack.hpack import decode_integer, encode_integer
-from hpack.huffman_table import decode_huffman
+
+from kubejam_wire.huffman import decode_huffman
 
 Headers = Iterable[tuple[str, str]]
 Fields = list[tuple[bytes, bytes]]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 import msgspec
 
@@ -44,6 +44,17 @@ class Trail(Protocol):
     def replying(self, chunks: Iterator[bytes]) -> Iterator[bytes]: ...
 
 
+def parse_query(text: str) -> dict[str, str]:
+    """The first of a repeated parameter counts. `parse_qsl` takes twice as long."""
+    query: dict[str, str] = {}
+    for pair in filter(None, text.replace("+", " ").split("&")):
+        key, _, value = pair.partition("=")
+        if "%" in pair:
+            key, value = unquote(key), unquote(value)
+        query.setdefault(key, value)
+    return query
+
+
 class Request:
     __slots__ = (
         "api_version",
@@ -72,8 +83,7 @@ class Request:
         self.warnings: list[str] = []
         path, _, query = exchange.target.partition("?")
         self.path = unquote(path).rstrip("/") or "/"
-        # The first of a repeated parameter counts.
-        self.query = dict(reversed(parse_qsl(query, keep_blank_values=True))) if query else {}
+        self.query = parse_query(query) if query else {}
         self.verb = _VERBS.get(exchange.method) or exchange.method.lower()
         self.api_version = self.plural = self.namespace = self.name = self.subresource = ""
         parts = self.path.split("/")[1:]

@@ -3,11 +3,11 @@
 import time
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote, urlencode
+from urllib.parse import unquote, urlencode
 
 import msgspec
 
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.filters.request import Request, parse_query
 from kubejam_wire.server.exchange import Exchange
 
 # Any other parameter could be a credential, or a command line that holds one.
@@ -141,10 +141,7 @@ class Record:
 
     @property
     def query(self) -> dict[str, str]:
-        query: dict[str, str] = {}
-        for key, value in parse_qsl(self._target.partition("?")[2], keep_blank_values=True):
-            query.setdefault(key, value)
-        return query
+        return parse_query(self._target.partition("?")[2])
 
     @property
     def object_name(self) -> str:

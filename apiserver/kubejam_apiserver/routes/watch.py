@@ -1,7 +1,9 @@
 """watch. Once it is set up, a watch is a sink that storage calls, with no task behind it."""
 
 import asyncio
+import math
 import random
+import time
 from collections.abc import Iterator
 from itertools import starmap
 
@@ -27,6 +29,8 @@ class OpenWatches:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._watches: dict[Exchange, Watch] = {}
+        self._horizon = 2 * clock.real(_BOOKMARK_PERIOD)
+        """A timer is a fifth of a watch's memory, so one is set only when its end is this near."""
         self.peak = 0
 
     def __len__(self) -> int:
@@ -45,7 +49,8 @@ class OpenWatches:
         watch.marks_initial_end = initial and watch.wants_bookmarks
         request.exchange.start(200, request.headers())
         await watch.subscribe(version, initial=initial)
-        watch.time_out_after(min(timeout, _MAX_TIMEOUT))
+        watch.deadline = time.monotonic() + min(timeout, _MAX_TIMEOUT)
+        watch.set_timer_within(self._horizon)
         self.peak = max(self.peak, len(self._watches))
 
     def find(self, exchange: Exchange) -> "Watch | None":
@@ -58,11 +63,12 @@ class OpenWatches:
             exchange for exchange, other in others if other.storage is watch.storage and other is not watch
         ]
 
-    async def send_bookmarks(self) -> None:
+    async def make_rounds(self) -> None:
         while True:
             await self._clock.sleep(_BOOKMARK_PERIOD)
             for count, watch in enumerate(list(self._watches.values()), 1):
                 watch.request_bookmark()
+                watch.set_timer_within(self._horizon)
                 if count % _BOOKMARK_BATCH == 0:
                     await asyncio.sleep(0)
 
@@ -77,6 +83,7 @@ class Watch:
         "_subscription",
         "_timer",
         "_view",
+        "deadline",
         "marks_initial_end",
         "storage",
         "wants_bookmarks",
@@ -93,6 +100,7 @@ class Watch:
         self.storage = storage
         self.wants_bookmarks = False
         self.marks_initial_end = False
+        self.deadline = math.inf
         self._open = open_watches
         self._exchange = exchange
         self._view = view
@@ -118,9 +126,10 @@ class Watch:
             if self._owes_bookmark:
                 subscription.request_bookmark()
 
-    def time_out_after(self, seconds: float) -> None:
-        if not self._exchange.ended:
-            self._timer = asyncio.get_running_loop().call_later(seconds, self._time_out)
+    def set_timer_within(self, horizon: float) -> None:
+        left = self.deadline - time.monotonic()
+        if left <= horizon and self._timer is None and not self._exchange.ended:
+            self._timer = asyncio.get_running_loop().call_later(left, self._time_out)
 
     def request_bookmark(self) -> None:
         if self._subscription is not None and (self.wants_bookmarks or self._owes_bookmark):

@@ -188,11 +188,16 @@ class CachedStorage(EtcdStorage):
             self._history_bytes -= _superseded_bytes(oldest)
             self.forget_history(oldest.revision)
         event_type = "DELETED" if current is None else "MODIFIED" if previous else "ADDED"
+        record = cast(Record, current or change.departed)
         for follower in self._followers:
-            follower(event_type, cast(Record, current or change.departed))
+            follower(event_type, record)
         for index in indexes:
             for watcher in tuple(self._watchers.get(index, ())):
-                if revision > watcher.since and (seen := change.seen_by(watcher.selection)):
+                if revision <= watcher.since:
+                    continue
+                if watcher.selection.plain:
+                    watcher.sink.event(event_type, record)
+                elif seen := change.seen_by(watcher.selection):
                     watcher.sink.event(*seen)
 
     def _file(self, previous: Record | None, current: Record | None) -> set[IndexKey]:

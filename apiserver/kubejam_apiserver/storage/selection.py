@@ -12,7 +12,7 @@ IndexKey = tuple[str, ...]
 class Selection:
     """Name and namespace are matched without decoding, and the narrowest equality is the index."""
 
-    __slots__ = ("_fields", "_labels", "_rules", "index", "name", "namespace")
+    __slots__ = ("_fields", "_labels", "_rules", "index", "name", "namespace", "plain")
 
     def __init__(
         self, rules: Kind, namespace: str = "", labels: Requirements = (), fields: Requirements = ()
@@ -32,6 +32,8 @@ class Selection:
                 self.index = ("field", equals)
             rest.append(requirement)
         self._fields = tuple(rest)
+        self.plain = not (labels or rest)
+        """Whether it takes every object under its index."""
         if self.name:
             self.index = ("name", namespace, self.name)
 
@@ -42,14 +44,14 @@ class Selection:
 
     @property
     def takes_whole_range(self) -> bool:
-        return not (self.name or self._labels or self._fields)
+        return self.plain and not self.name
 
     def matches(self, record: Record) -> bool:
         if self.namespace and record.namespace != self.namespace:
             return False
         if self.name and record.name != self.name:
             return False
-        if not self._labels and not self._fields:
+        if self.plain:
             return True
         labels, fields = record.attributes(self._rules)
         return all_hold(self._labels, labels) and all_hold(self._fields, fields)
