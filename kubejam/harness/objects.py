@@ -15,7 +15,7 @@ from kubejam_apiserver.registry.admission.definitions import DEFINITIONS
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.options import Deletion, Write
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.resources.shapes import Reading, ShapeError, check_depth
+from kubejam_apiserver.resources.shapes import Reading, ShapeError, check_size
 from kubejam_apiserver.server import ApiServer
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.paging import ListOptions
@@ -148,7 +148,7 @@ def _spellings(resource: Resource) -> Iterable[str]:
 
 def _stated(resource: Resource, obj: Object) -> Object:
     """Only the fields that are given, but for those that a copy from a server brings along."""
-    check_depth(obj)
+    check_size(obj)
     meta = {key: value for key, value in obj["metadata"].items() if key not in _FROM_THE_SERVER}
     reading = Reading(partial=True)
     config: Object = resource.shape.read(obj | {"metadata": meta}, None, reading)

@@ -3,10 +3,12 @@
 import json
 import os
 import random
+from urllib.parse import unquote
 
 import pytest
 
 from kubejam_apiserver.filters.request import JSON
+from kubejam_apiserver.storage.settings import EtcdSettings
 from kubejam_wire.client.stream import Request
 from tests.contract.probe import TABLE
 from tests.contract.widgets import WIDGET_V1, crd
@@ -77,3 +79,73 @@ async def test_mangled_objects_crash_neither_routes_nor_controllers_nor_kubelets
         assert stream.status < 500, (method, target, body, reply)
         codes.add(stream.status)
     assert {201, 200, 400} <= codes
+
+
+PARAMETERS = (
+    *("limit", "continue", "resourceVersion", "resourceVersionMatch", "watch", "timeout", "timeoutSeconds"),
+    *("labelSelector", "fieldSelector", "sendInitialEvents", "allowWatchBookmarks", "dryRun", "fieldManager"),
+    *("gracePeriodSeconds", "propagationPolicy", "includeObject", "force", "fieldValidation", "since", "id"),
+)
+TEXTS = (
+    *(
+        "",
+        "0",
+        "1",
+        "-1",
+        "true",
+        "9" * 18,
+        "9" * 19,
+        "9" * 5000,
+        "1e9",
+        "%00",
+        "%ff",
+        "%zz",
+        "%C2%B2",
+        "%D9%A3",
+    ),
+    *(
+        "%0d%0aa:b",
+        "..",
+        "%2F",
+        "a=b",
+        "metadata.name=%ff",
+        "Exact",
+        "NotOlderThan",
+        "All",
+        "1h",
+        "status",
+        "scale",
+    ),
+)
+STEMS = (
+    *("/api/v1/namespaces/default/configmaps", "/api/v1/events", "/api/v1/watch/nodes", "/api/v1/namespaces"),
+    *(
+        "/apis/apps/v1/namespaces/default/deployments",
+        "/apis",
+        "/openapi/v3",
+        "/readyz",
+        "/version",
+        "/metrics",
+    ),
+    *("/kubejam/v1/journal", "/kubejam/v1/faults", "/kubejam/v1/connections", ""),
+)
+
+
+@pytest.mark.parametrize("loopback", [False, True])
+async def test_odd_targets_and_headers_never_give_a_500(start_rig, loopback):
+    rng = random.Random(os.environ.get("KUBEJAM_SEEDS", ""))
+    rig = await start_rig(etcd=EtcdSettings(loopback=loopback), controllers=())
+    for _ in range(1500):
+        path = "/".join([rng.choice(STEMS), *rng.choices(TEXTS, k=rng.choice((0, 0, 0, 1, 2)))]) or "*"
+        query = "&".join(f"{name}={rng.choice(TEXTS)}" for name in rng.sample(PARAMETERS, rng.randrange(4)))
+        odd = rng.choice(("accept", "content-type", "user-agent", "impersonate-user", "authorization"))
+        headers = {"authorization": f"Bearer {rig.server.token}"}
+        headers[odd] = rng.choice(("", "Bearer ") if odd == "authorization" else ("",)) + unquote(
+            rng.choice(TEXTS), "latin-1"
+        )
+        method = rng.choice(("GET", "GET", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "BREW"))
+        request = Request(method, f"{path}?{query}", list(headers.items()), rng.choice((b"", b"{}", b"\xff")))
+        with rig.client.pool.submit(request) as stream:
+            await stream.response()
+            assert stream.status != 500, (request, await stream.read_all())
+    assert rig.client.pool.dialled == 1

@@ -1,6 +1,7 @@
 """What only kubejam can be made to show: expiry on demand, timers, and the cost of an event."""
 
 import json
+import time
 
 import pytest
 
@@ -31,7 +32,7 @@ async def test_an_event_is_matched_against_its_own_watchers_only(rig, monkeypatc
     asked, matches = [], Selection.matches
     monkeypatch.setattr(Selection, "matches", lambda s, r: (asked.append(s.index), matches(s, r))[1])
     await rig.create(pod("p7", nodeName="n9"))
-    assert sorted(asked) == [("field", "n9"), ("name", "default", "p7")]
+    assert asked == [("field", "n9")]  # The watch of its name needs no matching.
 
 
 async def test_a_cancelled_watch_leaves_the_cache(rig):
@@ -94,3 +95,9 @@ async def test_events_expire_after_an_hour(rig):
     await rig.create(manifest("v1", "Event", "e", involvedObject={"namespace": "default"}))
     await rig.until_gone("events", "e", within=2 * 3700)
     assert rig.clock.real(rig.clock.now()) >= 3600
+
+
+async def test_a_long_watch_ends_on_time_though_its_timer_is_set_late(rig):
+    began = time.monotonic()
+    assert await events(await rig.client.watch(rig.path("secrets"), {"timeoutSeconds": "205"})) == []
+    assert time.monotonic() - began == pytest.approx(205, abs=4)  # On virtual time.

@@ -16,6 +16,8 @@ from kubejam_wire.huffman import decode_huffman
 Headers = Iterable[tuple[str, str]]
 Fields = list[tuple[bytes, bytes]]
 
+TOO_LARGE: Fields = []
+
 _INDEXED, _ADDS_TO_TABLE, _RESIZES_TABLE, _HUFFMAN = 0x80, 0x40, 0x20, 0x80
 _FIELD_OVERHEAD = 32
 _LONGEST_INTEGER = 6
@@ -26,6 +28,9 @@ def write_block(headers: Headers) -> bytes:
 
 
 def read_block(decoder: Decoder, block: bytes) -> Fields:
+    """A list that is too large is read to its end, for the table's sake, and given as `TOO_LARGE`."""
+    if len(block) > 2 * decoder.max_header_list_size:
+        raise DenialOfServiceError(f"a header block of {len(block)} bytes")
     try:
         if block and block[0] & 0xE0 == _RESIZES_TABLE:
             return [(name, value) for name, value in decoder.decode(block, raw=True)]
@@ -58,10 +63,9 @@ def _read_fields(decoder: Decoder, block: bytes) -> Fields:
             value, position = _read_text(block, position)
             if first & _ADDS_TO_TABLE:
                 table.add(name, value)
-        fields.append((name, value))
-        if (room := room - len(name) - len(value) - _FIELD_OVERHEAD) < 0:
-            raise DenialOfServiceError(f"a header list of more than {decoder.max_header_list_size} bytes")
-    return fields
+        if (room := room - len(name) - len(value) - _FIELD_OVERHEAD) >= 0:
+            fields.append((name, value))
+    return fields if room >= 0 else TOO_LARGE
 
 
 def _read_integer(block: bytes, position: int, bits: int) -> tuple[int, int]:

@@ -38,7 +38,12 @@ def canonical_quantity(text: str, *, digits: int = 9) -> str:
 
     What lies beyond `digits` decimal places is rounded away from zero.
     """
-    value, parts = _parse(text)
+    if not _PATTERN.fullmatch(canonical := _spell(*_parse(text), digits)):
+        raise ValueError("the quantity has too many digits")  # What is stored must be readable again.
+    return canonical
+
+
+def _spell(value: Fraction, parts: re.Match[str], digits: int) -> str:
     sign = "-" if value < 0 else ""
     value = Fraction(math.ceil(abs(value) * 10**digits), 10**digits)
     if value == 0:

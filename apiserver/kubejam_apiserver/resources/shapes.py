@@ -24,7 +24,10 @@ from kubejam_apiserver.resources.quantity import canonical_quantity
 
 Path = tuple["Path", str | int] | None
 
-_MAX_DEPTH = 100
+MAX_DEPTH = 100
+MAX_VALUES = 100_000
+"""In one object. A body of 3 MiB could hold a million, and keep every other client waiting for a minute."""
+
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool"}
 
@@ -49,12 +52,15 @@ class Reading:
     unknown: list[str] = field(default_factory=list)
 
 
-def check_depth(value: Any, depth: int = 0) -> None:
-    if depth > _MAX_DEPTH:
-        raise ShapeError(None, f"values nest more than {_MAX_DEPTH} deep")
-    for item in value.values() if type(value) is dict else value:
-        if type(item) is dict or type(item) is list:
-            check_depth(item, depth + 1)
+def check_size(value: dict[str, Any] | list[Any], depth: int = 0) -> None:
+    level, values = [value], 0
+    while level:
+        if depth > MAX_DEPTH:
+            raise ShapeError(None, f"values nest more than {MAX_DEPTH} deep")
+        if (values := values + sum(map(len, level))) > MAX_VALUES:
+            raise ShapeError(None, f"it holds more than {MAX_VALUES} values")
+        items = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        level, depth = [item for item in items if type(item) is dict or type(item) is list], depth + 1
 
 
 class Shape:

@@ -11,7 +11,16 @@ from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Cause
 from kubejam_apiserver.filters.request import JSON, Request
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.resources.shapes import Path, Reading, ShapeError, Struct, check_depth, format_path
+from kubejam_apiserver.resources.shapes import (
+    MAX_DEPTH,
+    MAX_VALUES,
+    Path,
+    Reading,
+    ShapeError,
+    Struct,
+    check_size,
+    format_path,
+)
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.protobuf import ProtobufError, decode_body
 from kubejam_wire.errors import BadInput
@@ -20,14 +29,13 @@ from kubejam_wire.kube.objects import Object, dig
 YAML = "application/yaml"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 
-_SHALLOW = 100  # A body with no more brackets than this cannot nest too deep.
-
 
 def parse_json(data: bytes) -> Any:
     try:
         value = msgspec.json.decode(data)
-        if data.count(b"{") + data.count(b"[") > _SHALLOW and isinstance(value, dict | list):
-            check_depth(value)
+        small = len(data) <= MAX_VALUES and data.count(b"{") + data.count(b"[") <= MAX_DEPTH
+        if not small and isinstance(value, dict | list):
+            check_size(value)
     except (msgspec.DecodeError, UnicodeDecodeError, ShapeError) as error:
         raise status.bad_request(f"the body cannot be read as JSON: {error}") from None
     except RecursionError:
@@ -42,8 +50,9 @@ def parse_yaml(data: bytes) -> Any:
         with suppress(status.StatusError):
             return parse_json(data)
     try:
-        documents = parse_documents(decode_text(data, "the body"), "the body")
-    except BadInput as error:
+        documents = parse_documents(decode_text(data, "the body"), "the body", MAX_VALUES)
+        check_size([document.value for document in documents], depth=-1)
+    except (BadInput, ShapeError) as error:
         raise status.bad_request(f"error decoding YAML: {error}") from None
     return documents[0].value if documents else None
 

@@ -15,7 +15,7 @@ from kubejam_apiserver.patches.strategic import strategic_merge_patch
 from kubejam_apiserver.registry.collection import Written
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.resources.shapes import Reading, Shape, ShapeError, check_depth
+from kubejam_apiserver.resources.shapes import Reading, Shape, ShapeError, check_size
 from kubejam_apiserver.routes import bodies, query
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.views import negotiate, reply_written
@@ -87,7 +87,7 @@ def _as_object(value: Any) -> Object:
     try:
         if not isinstance(value, dict):
             raise ShapeError(None, "it does not leave an object")
-        check_depth(value)
+        check_size(value)
     except ShapeError as error:
         raise status.StatusError(422, "Invalid", f"the JSON patch is invalid: {error}", {}) from None
     return value

@@ -18,7 +18,13 @@ from typing import cast
 
 from kubejam_apiserver import status
 from kubejam_apiserver.resources.kinds.base import Kind
-from kubejam_apiserver.storage.etcd import EtcdStorage, Follower, continuation_after, relative_key
+from kubejam_apiserver.storage.etcd import (
+    SCANNED_PER_TURN,
+    EtcdStorage,
+    Follower,
+    continuation_after,
+    relative_key,
+)
 from kubejam_apiserver.storage.paging import ListOptions, Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import IndexKey, Selection, index_keys
@@ -51,6 +57,7 @@ class CachedStorage(EtcdStorage):
         self._history_start = self._history_bytes = 0
         self._etcd_watch: etcd.Watch | None = None
         self._advanced = asyncio.Event()
+        self._closed = False
 
     def __repr__(self) -> str:
         watchers = sum(map(len, self._watchers.values()))
@@ -69,6 +76,7 @@ class CachedStorage(EtcdStorage):
         self._start_from(page)
 
     def close(self) -> None:
+        self._closed = True
         if self._relisting is not None:
             self._relisting.cancel()
         if self._etcd_watch is not None:
@@ -89,11 +97,10 @@ class CachedStorage(EtcdStorage):
             return await super().page(selection, options)
         if not await self._catch_up(options.version):
             return await super().page(selection, options)
-        records = self._select(selection)
+        records, revision = await self._select(selection)
         if 0 < limit < len(records):
-            last = continuation_after(records[limit - 1], self.revision)
-            return Page(records[:limit], self.revision, last)
-        return Page(records, self.revision)
+            return Page(records[:limit], revision, continuation_after(records[limit - 1], revision))
+        return Page(records, revision)
 
     async def watch(
         self, selection: Selection, sink: Sink, *, version: int | None, initial: bool
@@ -101,13 +108,16 @@ class CachedStorage(EtcdStorage):
         records: list[Record] = []
         if initial or not version:
             if await self._catch_up(version):
-                records, version = self._select(selection) if initial else [], self.revision
+                records, version = await self._select(selection) if initial else ([], self.revision)
             elif initial:
                 page = await super().page(selection, ListOptions(version))
                 records, version = page.records, page.revision
             else:
                 version = await self._revision()
         watcher = _Watcher(self, selection, sink, version)
+        if self._closed:  # While the watch was being set up.
+            sink.ended(None)
+            return watcher
         if version < self._history_start:
             sink.ended(status.expired(f"too old resource version: {version} ({self._history_start})"))
             return watcher
@@ -219,7 +229,9 @@ class CachedStorage(EtcdStorage):
                 del self._keys_by_index[index]
         return before | after
 
-    def _select(self, selection: Selection) -> list[Record]:
+    async def _select(self, selection: Selection) -> tuple[list[Record], int]:
+        """The objects as they are now, and the revision of that moment."""
+        revision = self.revision
         if named := self._named(selection):
             records = [named]
         elif _lists_objects(selection.index):
@@ -228,7 +240,14 @@ class CachedStorage(EtcdStorage):
             records = []
         else:
             records = [self._objects[key] for key in sorted(self._objects)]
-        return records if selection.takes_whole_range else [*filter(selection.matches, records)]
+        if selection.takes_whole_range:
+            return records, revision
+        chosen: list[Record] = []
+        for first in range(0, len(records), SCANNED_PER_TURN):
+            if first:
+                await asyncio.sleep(0)
+            chosen += filter(selection.matches, records[first : first + SCANNED_PER_TURN])
+        return chosen, revision
 
     def _named(self, selection: Selection) -> Record | None:
         return self._objects.get(relative_key(selection.namespace, selection.name))

@@ -1,5 +1,6 @@
 """One resource's objects in etcd, under `PREFIX/RESOURCE/[NAMESPACE/]NAME`."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,6 +13,9 @@ from kubejam_apiserver.storage.watching import Change, Sink, Subscription, Watch
 from kubejam_etcdshim import api as etcd
 
 Follower = Callable[[str, Record], object]
+
+SCANNED_PER_TURN = 1000
+"""Objects that a list looks at before it lets other requests in."""
 
 _LEASE_REUSE_SECONDS = 60
 _LEASE_REUSE_OBJECTS = 1000
@@ -130,6 +134,8 @@ class EtcdStorage:
             result = await self._fetch(request)
             revision = request.revision or result.revision
             for position, kv in enumerate(result.kvs, 1):
+                if position % SCANNED_PER_TURN == 0:
+                    await asyncio.sleep(0)
                 if selection.matches(record := self.record(kv)):
                     records.append(record)
                     if len(records) == limit and position < result.total:

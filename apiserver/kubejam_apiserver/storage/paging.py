@@ -26,9 +26,9 @@ class Continuation(msgspec.Struct, frozen=True, rename={"version": "v", "revisio
     def decode(cls, token: str) -> "Continuation":
         try:
             parsed = msgspec.json.decode(base64.urlsafe_b64decode(token + "=="), type=cls)
-            if not parsed.start or (parsed.revision <= 0 and parsed.revision != LATEST):
+            if not parsed.start or not (0 < parsed.revision < 2**63 or parsed.revision == LATEST):
                 raise ValueError("it has no start key or no revision")
-        except (ValueError, msgspec.DecodeError) as error:
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
             message = f"invalid continue token: continue key is not valid: {error}"
             raise status.bad_request(message) from None
         return parsed

@@ -11,6 +11,7 @@ from h2.settings import SettingCodes
 from hypercorn.protocol.h2 import H2Protocol
 
 from kubejam_wire.framing import Buffer, ErrorCode, Framer, Headers
+from kubejam_wire.header_blocks import TOO_LARGE
 from kubejam_wire.server.exchange import Exchange, header_map
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _STREAM_WINDOW = 256 << 10
 _FRAME_SIZE = 256 << 10
 _CONNECTION_WINDOW = 100 * _STREAM_WINDOW
+_HEADERS_TOO_LARGE = ((":status", "431"), ("content-length", "0"))
 
 
 class Http2(H2Protocol):
@@ -134,6 +136,9 @@ class Http2(H2Protocol):
             knew = self._unacknowledged_settings <= 0
             code = ErrorCode.PROTOCOL_ERROR if knew else ErrorCode.REFUSED_STREAM
             self.connection.put_reset(event.stream_id, code)
+        elif event.headers is TOO_LARGE:
+            self.connection.put_headers(event.stream_id, _HEADERS_TOO_LARGE, end=True)
+            self.connection.forget(event.stream_id)
         elif not method or not target:
             self.connection.put_reset(event.stream_id, ErrorCode.PROTOCOL_ERROR)
         else:
