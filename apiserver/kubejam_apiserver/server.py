@@ -139,7 +139,7 @@ class ApiServer:
         )
         self.watches = OpenWatches(self.clock)
         self.controllers = Environment(self.registry, self.clock, settings, self.authority.pem, tokens)
-        authenticator = Authenticator(lambda: self.token, tokens, self.registry)
+        authenticator = Authenticator(lambda: self.token, tokens, self.registry, settings.request_timeout)
         router = Router(self.registry, authenticator, self.watches)
         router.paths["/metrics"] = self.metrics.serve
         observers = (self.journal.observe, self.metrics.observe, *([self.auditor] if self.auditor else ()))

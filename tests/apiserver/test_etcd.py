@@ -11,6 +11,7 @@ from kubejam_etcdshim.embedded import EmbeddedEtcd
 from kubejam_etcdshim.grpc.front import Front
 from kubejam_wire.client.stream import Request
 from kubejam_wire.errors import CannotRun
+from kubejam_wire.kube.access import bearer
 from kubejam_wire.kube.client import ApiError
 from tests.contract.widgets import WIDGET_V2, crd, crd_version
 from tests.objects import configmap, deployment, manifest, names, owned_by
@@ -105,6 +106,16 @@ async def test_a_lost_etcd_gives_the_real_504s_and_a_failing_readyz(start, etcd)
     await etcd.start()
     await rig.create(configmap())
     assert (await raw(rig, "GET", "/readyz"))[0] == 200
+
+
+async def test_a_token_that_cannot_be_checked_gets_a_504(start, etcd):
+    rig = await start()
+    token = (await rig.client.post(rig.path("serviceaccounts", "default/token"), {}))["status"]["token"]
+    await etcd.stop()
+    with rig.client.pool.submit(Request("GET", "/api", bearer(token))) as stream:
+        await stream.response()
+    assert stream.status == 504
+    await etcd.start()
 
 
 @pytest.mark.parametrize(("compacted", "first"), [(False, ("DELETED", "owner")), (True, ("ERROR", 410))])

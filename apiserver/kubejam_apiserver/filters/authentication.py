@@ -1,12 +1,13 @@
 """Who is asking. Whoever is known may do anything: authorization is not emulated."""
 
+import asyncio
 import hmac
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from kubejam_apiserver.filters.request import ANONYMOUS, Request, User
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.status import StatusError
+from kubejam_apiserver.status import StatusError, timed_out
 from kubejam_apiserver.tokens import ISSUER, Tokens
 
 _AUTHENTICATED = "system:authenticated"
@@ -15,7 +16,10 @@ _OPEN_ROUTES = ("healthz", "livez", "readyz", "version")
 
 
 class Authenticator:
-    def __init__(self, admin_token: Callable[[], str], tokens: Tokens, registry: Registry) -> None:
+    def __init__(
+        self, admin_token: Callable[[], str], tokens: Tokens, registry: Registry, timeout: float
+    ) -> None:
+        self._timeout = timeout
         self.tokens = tokens
         self._admin_token = admin_token
         self._registry = registry
@@ -42,14 +46,22 @@ class Authenticator:
         holders = dict(claims["kubernetes.io"])
         namespace = holders.pop("namespace")
         for kind, holder in holders.items():
-            collection = await self._registry.named(f"{kind}s")
-            record = await collection.storage.get(
-                namespace if collection.resource.namespaced else "", holder["name"]
-            )
-            if record is None or record.decode()["metadata"]["uid"] != holder["uid"]:
+            if await self._uid_of(f"{kind}s", namespace, holder["name"]) != holder["uid"]:
                 return None, []
         groups = (*_account_groups(claims["sub"]), _AUTHENTICATED)
         return User(claims["sub"], groups, holders["serviceaccount"]["uid"]), shared
+
+    async def _uid_of(self, plural: str, namespace: str, name: str) -> str | None:
+        """It comes before the request's deadline, so it needs one of its own."""
+        try:
+            async with asyncio.timeout(self._timeout):
+                collection = await self._registry.named(plural)
+                record = await collection.storage.get(
+                    namespace if collection.resource.namespaced else "", name
+                )
+        except TimeoutError:
+            raise timed_out("the token could not be checked") from None
+        return None if record is None else str(record.decode()["metadata"]["uid"])
 
 
 def _account_groups(name: str) -> tuple[str, ...]:
