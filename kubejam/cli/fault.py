@@ -1,15 +1,16 @@
 """`kubejam fault`: a client of /kubejam/v1/faults."""
 
+import io
 import json
 import re
 import sys
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from kubejam.process import run_until_signalled
 from kubejam.terminal import counted, printable
-from kubejam_wire.documents import DocumentError, decode_text, parse_documents, read_text
+from kubejam_apiserver.faults.text import parse_rules
+from kubejam_wire.documents import DocumentError, decode_text, read_text
 from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
@@ -25,22 +26,14 @@ _KEYS_SHOWN = 200
 def add(file: str, kubeconfig: Path | None, context: str | None) -> None:
     source = "standard input" if file == "-" else file
     text = decode_text(sys.stdin.buffer.read(), source) if file == "-" else read_text(Path(file))
-    rules: list[Any] = []
-    lines: list[int] = []
-    for document in parse_documents(text, source):
-        values = document.value if isinstance(document.value, list) else [document.value]
-        for value, line in zip(values, chain(document.item_lines, repeat(document.line)), strict=False):
-            rules.append(value)
-            lines.append(line)
-    if not rules:
-        raise BadInput(f"{source} holds no rule; write one such as {{fault: respond, status: 503}}")
+    rules, _ = parse_rules(text, source)
     access = load_access(kubeconfig, context)
     try:
-        added = _call(access, "POST", _PATH, rules)["items"]
+        added = _call(access, "POST", _PATH, [rule.value for rule in rules])["items"]
     except BadInput as error:
         numbered = re.fullmatch(r"rule (\d+): (.*)", str(error), re.DOTALL)
-        line, problem = (lines[int(numbered[1]) - 1], numbered[2]) if numbered else (lines[0], str(error))
-        raise DocumentError(source, line, f"{problem}; no rule was added") from None
+        index, problem = (int(numbered[1]) - 1, numbered[2]) if numbered else (0, str(error))
+        raise DocumentError(source, rules[index].line, f"{problem}; no rule was added") from None
     for rule in added:
         token = f"; the token is now {rule['token']}" if "token" in rule else ""
         print(printable(f"added rule {rule['id']}: {rule['fault']}{token}"))
@@ -53,6 +46,8 @@ def list_rules(kubeconfig: Path | None, context: str | None) -> None:
         return
     rows = [("ID", "FAULT", "FIRED", "ACTIVE", "KEYS"), *map(_row, rules)]
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A rule may hold what the locale cannot write.
+        sys.stdout.reconfigure(errors="backslashreplace")
     for row in rows:
         print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
 

@@ -81,6 +81,7 @@ async def test_filters(http2):
         ("verbs=get", "choose from: verb"),
         ("limit=-1", "from 0 up"),
         ("status=ok", "number"),
+        ("query=limit", "query.resourceVersion=0"),
     ):
         refused = await http2.admin.get(f"{CONTROL}/journal?{query}")
         assert refused.status_code == 400 and complaint in refused.json()["message"]

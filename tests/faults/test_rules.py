@@ -31,6 +31,10 @@ async def statuses(stage, count):
         ({"fault": "respond", "match": {"resource": "Secret"}}, '"secrets", not "Secret"'),
         ({"fault": "respond", "match": {"resource": "cm"}}, '"configmaps", not "cm"'),
         ({"fault": "respond", "match": {"resource": "secrts"}}, 'did you mean "secrets"'),
+        ({"fault": "respond", "match": {"resource": "deployment.apps"}}, '"deployments.apps", not'),
+        ({"fault": "respond", "match": {"resource": "jobs.v1.batch"}}, '"jobs.batch", not'),
+        ({"fault": "respond", "match": {"group": "apps/v1"}}, '"apps", not "apps/v1"'),
+        ({"fault": "respond", "match": {"query": {"resourceversion": 0}}}, 'did you mean "resourceVersion"'),
         ({"fault": "respond", "match": {"path": "api"}}, "starts with /"),
         ({"fault": "respond", "match": "pods"}, "must be a mapping"),
         ({"fault": "respond", "status": 99}, "from 200 to 599"),
@@ -78,6 +82,7 @@ async def test_a_match_picks_requests(http2):
         ({"path": "/apis/*/jobs/*"}, job, "/apis/batch/v1/jobs"),
         ({"name": "x"}, f"{MAPS}?fieldSelector=metadata.name%3Dx", f"{MAPS}/xy"),
         ({"query": {"resourceVersion": 0}}, f"{MAPS}?resourceVersion=0", MAPS),
+        ({"query": {"mine": "*"}}, f"{MAPS}?mine=1", MAPS),
         ({"user": "admin", "protocol": "HTTP/2", "method": "GET"}, MAPS, "/metrics"),
     ]:
         rule = await http2.add("respond", status=418, match=match)
@@ -139,6 +144,20 @@ async def test_several_rules_are_added_all_or_none(http2):
     for body in (b"", b"\xff", b"{", b"[" * 100_000, b"7"):
         assert (await http2.admin.post(FAULTS, content=body)).status_code == 400
     assert (await http2.admin.get(FAULTS)).json()["items"] == []
+
+
+async def test_a_body_may_mix_lists_and_documents_as_a_file_may(http2):
+    for body, count in (("- fault: compact\n---\nfault: compact\n", 2), ("- fault: compact\n", 1)):
+        assert len((await http2.admin.post(FAULTS, content=body)).json()["items"]) == count
+    assert (await http2.admin.post(FAULTS, content="fault: compact\n")).json()["fault"] == "compact"
+
+
+async def test_an_exclusion_that_yaml_takes_for_a_tag_is_refused(http2):
+    rule = "fault: respond\nbody: Oh no! # !\nmatch:\n  user_agent: %s\n"
+    refused = await http2.admin.post(FAULTS, content=rule % "!kubelet/")
+    assert "line 4: YAML reads !kubelet/ as a tag" in refused.json()["message"]
+    for value in ('"!kubelet/"', "!!str 1"):
+        assert (await http2.admin.post(FAULTS, content=rule % value)).status_code == 201
 
 
 async def test_rules_are_bounded(http2, monkeypatch):

@@ -98,8 +98,10 @@ def _check_match(kind: Kind, catalog: Catalog) -> None:
         raise BadInput("this rule acts on watches only; match the verb watch, or leave the verb out")
     names = {name: name for resource in catalog for name in (resource.plural, resource.name)}
     for resource in catalog:
-        for other in (resource.kind.lower(), *resource.discovery.get("shortNames", ())):
+        for other in (resource.plural, resource.kind.lower(), *resource.discovery.get("shortNames", ())):
             names.setdefault(other, resource.plural)
+            for group in (resource.group, f"{resource.version}.{resource.group}"):
+                names.setdefault(f"{other}.{group}", resource.name)
     for text in Patterns("resource", given.get("resource", "*")).texts:
         name = text.lstrip("!").partition("/")[0]
         if (meant := names.get(name.lower(), name.lower())) != name:

@@ -11,7 +11,7 @@ from kubejam_apiserver.filters.request import Request, parse_query
 from kubejam_wire.server.exchange import Exchange
 
 # Any other parameter could be a credential, or a command line that holds one.
-_KEPT_PARAMETERS = frozenset(
+KEPT_PARAMETERS = frozenset(
     (
         *("allowWatchBookmarks", "container", "continue", "dryRun", "fieldManager", "fieldSelector"),
         *("fieldValidation", "follow", "force", "gracePeriodSeconds", "hash", "includeObject"),
@@ -205,8 +205,8 @@ def _group(request: Request) -> str:
 
 def _without_credentials(request: Request) -> str:
     target = request.exchange.target
-    if not request.query.keys() <= _KEPT_PARAMETERS:
-        kept = {key: value if key in _KEPT_PARAMETERS else "omitted" for key, value in request.query.items()}
+    if not request.query.keys() <= KEPT_PARAMETERS:
+        kept = {key: value if key in KEPT_PARAMETERS else "omitted" for key, value in request.query.items()}
         target = f"{target.partition('?')[0]}?{urlencode(kept)}"
     return target[:_LONGEST_TARGET]
 

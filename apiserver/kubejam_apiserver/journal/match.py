@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, cast
 
-from kubejam_apiserver.journal.entry import Record
+from kubejam_apiserver.journal.entry import KEPT_PARAMETERS, Record
 from kubejam_wire.errors import BadInput
 from kubejam_wire.server.link import Link
 
@@ -85,7 +85,11 @@ class Match:
         if not isinstance(parameters, Mapping):
             raise BadInput('query must be a mapping, such as {resourceVersion: "0"}')
         for name, value in parameters.items():
-            self._tests.append((_parameter(name), Patterns(f"query.{name}", value)))
+            patterns = Patterns(f"query.{name}", value)
+            # Another's value is blanked, so only whether it is there can be asked.
+            if name not in KEPT_PARAMETERS and not {"*", "!*"}.issuperset(patterns.texts):
+                raise unknown("recorded query parameter", name, sorted(KEPT_PARAMETERS))
+            self._tests.append((_parameter(name), patterns))
 
 
 def _parameter(name: str) -> Spellings:
@@ -115,6 +119,8 @@ def _parts(key: str, pattern: str) -> list[str]:
         if not pattern.startswith(("/", "*")) or "?" in pattern:
             raise BadInput(f'a path starts with / and has no query, unlike "{pattern}"; see the key query')
         pattern = pattern.rstrip("/") or "/"
+    elif key == "group" and "/" in pattern:
+        raise BadInput(f'a group has no version: "{pattern.partition("/")[0]}", not "{pattern}"')
     elif key in ("status", "connection") and not pattern.replace("*", "0").isdecimal():
         raise BadInput(f'{key} must be a number, not "{pattern}"')
     parts = pattern.split("*")

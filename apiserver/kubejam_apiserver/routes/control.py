@@ -83,9 +83,11 @@ class Control:
     async def _journal(self, request: Request) -> None:
         filters: dict[str, Any] = {}
         for key, values in parse_qs(request.exchange.target.partition("?")[2], True).items():
+            if key == "query":
+                raise BadInput("name the query's parameter, as in query.resourceVersion=0")
             if key.startswith("query."):
                 filters.setdefault("query", {})[key.removeprefix("query.")] = values
-            elif key not in ("timeout", "query"):  # Clients add `timeout` to any request.
+            elif key != "timeout":  # Clients add `timeout` to any request.
                 filters[key] = values if len(values) > 1 else values[0]
         journal = self._server.journal
         _reply_items(request, journal.entries(**filters), dropped=journal.dropped)
@@ -102,12 +104,12 @@ def _read_rules(body: bytes) -> Any:
     except RecursionError:
         raise BadInput("the body nests too deeply") from None
     except (msgspec.DecodeError, UnicodeError):
-        from kubejam_wire.documents import decode_text, parse_documents
+        from kubejam_apiserver.faults.text import parse_rules
+        from kubejam_wire.documents import decode_text
 
-        values = [each.value for each in parse_documents(decode_text(body, "the body"), "the body")]
-    if not values:
-        raise BadInput("the body is empty; send a rule such as {fault: respond, status: 503}")
-    return values[0] if len(values) == 1 else values
+        rules, is_list = parse_rules(decode_text(body, "the body"), "the body")
+    values = [rule.value for rule in rules]
+    return values if is_list else values[0]
 
 
 def _reply_items(request: Request, items: list[Any], **more: Any) -> None:
