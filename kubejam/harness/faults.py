@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, Self
 
 from kubejam_apiserver.faults.rule import RuleStatus
@@ -41,7 +42,7 @@ class Fault:
 
     @property
     def rule(self) -> dict[str, Any]:
-        return dict(self._status.rule)
+        return deepcopy(self._status.rule)
 
     @property
     def fired(self) -> int:

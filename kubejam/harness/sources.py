@@ -1,6 +1,8 @@
 """What `Cluster.apply` takes: files, folders, YAML text, mappings, and lists of those."""
 
+import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,22 +16,24 @@ from kubejam_wire.errors import BadInput
 Source: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Iterable[Source]"
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_TEXT = re.compile(r"\n|^[\ufeff\s\[]*\{")
+"""What no path has: a second line, or the start of an object or of a list of them."""
 
 
 def read_manifests(source: Source) -> Iterator[Manifest]:
     if isinstance(source, Mapping):
         yield from unpack_manifests(_as_json(source))
-    elif isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
+    elif isinstance(source, str) and _TEXT.search(source):
         yield from parse_manifests(source, "the text")
     elif isinstance(source, str | os.PathLike) and os.fspath(source):
         for path in _files(Path(source)):
             yield from parse_manifests(read_text(path), str(path))
-    elif isinstance(source, Iterable) and not isinstance(source, str | bytes):
+    elif isinstance(source, Iterable) and not isinstance(source, str | bytes | io.IOBase):
         for each in source:
             if each is not None:  # An empty document, from yaml.safe_load_all.
                 yield from read_manifests(each)
     else:
-        raise TypeError(f"cannot apply {source!r:.80}: give a file, a folder, YAML text or a dict")
+        raise TypeError(f"cannot apply {source!r:.80}: give a path, YAML text or a dict")
 
 
 def _files(path: Path) -> list[Path]:

@@ -44,6 +44,14 @@ def test_applying_again_changes_and_removes_fields(cluster):
     assert cluster.get(f"cm/{generated['metadata']['name']}", namespace="kube-public") == generated
 
 
+def test_one_line_of_json_is_text_and_an_open_file_is_no_source(cluster, tmp_path):
+    for text in (json.dumps([configmap()]), "\ufeff" + json.dumps(configmap())):
+        assert cluster.apply(text) == [cluster.get("cm/a")]
+    (path := tmp_path / "a.yaml").write_text(yaml.dump(configmap()))
+    with path.open() as file, pytest.raises(TypeError, match="give a path"):
+        cluster.apply(file)
+
+
 def test_what_cannot_be_applied_is_named(cluster, tmp_path):
     typo = tmp_path / "typo.yaml"
     typo.write_text("# first\n" + yaml.dump(deployment(replicaz=2)))

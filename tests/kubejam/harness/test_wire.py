@@ -45,6 +45,12 @@ def test_a_fault_counts_its_firings_and_ends_with_its_block(cluster):
     assert [entry.faults for entry in cluster.journal(resource="secrets")] == [["respond"], ["respond"], []]
 
 
+def test_a_handles_rule_is_a_copy(cluster):
+    fault = cluster.fault(THROTTLED)
+    fault.rule["match"]["verb"] = "get"
+    assert fault.rule == THROTTLED
+
+
 def test_a_count_outlasts_the_cluster_whoever_added_the_rule():
     with Cluster(nodes=0) as cluster:
         cluster.client().post("/kubejam/v1/faults", json=THROTTLED).raise_for_status()
