@@ -90,6 +90,14 @@ async def test_managed_fields_are_omitted_from_a_table_and_kept_in_the_reply(sta
     assert "managedFields" not in rig.log.read_text()
 
 
+async def test_a_faults_table_is_audited_whatever_its_rows_hold(start):
+    rig = await start("RequestResponse", {"omitManagedFields": True}, log={})
+    table = {"apiVersion": "meta.k8s.io/v1", "rows": [{"cells": ["managedFields"]}, 7]}
+    await rig.server.faults.add({"fault": "respond", "status": 200, "body": table})
+    assert await rig.client.get(rig.path("configmaps")) == table
+    assert read_events(rig.log)[-1]["responseObject"] == table
+
+
 async def test_a_watch_is_complete_when_its_client_leaves(start):
     rig = await start(log={})
     watch = await rig.client.watch(rig.path("configmaps"), {})

@@ -114,7 +114,12 @@ def _without_managed_fields(obj: Object) -> Object:
         case {"items": list(items)} if all(isinstance(item, dict) for item in items):
             trimmed["items"] = [_without_managed_fields(item) for item in items]
         case {"rows": list(rows), "apiVersion": "meta.k8s.io/v1" | "meta.k8s.io/v1beta1"}:
-            trimmed["rows"] = [
-                row | {"object": row["object"] and _without_managed_fields(row["object"])} for row in rows
-            ]
+            trimmed["rows"] = [_row_without_managed_fields(row) for row in rows]
     return trimmed
+
+
+def _row_without_managed_fields(row: object) -> object:
+    """A fault can answer with a Table of any shape."""
+    if isinstance(row, dict) and isinstance(row.get("object"), dict):
+        return row | {"object": _without_managed_fields(row["object"])}
+    return row
