@@ -22,7 +22,6 @@ from kubejam.terminal import counted, printable
 
 _STYLES = {"passed": "green", "missed": "bold red", "failed": "bold red"}
 _SECONDS_BETWEEN_LINES = 5
-_STRAINED = 0.5
 
 
 class LoadView:
@@ -90,7 +89,7 @@ def _news(tick: Tick, length: float) -> Text:
     parts += (f"{sums[key]} {key.replace('_', ' ')}" for key in ("in_flight", "watches", "pods") if sums[key])
     alarms = [f"{sums['waiting']} waiting for a stream"] if sums["waiting"] else []
     alarms += (f"{sums[kind]} failed ({kind})" for kind in ERROR_CLASSES if kind in sums)
-    alarms += ["generator overloaded"] if tick.longest["strain"] > _STRAINED else []
+    alarms += ["generator overloaded"] if tick.strained else []
     return Text.assemble(", ".join(parts), ("".join(f", {alarm}" for alarm in alarms), "red"))
 
 
@@ -100,7 +99,7 @@ def print_results(console: Console, run: Run, conclusion: Conclusion, out: Path 
     for table in (tables.operations(step.tally), tables.thresholds(missed)):
         if table.rows:
             console.print()
-            console.print(_drawn(table))
+            console.print(_drawn(table, console.width))
     console.print()
     for label, classes, first in tables.errors(step.tally).rows:
         console.print(printable(f"Errors of {label}: {classes}. The first: {first}"), soft_wrap=True)
@@ -118,11 +117,16 @@ def _verdict(prefix: str, verdict: str, explanation: str) -> Text:
     return Text.assemble(prefix, (verdict, _STYLES.get(verdict, "yellow")), f". {printable(explanation)}")
 
 
-def _drawn(table: model.Table) -> Table:
+def _drawn(table: model.Table, width: int) -> Table:
+    """Where it is too wide, columns of zeros give their room to the names."""
+    columns = list(zip(table.header, *table.rows, strict=True))
+    if sum(max(map(len, column)) + 1 for column in columns) > width + 1:
+        columns = [column for column in columns if set(column[1:]) - {"", "0"} or column[0] == "Samples"]
+    headers, *rows = zip(*columns, strict=True)
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    drawn.add_column(table.header[0] or table.title.partition(",")[0], overflow="fold")
-    for header in table.header[1:]:
+    drawn.add_column(headers[0] or table.title.partition(",")[0], overflow="fold")
+    for header in headers[1:]:
         drawn.add_column(header, justify="right", no_wrap=True)
-    for row in table.rows:
+    for row in rows:
         drawn.add_row(*map(printable, row))
     return drawn

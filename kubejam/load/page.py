@@ -15,7 +15,6 @@ from kubejam.report.model import Chart, Column, Line, Page, Recorder, Series, To
 
 _TONES: dict[str, Tone] = {"passed": "good", "missed": "bad"}
 _MOST_COLUMNS = 4
-_STRAINED = 0.5
 _SHORTEST_SLICE = 0.5
 _LEVELS = ("connections", "streams", "watches", "waiting")
 
@@ -106,7 +105,7 @@ def _series(profile: Profile, step: Step) -> Series:
         if length > _SHORTEST_SLICE:  # The last slice can be too short for a rate.
             counts = {"answers": tick.latency.count} | {kind: tick.sums.get(kind, 0) for kind in errors}
             values |= {key: round(number / length, 1) for key, number in counts.items()}
-        values["strained"] = int(tick.longest["strain"] > _STRAINED)
+        values["strained"] = int(tick.strained)
         recorder.sample(tick.at, **values)
     if profile.lead_in:
         recorder.series["uncounted"] = [(0, 1), (float(profile.lead_in), 0)]

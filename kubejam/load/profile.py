@@ -99,6 +99,8 @@ class Objects(_Section, frozen=True, kw_only=True):
         ):
             value = dig(self.template, *path)
             _require(value is None or isinstance(value, dict), f"template.{'.'.join(path)} must be a mapping")
+        taints = dig(self.template, "spec", "taints")
+        _require(taints is None or isinstance(taints, list), "template.spec.taints must be a list")
 
 
 class Fleet(_Section, frozen=True, kw_only=True):
@@ -207,6 +209,9 @@ class Profile(_Section, frozen=True, kw_only=True):
         )
         valid = self.namespace is None or _NAMESPACE.fullmatch(self.namespace)
         _require(valid, f'"{self.namespace}" cannot be the name of a namespace')
+        for definition in self.definitions:
+            labels = dig(definition, "metadata", "labels")
+            _require(isinstance(labels or {}, dict), "definitions: metadata.labels must be a mapping")
         if self.fleet is not None:
             nodes = scaled(self.fleet.nodes, self.scales[-1])
             _require(nodes <= _MOST_NODES, f"the search would reach {nodes} nodes; the most is {_MOST_NODES}")
@@ -229,14 +234,9 @@ class Profile(_Section, frozen=True, kw_only=True):
         if self.drain is not None:
             return self.drain
         limits = [limit for each in self.requests for limit in self.thresholds.of_verb(each.verb).values()]
-        return max(
-            [
-                _LEAST_DRAIN,
-                *limits,
-                *self.thresholds.given().values(),
-                *self.thresholds.pod_start.given().values(),
-            ]
-        )
+        for awaited in (self.thresholds, self.thresholds.pod_start, self.thresholds.watch_delay):
+            limits += awaited.given().values()
+        return max([_LEAST_DRAIN, *limits])
 
 
 def scaled(count: int, scale: float) -> int:

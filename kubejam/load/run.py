@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -121,7 +121,8 @@ class Run:
             known = isinstance(error, BadInput | CannotRun)
             self.outcome.error = error if known else CannotRun(describe_crash(error))
             self.outcome.ending = "failed", str(self.outcome.error)
-        display.phase("cleaning up")
+        with suppress(OSError):  # Output that cannot be written must not cost the clean-up.
+            display.phase("cleaning up")
         await self._clean_up(
             spare_interrupts=int(self.outcome.ending is None or self.outcome.error is not None)
         )

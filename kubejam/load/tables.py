@@ -24,7 +24,7 @@ def operations(tally: Tally) -> Table:
     ]
     for figure in FIGURES:
         if (timing := tally.figure(figure)).total:
-            unfinished = str(timing.endless) if figure == "pod_start" else ""
+            unfinished = str(timing.endless) if figure in ("pod_start", "watch_delay") else ""
             rows.append((FIGURE_LABELS[figure], *_statistics(timing.seen), "", "", unfinished))
     return Table("Latency, from when each operation was due", header, rows)
 

@@ -57,7 +57,9 @@ def request(**changes):
         (request(resource="componentstatuses", verb="patch"), "cannot take a patch"),
         ({"objects": [{"resource": "configmaps", "count": 0}]}, "count must be above 0"),
         ({"objects": [{"resource": "configmaps"}, {"resource": "ConfigMap"}]}, "two entries"),
+        ({"objects": [{"resource": "nodes", "template": {"spec": {"taints": 5}}}]}, "taints must be a list"),
         ({"definitions": [{"kind": "Pod"}]}, "must be a CustomResourceDefinition"),
+        ({"definitions": [WIDGETS | {"metadata": {"name": "w", "labels": "x"}}]}, "labels must be a mapping"),
     ],
 )
 def test_a_mistake_is_named(changes, complaint):

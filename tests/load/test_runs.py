@@ -1,5 +1,7 @@
 """`kubejam load` against kubejam, whose faults and journal say what the figures must be."""
 
+import asyncio
+import errno
 import os
 import signal
 import time
@@ -7,6 +9,9 @@ import time
 import pytest
 
 import kubejam
+from kubejam.load.library import parse_profile
+from kubejam.load.run import Run, Spread
+from kubejam_wire.kube.kubeconfig import load_access
 from tests import commands
 from tests.load.running import GETS, WIDGETS, Load, leftovers, load, operation
 
@@ -51,7 +56,7 @@ def test_every_kind_of_request_is_counted_as_the_server_saw_it(cluster):
     assert operation(result, "list", "widgets.load.example", variant="pages of 4")["requests"] >= 30
     assert sum("sendInitialEvents" in each.query for each in journal) == 10
     # Each of 20 writes is timed at the 15 watchers of its own worker.
-    assert 270 <= result["measured"]["watch_delay"]["samples"] <= 300
+    assert result["measured"]["watch_delay"]["samples"] == 300
 
 
 def test_ten_operations_of_which_one_never_finishes(cluster):
@@ -187,3 +192,46 @@ def test_a_dry_run_prints_the_plan_and_only_reads(cluster):
     dry = commands.kubejam("load", "job-churn", "--dry-run", "--kubeconfig", cluster.kubeconfig)
     assert dry.returncode == 0 and "bind 300 pods" in dry.stdout and cluster.url in dry.stdout
     assert {each.method for each in cluster.journal()} == {"GET"}
+
+
+def test_a_search_goes_on_when_watches_fill_a_connection_that_may_only_wait(cluster):
+    profile = {"watches": [{"resource": "configmaps", "count": 20}], "pool": "wait", "thresholds": LENIENT}
+    _, result = load(cluster.kubeconfig, duration="0.2s", drain="1s", search={"to": 2}, **profile)
+    first, second = result["search"]["steps"]
+    assert (first["verdict"], second["measured"]["unfinished"]) == ("passed", 20)
+
+
+def test_a_run_whose_output_has_filled_the_disk_still_cleans_up(cluster):
+    class FullDisk:
+        tick = step = None
+
+        def phase(self, text):
+            if text != "setting up":
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+    async def carry_out():
+        profile = parse_profile({"format": 1, "duration": "1s", "requests": GETS}, "p.yaml")
+        run = await Run.look(load_access(cluster.kubeconfig, None), profile, Spread())
+        await run.carry_out(FullDisk())
+        return run.outcome
+
+    assert asyncio.run(carry_out()).deleted > 10
+
+
+@pytest.mark.parametrize(
+    ("verb", "scope", "lost"),
+    [("patch", "collection", 27), ("create", "collection", 27), ("patch", "object", 12)],
+)
+def test_events_that_never_reach_a_silent_watch_miss_the_threshold(cluster, verb, scope, lost):
+    cluster.fault("delay", match=OURS | {"verb": "watch"}, after_events=1)
+    code, result = load(
+        cluster.kubeconfig,
+        duration="0.5s",
+        drain="2s",
+        objects=[{"resource": "configmaps", "count": 2}],
+        requests=[{"verb": verb, "resource": "configmaps", "rate": 20}],
+        watches=[{"resource": "configmaps", "count": 3, "scope": scope}],
+        thresholds=LENIENT | {"watch_delay": LENIENT},
+    )
+    delay = result["measured"]["watch_delay"]
+    assert (code, delay["samples"], delay["never_ended"]) == (1, 3, lost)

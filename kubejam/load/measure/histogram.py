@@ -41,12 +41,12 @@ class Histogram:
     def written(self) -> str:
         return str(self._hdr.encode().decode())
 
-    def record(self, seconds: float) -> None:
+    def record(self, seconds: float, times: int = 1) -> None:
         value = int(seconds * _PER_SECOND) if seconds > 0 else 0
         if (blur := value.bit_length() - _BITS[self._digits]) > 0:
             value = value >> blur << blur
-        self._unfolded[value] = self._unfolded.get(value, 0) + 1
-        self.count += 1
+        self._unfolded[value] = self._unfolded.get(value, 0) + times
+        self.count += times
 
     def add(self, other: "Histogram") -> None:
         if other.count:

@@ -54,10 +54,10 @@ class Meter:
         timing.seen.record(seconds)
         timing.net.record(seconds - self.strain.lost(start, end) if seconds > _NOISE else seconds)
 
-    def record_endless(self, timing: Timing, start: float, now: float) -> None:
-        timing.endless += 1
+    def record_endless(self, timing: Timing, start: float, now: float, times: int = 1) -> None:
+        timing.endless += times
         if (lost := self.strain.lost(start, now)) > _MOSTLY * (now - start):
-            timing.net.record(now - start - lost)
+            timing.net.record(now - start - lost, times)
 
     def record_figure(self, name: str, start: float, end: float, *, ambient: bool = True) -> None:
         self.tick.note(name, end - start)

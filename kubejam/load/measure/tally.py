@@ -9,6 +9,8 @@ from kubejam.load.measure.histogram import Histogram, Timing
 
 ERROR_CLASSES = ("429", "4xx", "5xx", "reset", "goaway", "timeout", "dial")
 
+_STRAINED = 0.5
+
 
 class Operation(NamedTuple):
     source: str
@@ -58,6 +60,10 @@ class Tick(Struct):
     latency: Histogram = field(default_factory=lambda: Histogram(digits=2))
     sums: dict[str, int] = {}
     longest: dict[str, float] = {}
+
+    @property
+    def strained(self) -> bool:
+        return self.longest["strain"] > _STRAINED
 
     def add(self, other: "Tick") -> None:
         self.number, self.at = other.number, max(self.at, other.at)

@@ -1,7 +1,8 @@
 """Timing watches: how long they take to open, and how long a write takes to reach them."""
 
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+from dataclasses import dataclass
 from itertools import count
 
 import msgspec
@@ -43,31 +44,62 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_object = msgspec.json.Decoder(Seen).decode
 
 
+@dataclass(slots=True)
+class _Write:
+    due: float
+    version: str | None = None
+    undelivered: int = 0
+    """Below 0 while its events are ahead of its own answer."""
+
+
 class Writes:
     """A write carries a serial number, not a time, so no clock but this process's takes part."""
 
     def __init__(self, meter: Meter, shard: int) -> None:
+        self.watchers = Counter[str]()
+        """Held watches, by the path of their collection or object."""
+        self.owed: dict[str, _Write] = {}
+        """Stored writes that have yet to reach some of them."""
         self._meter = meter
         self._stamps = (f"{shard}-{serial}" for serial in count())
-        self._recent: OrderedDict[str, tuple[float, str | None]] = OrderedDict()
+        self._recent: OrderedDict[str, _Write] = OrderedDict()
 
     def stamp(self, due: float) -> str:
         stamp = next(self._stamps)
-        self._recent[stamp] = due, None
+        self._recent[stamp] = _Write(due)
         if len(self._recent) > _WRITES_KEPT:
-            self._recent.popitem(last=False)
+            self._lose(self._recent.popitem(last=False)[0])
         return stamp
+
+    def stored(self, stamp: str, path: str) -> None:
+        """The server has taken the write to this object, and so owes its watchers an event."""
+        if write := self._recent.get(stamp):
+            write.undelivered += self.watchers[path] + self.watchers[path.rpartition("/")[0]]
+            if write.undelivered > 0 and self._meter.counts(write.due, write.due, ambient=False):
+                self.owed[stamp] = write
 
     def seen(self, metadata: Metadata, not_before: float = 0) -> None:
         stamp = (metadata.annotations or {}).get(STAMP, "")
         if (write := self._recent.get(stamp)) is None:
             return
-        due, version = write
-        if version is None:
-            self._recent[stamp] = due, metadata.resource_version
+        write.version = write.version or metadata.resource_version
         # The stamp stays on the object, so someone else's later change shows it again.
-        if version in (None, metadata.resource_version) and due >= not_before:
-            self._meter.record_figure("watch_delay", due, time.monotonic(), ambient=False)
+        if write.version != metadata.resource_version:
+            return
+        write.undelivered -= 1
+        if not write.undelivered:
+            self.owed.pop(stamp, None)
+        if write.due >= not_before:
+            self._meter.record_figure("watch_delay", write.due, time.monotonic(), ambient=False)
+
+    def give_up(self) -> None:
+        for stamp in list(self.owed):
+            self._lose(stamp)
+
+    def _lose(self, stamp: str) -> None:
+        if write := self.owed.pop(stamp, None):
+            timing = self._meter.tally.figure("watch_delay")
+            self._meter.record_endless(timing, write.due, time.monotonic(), write.undelivered)
 
 
 class WatchCall(Call):

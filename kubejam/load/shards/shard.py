@@ -87,7 +87,9 @@ class Shard:
             if entry.verb == "delete":
                 await source.stock_victims(self._client, schedule)
         if self._sources or self._held:
-            await a_few_at_a_time(self._sender.clients, _dial)
+            # On a connection that an earlier step has filled, this request would wait for good.
+            pairs = zip(self._sender.clients, self._sender.pools, strict=True)
+            await a_few_at_a_time((client for client, pool in pairs if not pool.connections), _dial)
         if plan.profile.fleet is not None:
             await self._grow_fleet(plan.profile.fleet, scale)
         for watches, held in zip(plan.profile.watches, self._held, strict=True):
@@ -114,6 +116,7 @@ class Shard:
     def close_step(self) -> Tally:
         if self._kubelets is not None:
             self._kubelets.record_silences()
+        self._writes.give_up()
         return self._meter.close()
 
     async def _tick(self, start: float, period: int, report: Callable[[Tick], None]) -> None:
@@ -124,7 +127,7 @@ class Shard:
     async def _drain(self) -> None:
         meter, deadline = self._meter, time.monotonic() + self._plan.profile.patience
         waited_for = meter.outstanding()
-        while waited_for and time.monotonic() < deadline:
+        while (waited_for or self._writes.owed) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL)
             while waited_for and waited_for[-1] not in meter.open:
                 waited_for.pop()
@@ -159,7 +162,9 @@ class Shard:
         for first in range(0, len(numbers), _OPENING_AT_ONCE):
             batch = []
             for number in numbers[first : first + _OPENING_AT_ONCE]:
-                params = {"fieldSelector": f"metadata.name={names[number % len(names)]}"} if variant else {}
+                name = names[number % len(names)] if variant else ""
+                params = {"fieldSelector": f"metadata.name={name}"} if name else {}
+                self._writes.watchers[f"{factory.path}/{name}".rstrip("/")] += 1
                 batch.append(HeldWatch(self._sender, subject, params, version))
             held += batch
             moving = moving and await _until_none(partial(self._opening, batch))
@@ -195,7 +200,7 @@ async def _dial(client: Client) -> None:
         async with asyncio.timeout(_SET_UP_TIMEOUT):
             await client.get("/version")
     except (*REQUEST_ERRORS, TimeoutError) as error:
-        raise CannotRun(f"cannot open a connection: {error or 'the server does not answer'}") from error
+        raise CannotRun(f"cannot open a connection: {str(error) or 'the server does not answer'}") from error
 
 
 async def _until_none(remaining: Callable[[], int]) -> bool:

@@ -10,13 +10,12 @@ import msgspec
 
 from kubejam.load.cluster.objects import create, current_version
 from kubejam.load.cluster.templates import pod_spec
-from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation
 from kubejam.load.measure.watching import Seen, Writes
 from kubejam.load.plan import Plan
 from kubejam.load.profile import Fleet
-from kubejam.load.traffic.requests import send_patch
+from kubejam.load.traffic.requests import WriteCall, send_patch
 from kubejam.load.traffic.sender import Sender
 from kubejam.load.traffic.watches import HeldWatch, Subject
 from kubejam_kubelet.naming import FAKE_TAINT
@@ -62,7 +61,7 @@ class _Status(msgspec.Struct):
     phase: str = ""
 
 
-class _Update(Call):
+class _Update(WriteCall):
     __slots__ = ()
 
     tolerated = (404,)  # Churn can take the object first.
@@ -120,8 +119,8 @@ class Pods:
     def update(self, due: float) -> None:
         if self._mutable:
             mount = self._rng.choice(self._mutable)
-            call = _Update(self._meter, Operation("fleet", "patch", mount.plural), due)
-            send_patch(self._sender, call, self._path(mount.plural, mount.name), self._writes)
+            operation, path = Operation("fleet", "patch", mount.plural), self._path(mount.plural, mount.name)
+            send_patch(self._sender, _Update(self._meter, operation, due, self._writes, path))
 
     async def aclose(self) -> None:
         if self._watch is not None:

@@ -11,6 +11,7 @@ import msgspec
 
 from kubejam.load.cluster.objects import Factory
 from kubejam.load.measure.call import Call
+from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation
 from kubejam.load.measure.watching import STAMP, Seen, WatchCall, Writes
 from kubejam.load.profile import Requests
@@ -81,13 +82,15 @@ class Source:
         self._read(call)
 
     def _create(self, due: float) -> None:
-        body = msgspec.json.encode(
-            self.factory.make(self.factory.new_name(), {STAMP: self._writes.stamp(due)})
-        )
-        self._sender.send(self._call(due), self._sender.prepare("POST", self.factory.path, body))
+        name = self.factory.new_name()
+        call = WriteCall(self._meter, self.operation, due, self._writes, f"{self.factory.path}/{name}")
+        body = msgspec.json.encode(self.factory.make(name, {STAMP: call.stamp}))
+        self._sender.send(call, self._sender.prepare("POST", self.factory.path, body))
 
     def _patch(self, due: float) -> None:
-        send_patch(self._sender, self._call(due), next(self._objects), self._writes)
+        send_patch(
+            self._sender, WriteCall(self._meter, self.operation, due, self._writes, next(self._objects))
+        )
 
     def _delete(self, due: float) -> None:
         path = f"{self.factory.path}/{self._victims.popleft()}"
@@ -100,9 +103,24 @@ class Source:
         self._sender.send(call, self._sender.prepare("GET", self._collection))
 
 
-def send_patch(sender: Sender, call: Call, path: str, writes: Writes) -> None:
-    body = msgspec.json.encode({"metadata": {"annotations": {STAMP: writes.stamp(call.due)}}})
-    sender.send(call, sender.prepare("PATCH", path, body, MERGE_PATCH))
+class WriteCall(Call):
+    __slots__ = ("_writes", "path", "stamp")
+
+    def __init__(self, meter: Meter, operation: Operation, due: float, writes: Writes, path: str) -> None:
+        super().__init__(meter, operation, due)
+        self.path = path
+        self.stamp = writes.stamp(due)
+        self._writes = writes
+
+    def complete(self) -> None:
+        if self.stream is not None and self.stream.status < 300:
+            self._writes.stored(self.stamp, self.path)
+        self.succeed()
+
+
+def send_patch(sender: Sender, call: WriteCall) -> None:
+    body = msgspec.json.encode({"metadata": {"annotations": {STAMP: call.stamp}}})
+    sender.send(call, sender.prepare("PATCH", call.path, body, MERGE_PATCH))
 
 
 class _Continuation(msgspec.Struct):
