@@ -1,7 +1,9 @@
 """The command line, and how its failures become exit codes."""
 
+import io
 import logging
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -27,6 +29,8 @@ app = click.Group(
 
 def run() -> None:
     start_logging(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold what the locale cannot write.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="kubejam", standalone_mode=False)
     except click.ClickException as error:
@@ -45,5 +49,6 @@ def run() -> None:
 
 
 def _fail(message: str, code: Exit) -> NoReturn:
-    print(f"kubejam: {printable(message)}", file=sys.stderr)
+    with suppress(OSError):  # The terminal may be gone.
+        print(f"kubejam: {printable(message)}", file=sys.stderr)
     sys.exit(code)

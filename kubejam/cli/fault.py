@@ -1,6 +1,5 @@
 """`kubejam fault`: a client of /kubejam/v1/faults."""
 
-import io
 import json
 import re
 import sys
@@ -46,8 +45,6 @@ def list_rules(kubeconfig: Path | None, context: str | None) -> None:
         return
     rows = [("ID", "FAULT", "FIRED", "ACTIVE", "KEYS"), *map(_row, rules)]
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A rule may hold what the locale cannot write.
-        sys.stdout.reconfigure(errors="backslashreplace")
     for row in rows:
         print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
 

@@ -1,7 +1,6 @@
 """The terminal: one page of plain text, or a screen that follows the server until q or Ctrl-C."""
 
 import asyncio
-import io
 import os
 import select
 import sys
@@ -31,8 +30,6 @@ _ALARM_LINGERS = 2.5
 
 def top(load_access: Callable[[], Access], *, once: bool) -> None:
     access, console = load_access(), Console()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
     snapshot = run_until_signalled(lambda: _read_once(access))
     if not sys.stdout.isatty():
         print(view.plain(snapshot))
