@@ -9,6 +9,7 @@ compares the peaks of the last two quarters, and exits with 1 if they have grown
 
 import argparse
 import asyncio
+import logging
 import os
 import random
 import time
@@ -26,7 +27,7 @@ from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import RELEASES
 from kubejam_wire.clock import Clock
-from kubejam_wire.kube.client import REQUEST_ERRORS, connect
+from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
 from tests.contract.widgets import WIDGET_V1, crd
 from tests.objects import configmap, job, manifest
 
@@ -48,9 +49,10 @@ class Churn:
     async def pods(self, name):
         await create_pod(self._client, name)
         await self._client.post(_JOBS, job(name, {"kubejam/run-for": "100ms"}, ttlSecondsAfterFinished=0))
-        await asyncio.sleep(0.3)
+        await self._until_gone(f"{_JOBS}/{name}")
         for plural in ("pods", "configmaps", "secrets"):
             await self._client.delete(f"{CORE}/{plural}/{name}")
+        await self._until_gone(f"{CORE}/pods/{name}")
 
     async def crds(self, name):
         made = await self._client.post(DEFINITIONS, crd(f"{name}.example.com", WIDGET_V1))
@@ -59,11 +61,13 @@ class Churn:
         with suppress(*REQUEST_ERRORS):  # It may not be established yet.
             await self._client.post(f"/apis/{name}.example.com/v1/namespaces/default/widgets", widget)
         await self._client.delete(f"{DEFINITIONS}/{made['metadata']['name']}")
+        await self._until_gone(f"{DEFINITIONS}/{made['metadata']['name']}")
 
     async def namespaces(self, name):
         await self._client.post("/api/v1/namespaces", manifest("v1", "Namespace", name))
         await self._client.post(f"/api/v1/namespaces/{name}/configmaps", configmap())
         await self._client.delete(f"/api/v1/namespaces/{name}")
+        await self._until_gone(f"/api/v1/namespaces/{name}")
 
     async def watches(self, name):
         for plural in ("events", "configmaps"):
@@ -73,9 +77,17 @@ class Churn:
     async def connections(self, name):
         async with connect(self._server.access()) as client:
             await hold_watches(client, f"{CORE}/configmaps", [name] * 20, "0", Lines())
-        if self._random.random() < 0.05:
+        if self._random.random() < 0.02:
             rule = {"fault": "disconnect", "at": "now", "mode": "rst", "match": {"user_agent": "kubelet/"}}
             self._server.faults.remove((await self._server.faults.add(rule)).id)
+
+    async def _until_gone(self, path):
+        """So that the churn never outruns the controllers, whose backlog would look like a leak."""
+        async with asyncio.timeout(180):  # A kubelet that is often cut off backs off.
+            with suppress(ApiError):
+                while True:
+                    await self._client.get(path)
+                    await asyncio.sleep(0.1)
 
 
 async def soak(seconds):
@@ -86,7 +98,7 @@ async def soak(seconds):
         await fleet.start(native_nodes(5))
         churn = Churn(server, await stack.enter_async_context(connect(server.access())))
         acts = [(churn.crds, 0.2), (churn.namespaces, 1), (churn.watches, 0.02), (churn.connections, 0.2)]
-        tasks = [group.create_task(churn.keep_up(*each)) for each in [*acts, *[(churn.pods, 0)] * 6]]
+        tasks = [group.create_task(churn.keep_up(*each)) for each in [*acts, *[(churn.pods, 0)] * 12]]
         quarters = []
         for quarter in range(1, 5):
             end, peaks = time.monotonic() + seconds / 4, Counter()
@@ -106,6 +118,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--minutes", type=float, default=20, metavar="N")
     minutes = parser.parse_args().minutes
+    logging.getLogger("kubejam_kubelet").setLevel(logging.ERROR)  # Its connections are cut on purpose.
     exit_by(run_until_signalled(lambda: soak(minutes * 60)))
 
 

@@ -1,5 +1,6 @@
 """What only kubejam can be made to show: expiry on demand, timers, and the cost of an event."""
 
+import asyncio
 import json
 import time
 
@@ -101,3 +102,13 @@ async def test_a_long_watch_ends_on_time_though_its_timer_is_set_late(rig):
     began = time.monotonic()
     assert await events(await rig.client.watch(rig.path("secrets"), {"timeoutSeconds": "205"})) == []
     assert time.monotonic() - began == pytest.approx(205, abs=4)  # On virtual time.
+
+
+async def test_history_ages_out_but_for_its_last_changes(rig):
+    made = [await rig.create(configmap(f"map-{number}")) for number in range(110)]
+    await asyncio.sleep(cache.HISTORY_SECONDS + 1)
+    await rig.create(configmap("late"))
+    for start, count in ((made[9], 1), (made[10], 100)):
+        params = {"resourceVersion": version(start), "timeoutSeconds": "1"}
+        seen = await events(await rig.client.watch(rig.path("configmaps"), params))
+        assert (len(seen), seen[0]["type"]) == (count, "ERROR" if count == 1 else "ADDED")

@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 
 HISTORY = 10_000
 HISTORY_BYTES = 64 << 20
+HISTORY_SECONDS = 300
+_KEPT_AT_ANY_AGE = 100
 _FUTURE_TIMEOUT = 3.0
 _PROGRESS_TIMEOUT = 0.1
 _ECHO_TIMEOUT = 1.0
@@ -191,12 +193,7 @@ class CachedStorage(EtcdStorage):
         indexes = self._file(previous, current)
         change = Change(revision, previous, current)
         self.revision = revision
-        self._history.append(change)
-        self._history_bytes += _superseded_bytes(change)
-        while len(self._history) > HISTORY or self._history_bytes > HISTORY_BYTES:
-            oldest = self._history.popleft()
-            self._history_bytes -= _superseded_bytes(oldest)
-            self.forget_history(oldest.revision)
+        self._remember(change)
         event_type = "DELETED" if current is None else "MODIFIED" if previous else "ADDED"
         record = cast(Record, current or change.departed)
         for follower in self._followers:
@@ -209,6 +206,19 @@ class CachedStorage(EtcdStorage):
                     watcher.sink.event(event_type, record)
                 elif seen := change.seen_by(watcher.selection):
                     watcher.sink.event(*seen)
+
+    def _remember(self, change: Change) -> None:
+        history, stale = self._history, change.time - HISTORY_SECONDS
+        history.append(change)
+        self._history_bytes += _superseded_bytes(change)
+        while (
+            len(history) > HISTORY
+            or self._history_bytes > HISTORY_BYTES
+            or (len(history) > _KEPT_AT_ANY_AGE and history[0].time < stale)
+        ):
+            oldest = history.popleft()
+            self._history_bytes -= _superseded_bytes(oldest)
+            self.forget_history(oldest.revision)
 
     def _file(self, previous: Record | None, current: Record | None) -> set[IndexKey]:
         """Replace an object, and return the index keys that it had or has."""

@@ -4,6 +4,7 @@ A watch sees an object that enters its selection as ADDED, and one that leaves i
 its last matching state but at the new revision.
 """
 
+import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
@@ -38,10 +39,11 @@ class Subscription(Protocol):
 
 
 class Change:
-    __slots__ = ("current", "departed", "revision")
+    __slots__ = ("current", "departed", "revision", "time")
 
     def __init__(self, revision: int, previous: Record | None, current: Record | None) -> None:
         self.revision = revision
+        self.time = time.monotonic()
         self.current = current
         self.departed = previous and previous.at(revision)
 
