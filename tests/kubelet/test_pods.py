@@ -1,5 +1,7 @@
 import pytest
 
+from kubejam_apiserver import status
+from kubejam_apiserver.storage.etcd import EtcdStorage
 from kubejam_kubelet.naming import FAKE_TAINT, guest_nodes, native_nodes
 from kubejam_wire.kube.objects import condition_is_true, dig
 from tests.objects import configmap, container, pod
@@ -125,3 +127,18 @@ async def test_a_guest_runs_only_pods_that_tolerate_its_taint_by_key(rig):
     await rig.until_field("pods", "ours", "status.phase", "Running")
     assert rig.watched_names("secrets") == ["ours"]
     assert not [request for request in rig.requests if "any" in request]
+
+
+async def test_a_delete_that_was_cut_off_halfway_is_sent_again(rig):
+    await rig.kubelet()
+    await rig.create(pod())
+    await rig.until_field("pods", "a", "status.phase", "Running")
+
+    async def lose_etcd(storage, record):
+        raise status.timed_out("etcd was lost during the call")
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(EtcdStorage, "delete", lose_etcd)
+        await rig.delete("pods", "a")
+        await rig.until_field("pods", "a", "metadata.deletionGracePeriodSeconds", 0)
+    await rig.until_gone("pods", "a")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from kubejam_kubelet.pods.state import PodState, already_holds, status_of
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
-from kubejam_wire.kube.objects import pod_is_finished
+from kubejam_wire.kube.objects import Object, pod_is_finished
 from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class StatusManager:
         if not already_holds(pod["status"], status):
             patch = {"metadata": {"uid": report.uid}, "status": status}
             pod = await self._client.patch(f"{path}/status", patch)
-        if pod["metadata"].get("deletionGracePeriodSeconds") and pod_is_finished(pod):
+        if _awaits_deletion(pod["metadata"]) and pod_is_finished(pod):
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": report.uid}}
             await self._client.delete(path, options)
 
@@ -81,3 +81,10 @@ class StatusManager:
         failed, self._failed = self._failed, {}
         for report in failed.values():
             self.report(report)
+
+
+def _awaits_deletion(meta: Object) -> bool:
+    """A delete that was cut off halfway leaves the grace period at 0, and the pod in place."""
+    return "deletionTimestamp" in meta and bool(
+        meta.get("deletionGracePeriodSeconds") or not meta.get("finalizers")
+    )
