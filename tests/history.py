@@ -67,7 +67,7 @@ class History:
         """`upsets` are more async functions that disturb the server. Its restart is one already."""
         self.tally = Counter()
         self._server, self._seed, self._between_faults = server, seed, between_faults
-        self._upsets = [*_RULES, server.restart, *upsets]
+        self._upsets = [*_RULES, server.restart, self._expire_watches, *upsets]
         self._changes = {}
         """A hash of the change in each revision."""
         self._last_steps = {}
@@ -124,6 +124,14 @@ class History:
                     await asyncio.sleep(_PAUSE)
                 await (upset() if callable(upset) else self._server.faults.add(upset))
                 self.tally["faults"] += 1
+
+    async def _expire_watches(self):
+        faults = self._server.faults
+        held = await faults.add({"fault": "delay", "match": _WATCHES, "at": "request"})
+        await faults.add({"fault": "end_body", "match": _WATCHES, "at": "now"})
+        await asyncio.sleep(_PAUSE)
+        await self._server.compact()
+        faults.remove(held.id)
 
     async def _keep_writing(self, client, writer, operations):
         rng, serials, own = random.Random(f"{self._seed}/{writer}"), count(), None

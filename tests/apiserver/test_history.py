@@ -11,9 +11,9 @@ from tests.history import History, start_server
 @pytest.mark.parametrize("loopback", [False, True], ids=["in process", "over gRPC"])
 async def test_the_history_holds(stack, loopback):
     history = History(await start_server(stack, loopback=loopback), seed=1)
-    await history.run(4200)
-    assert history.tally["faults"] >= 26
-    assert history.tally["answers lost"] and history.tally["events"]
+    await history.run(4400)
+    assert history.tally["faults"] >= 28
+    assert history.tally["answers lost"] and history.tally["events"] and history.tally["410s"]
 
 
 @pytest.mark.parametrize("copies", [0, 2], ids=["dropped", "repeated"])

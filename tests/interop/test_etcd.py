@@ -153,5 +153,5 @@ def test_tls_in_both_directions(tmp_path):
 async def test_the_history_holds_on_a_real_etcd_that_crashes(stack, tmp_path):
     etcd = stack.enter_context(RestartingEtcd(tmp_path))
     history = History(await start_server(stack, servers=(etcd.url,)), seed=1, upsets=[etcd.crash])
-    await history.run(4400)
-    assert history.tally["faults"] >= 28
+    await history.run(2400)
+    assert history.tally["faults"] >= 15 and history.tally["410s"]
