@@ -5,10 +5,10 @@ from typing import Any
 import click
 from click import IntRange, option
 
-from kubejam.cli.audit_flags import GoSwitches, audit_flags, audit_settings
 from kubejam.cli.commands import options
+from kubejam.cli.commands.audit_flags import GoSwitches, audit_flags, audit_settings
+from kubejam.cli.commands.etcd_flags import ETCD_FLAGS, etcd_settings
 from kubejam.cli.commands.options import COUNT, PATH, PEM, PORT, POSITIVE_DURATION
-from kubejam.cli.etcd_flags import ETCD_FLAGS, etcd_settings
 
 
 @click.command(cls=GoSwitches)
