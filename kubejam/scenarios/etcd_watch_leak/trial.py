@@ -54,11 +54,11 @@ class Trial:
             stack.callback(self._lag.stop)
             async with asyncio.TaskGroup() as group:
                 sampling = group.create_task(self._sample(progress))
-                probing = group.create_task(self._probe_periodically(group))
+                probing = group.create_task(self._probe_periodically())
                 await self._call_and_leave()
-                probing.cancel()
                 await self._clock.sleep(_PROBE_PERIOD)
                 afterwards, *_ = await together(map(self._probe, _PROBES))
+                probing.cancel()
                 sampling.cancel()
             measured = self._measure(afterwards)
         return replace(judge(measured, self._clock.speed), series=self._recorder.series)
@@ -96,11 +96,12 @@ class Trial:
                         await self._clock.sleep(_WATCH_PERIOD)
         self._cancelled += 1
 
-    async def _probe_periodically(self, group: asyncio.TaskGroup) -> None:
-        while True:
-            for resource in _PROBES:
-                group.create_task(self._probe(resource))
-            await self._clock.sleep(_PROBE_PERIOD)
+    async def _probe_periodically(self) -> None:
+        async with asyncio.TaskGroup() as probes:
+            while True:
+                for resource in _PROBES:
+                    probes.create_task(self._probe(resource))
+                await self._clock.sleep(_PROBE_PERIOD)
 
     async def _probe(self, resource: str) -> int:
         began, code = time.monotonic(), 200
