@@ -19,6 +19,8 @@ from kubejam_apiserver.journal.match import OUTCOME_KEYS, REQUEST_KEYS
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 OF_OTHER_PROGRAMS = {
+    "--client",
+    "--fault",
     "--image",
     "--name",
     "--raw",
