@@ -1,6 +1,6 @@
 """Whether a large fleet stays Ready, with one process for the server and one for the kubelets.
 
-    python -m benchmarks.big_fleet [--nodes N] [--seconds N]
+    python -m benchmarks.big_fleet [--nodes N] [--seconds N] [--fill-seconds N]
 
 Each node has 30 pods, and each pod a ConfigMap and a Secret of its own. Twice a minute, all pods
 are listed in one reply, while a Lease is written as a heartbeat would be. It exits with 1 if a
@@ -11,6 +11,7 @@ import argparse
 import asyncio
 import tempfile
 import time
+from itertools import takewhile
 from pathlib import Path
 
 from benchmarks.filling import CORE, Lines, create_pod
@@ -41,9 +42,16 @@ async def object_watches(client):
     return int(sum(metric_in(page, name, resource=each) for each in ("configmaps", "secrets")))
 
 
-async def fill(client, pods):
-    await a_few_at_a_time(range(pods), lambda number: create_pod(client, f"pod-{number}"))
-    pending, last_change = pods, time.monotonic()
+async def fill(client, pods, seconds):
+    """How many pods run in the end. None is created after so many seconds."""
+    end, made = time.monotonic() + seconds, []
+
+    async def create(number):
+        await create_pod(client, f"pod-{number}")
+        made.append(number)
+
+    await a_few_at_a_time(takewhile(lambda _: time.monotonic() < end, range(pods)), create)
+    pending, last_change = len(made), time.monotonic()
     while pending and time.monotonic() - last_change < _STALLED:
         await asyncio.sleep(5)
         listing = await client.get(
@@ -51,7 +59,7 @@ async def fill(client, pods):
         )
         if len(listing["items"]) != pending:
             pending, last_change = len(listing["items"]), time.monotonic()
-    return pods - pending
+    return len(made) - pending
 
 
 async def slowest_beside(work, client):
@@ -65,14 +73,14 @@ async def slowest_beside(work, client):
     return task.result(), slowest
 
 
-async def measure(serve, kubelet, nodes, seconds):
+async def measure(serve, kubelet, nodes, seconds, fill_seconds):
     access, pods = load_access(serve.kubeconfig), nodes * PODS_PER_NODE
     gauges = [Gauges(each.process.pid) for each in (serve, kubelet)]
     async with connect(access) as client, connect(access) as prober:
         await prober.post(LEASES, {"metadata": {"name": "probe"}})
         outages, began = Lines(), time.monotonic()
         (await prober.watch("/api/v1/events", {"fieldSelector": "reason=NodeNotReady"})).follow(outages)
-        running = await fill(client, pods)
+        running = await fill(client, pods, fill_seconds)
         print(f"{nodes:,} nodes run {running:,} pods after {time.monotonic() - began:.0f} s", flush=True)
         cpu, began, watches, lists = [each.cpu for each in gauges], time.monotonic(), [], []
         while time.monotonic() - began < seconds:
@@ -101,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--nodes", type=int, default=1000, metavar="N")
     parser.add_argument("--seconds", type=int, default=300, metavar="N")
+    parser.add_argument("--fill-seconds", type=int, default=3600, metavar="N", help="then stop creating pods")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -108,7 +117,8 @@ def main():
         Background(KUBEJAM, "kubelet", "--kubeconfig", serve.kubeconfig, "--nodes", options.nodes) as kubelet,
     ):
         kubelet.wait_for(lambda: "as kubelet" in kubelet.output, timeout=600)
-        exit_by(run_until_signalled(lambda: measure(serve, kubelet, options.nodes, max(1, options.seconds))))
+        sizes = options.nodes, max(1, options.seconds), options.fill_seconds
+        exit_by(run_until_signalled(lambda: measure(serve, kubelet, *sizes)))
 
 
 if __name__ == "__main__":

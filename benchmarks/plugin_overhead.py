@@ -51,7 +51,10 @@ def main():
     runs = max(1, parser.parse_args().runs)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "test_it.py").write_text("def test_it(): ...\n")
-        outputs = [subprocess.check_output([sys.executable, "-c", _PROBE], cwd=folder) for _ in range(runs)]
+        outputs = [
+            subprocess.check_output([sys.executable, "-Wignore", "-c", _PROBE], cwd=folder)
+            for _ in range(runs)
+        ]
     plugin, whole = (median(float(output.split()[column]) for output in outputs) for column in (-2, -1))
     print(f"the plugin takes {plugin * 1000:.1f} ms of a {whole * 1000:.0f} ms run, as the median of {runs}")
     if plugin > LONGEST:
