@@ -8,7 +8,6 @@ It needs `make programs`, and exits with 1 if a target is missed.
 import argparse
 import gc
 import os
-import sys
 import tempfile
 import threading
 import time
@@ -16,6 +15,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import kubejam
+from benchmarks.gauges import Gauges, exit_by
 from tests.interop.real_apiserver import real_apiserver
 from tests.objects import pod
 
@@ -23,6 +23,8 @@ LONGEST_START = 0.100
 LARGEST_RATIO = 0.05
 LARGEST_GROWTH = 10 << 10
 """Bytes a cluster, in the second half of the run. A whole one takes hundreds of kilobytes."""
+
+_OWN = Gauges(os.getpid())
 
 
 def one_test():
@@ -49,16 +51,11 @@ def real_start():
 
 def holdings(folder):
     gc.collect()
-    descriptors = len(list(Path("/proc/self/fd").iterdir()))
     return {
         "threads": threading.active_count(),
-        "descriptors": descriptors,
+        "descriptors": _OWN.descriptors,
         "files": len(list(folder.iterdir())),
     }
-
-
-def resident():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def many_tests(count):
@@ -70,7 +67,7 @@ def many_tests(count):
         before, times, memory = holdings(Path(folder)), [], []
         for _ in range(count):
             times.append(one_test())
-            memory.append(resident())
+            memory.append(_OWN.memory)
         leaks = {name: now - before[name] for name, now in holdings(Path(folder)).items()}
         tempfile.tempdir = None
     return *zip(*times, strict=True), memory, leaks
@@ -98,8 +95,7 @@ def main():
         "leaks": not any(leaks.values()),
         "memory": growth <= LARGEST_GROWTH,
     }
-    if missed := [name for name, met in targets.items() if not met]:
-        sys.exit(f"missed: {', '.join(missed)}")
+    exit_by(targets)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,6 @@ class Server:
 
     async def fill(self, scale):
         client = self._client
-        self._first_version = await self._version()
         await create_all(client, MAPS, (configmap(f"map-{n}") for n in range(OBJECTS * scale)))
         await create_all(
             client, "/api/v1/nodes", (node(f"n{n}") for n in range(PODS * scale // PODS_PER_NODE))
