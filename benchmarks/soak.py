@@ -20,13 +20,13 @@ from itertools import count
 from benchmarks.filling import CORE, DEFINITIONS, Lines, create_pod, hold_watches
 from benchmarks.gauges import Gauges, exit_by
 from kubejam.process import run_until_signalled
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.settings import EtcdSettings
+from kubejam_base.clock import Clock
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import RELEASES
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
 from tests.contract.widgets import WIDGET_V1, crd
 from tests.objects import configmap, job, manifest
@@ -93,7 +93,7 @@ class Churn:
 async def soak(seconds):
     gauges, settings = Gauges(os.getpid()), ServerSettings(etcd=EtcdSettings(loopback=True))
     async with AsyncExitStack() as stack, asyncio.TaskGroup() as group:
-        server = await stack.enter_async_context(ApiServer(settings, Clock()))
+        server = await stack.enter_async_context(ControlPlane(settings, Clock()))
         fleet = await stack.enter_async_context(Fleet(server.access(), Clock(), RELEASES["1.34"], seed=1))
         await fleet.start(native_nodes(5))
         churn = Churn(server, await stack.enter_async_context(connect(server.access())))

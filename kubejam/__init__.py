@@ -5,13 +5,13 @@ Every pytest run imports this package for its plugin, so a name is imported only
 
 TYPE_CHECKING = False  # As typing's, without the import.
 if TYPE_CHECKING:
-    from kubejam.harness.cluster import Cluster
+    from kubejam.cluster.cluster import Cluster
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'kubejam' has no attribute {name!r}")
-        from kubejam.harness import cluster
+        from kubejam.cluster import cluster
 
         return getattr(cluster, name)
 

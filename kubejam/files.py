@@ -5,7 +5,7 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 
 
 def prepare_folder(folder: Path) -> None:

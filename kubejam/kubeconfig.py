@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from kubejam.files import prepare_folder, write_atomically
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 
 _NAME = "kubejam"
 _TEMPLATE = """\
@@ -62,7 +62,7 @@ def render_kubeconfig(url: str, ca: str, token: str) -> bytes:
 
 def _is_ours_or_empty(path: Path) -> bool:
     """kubectl keeps the extension when it edits the file. Any entry of a user's makes it theirs."""
-    from kubejam_wire.documents import parse_documents, read_text
+    from kubejam_base.documents import parse_documents, read_text
 
     try:
         if not (text := read_text(path)).strip():

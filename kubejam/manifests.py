@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from kubejam_wire.documents import DocumentError, parse_documents
-from kubejam_wire.errors import BadInput
+from kubejam_base.documents import DocumentError, parse_documents
+from kubejam_base.errors import BadInput
 from kubejam_wire.kube.objects import Object
 
 

@@ -15,7 +15,14 @@ if TYPE_CHECKING:
 
     from kubejam import Cluster
 
-_PACKAGES = {"kubejam", "kubejam_apiserver", "kubejam_etcdshim", "kubejam_kubelet", "kubejam_wire"}
+_PACKAGES = {
+    "kubejam",
+    "kubejam_apiserver",
+    "kubejam_base",
+    "kubejam_etcdshim",
+    "kubejam_kubelet",
+    "kubejam_wire",
+}
 _OWN: pytest.StashKey[Cluster] = pytest.StashKey()
 _MADE: pytest.StashKey[list[Cluster]] = pytest.StashKey()
 
@@ -35,7 +42,7 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
 @pytest.fixture
 def kubejam_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
     """A fresh kubejam.Cluster, which KUBECONFIG names. Configure it with @pytest.mark.kubejam."""
-    from kubejam.harness.environment import default_kubeconfig, tidy_death
+    from kubejam.cluster.environment import default_kubeconfig, tidy_death
 
     with tidy_death(), _from_markers(request.node) as cluster, default_kubeconfig(cluster.kubeconfig):
         request.node.stash[_OWN] = cluster
@@ -47,7 +54,7 @@ def kubejam_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
 def kubejam_cluster_factory(request: pytest.FixtureRequest) -> Iterator[Callable[..., Cluster]]:
     """Starts a kubejam.Cluster with the given arguments. It runs until its `with` or the session ends."""
     from kubejam import Cluster
-    from kubejam.harness.environment import tidy_death
+    from kubejam.cluster.environment import tidy_death
 
     made = request.config.stash.setdefault(_MADE, [])
 

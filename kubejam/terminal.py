@@ -35,7 +35,7 @@ def start_logging(level: int) -> None:
     handler.setFormatter(_Formatter())
     logging.basicConfig(level=level, handlers=[handler])
     if os.environ.get(_DEBUG):
-        for package in ("kubejam_apiserver", "kubejam_kubelet", "kubejam_wire"):
+        for package in ("kubejam_apiserver", "kubejam_base", "kubejam_kubelet", "kubejam_wire"):
             logging.getLogger(package).setLevel(logging.DEBUG)
 
 

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["kubejam_apiserver", "kubejam_etcdshim", "kubejam_wire"]):
+with atheris.instrument_imports(
+    include=["kubejam_apiserver", "kubejam_etcdshim", "kubejam_wire", "kubejam_base"]
+):
     from tests.parsers import SAMPLES
 
 checks = {check.__name__: check for check in SAMPLES}

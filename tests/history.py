@@ -19,13 +19,13 @@ from itertools import count
 
 import msgspec
 
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.settings import EtcdSettings
+from kubejam_base.clock import Clock
+from kubejam_base.tasks import together
 from kubejam_wire.client.errors import TransportError
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
-from kubejam_wire.tasks import together
 from tests.objects import configmap
 
 MAPS = "/api/v1/namespaces/default/configmaps"
@@ -51,7 +51,7 @@ _TIMEOUT = 30
 
 async def start_server(stack, **etcd):
     settings = ServerSettings(controllers=("none",), etcd=EtcdSettings(**etcd))
-    return await stack.enter_async_context(ApiServer(settings, Clock()))
+    return await stack.enter_async_context(ControlPlane(settings, Clock()))
 
 
 def version_of(obj):

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from urllib.parse import parse_qs, urlsplit
 
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
+from kubejam_base.clock import Clock
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import RELEASES
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.client import MERGE_PATCH, ApiError, connect
 from kubejam_wire.kube.objects import dig, version_path
 from tests.waiting import eventually
@@ -21,7 +21,7 @@ class Rig:
     async def start(cls, stack, speed=2, **settings):
         rig = cls()
         rig.stack, rig.clock, rig.requests = stack, Clock(speed), []
-        rig.server = ApiServer(ServerSettings(**settings), rig.clock)
+        rig.server = ControlPlane(ServerSettings(**settings), rig.clock)
         serve = rig.server.listener._handler
 
         async def noting(exchange):

@@ -12,9 +12,9 @@ import kubejam
 from kubejam.cli.app import app
 from kubejam.load import profile
 from kubejam.scenarios.table import SCENARIOS
-from kubejam_apiserver.faults.table import KINDS
-from kubejam_apiserver.journal.entry import Entry
-from kubejam_apiserver.journal.match import OUTCOME_KEYS, REQUEST_KEYS
+from kubejam_apiserver.front.faults.table import KINDS
+from kubejam_apiserver.front.journal.entry import Entry
+from kubejam_apiserver.front.journal.match import OUTCOME_KEYS, REQUEST_KEYS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kubejam_apiserver.audit.settings import AuditSettings
+from kubejam_apiserver.front.audit.settings import AuditSettings
 from kubejam_apiserver.storage.settings import EtcdSettings
 
 

@@ -18,7 +18,7 @@ from kubejam.cli.commands.serve import serve
 from kubejam.cli.commands.top import top
 from kubejam.cli.exit_codes import Exit
 from kubejam.terminal import describe_crash, printable, start_logging
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 
 app = click.Group(
     help="A Kubernetes apiserver and kubelet fleet, true down to the HTTP/2 frame.",

@@ -10,8 +10,8 @@ from kubejam.load.cluster.leftovers import Survey, living, survey
 from kubejam.load.run import REQUEST_TIMEOUT
 from kubejam.process import run_until_signalled
 from kubejam.terminal import counted, printable
-from kubejam_wire.durations import parse_duration
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.durations import parse_duration
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.kubeconfig import load_access

@@ -3,7 +3,7 @@
 import sys
 
 from kubejam.terminal import printable
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 
 

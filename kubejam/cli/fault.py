@@ -8,9 +8,9 @@ from typing import Any
 
 from kubejam.process import run_until_signalled
 from kubejam.terminal import counted, printable
-from kubejam_apiserver.faults.text import parse_rules
-from kubejam_wire.documents import DocumentError, decode_text, read_text
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_apiserver.front.faults.text import parse_rules
+from kubejam_base.documents import DocumentError, decode_text, read_text
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
 from kubejam_wire.kube.kubeconfig import load_access

@@ -10,21 +10,21 @@ from pathlib import Path
 from kubejam.cli.consent import ask_first
 from kubejam.process import forever, run_until_signalled
 from kubejam.terminal import counted
+from kubejam_base.clock import Clock
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.metrics import Family
+from kubejam_base.metrics_port import metrics_port
+from kubejam_base.tasks import Tasks
 from kubejam_kubelet import naming
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.home import RETRY_AFTER, find_home, replacement
 from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.readings import log_waits
 from kubejam_kubelet.releases import Release
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.runs import RUN_LABEL, delete_run, kubejam_clock, new_run_id
-from kubejam_wire.metrics import Family
-from kubejam_wire.metrics_port import metrics_port
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from kubejam.load.run import Run, Spread
 from kubejam.load.wording import describe
 from kubejam.process import run_until_signalled
 from kubejam.terminal import printable
-from kubejam_wire.errors import CannotRun
+from kubejam_base.errors import CannotRun
 from kubejam_wire.kube.kubeconfig import load_access
 
 log = logging.getLogger(__name__)

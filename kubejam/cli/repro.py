@@ -12,8 +12,8 @@ from kubejam.scenarios.model import Order, Outcome, Variant, Verdict
 from kubejam.scenarios.runner import run_variants
 from kubejam.scenarios.table import SCENARIOS, choose_variants, find_scenario, parse_settings, setting_text
 from kubejam.terminal import printable
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import BadInput
+from kubejam_base.clock import Clock
+from kubejam_base.errors import BadInput
 
 
 def list_scenarios() -> None:

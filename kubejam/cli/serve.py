@@ -12,11 +12,11 @@ from kubejam.files import prepare_folder, write_atomically
 from kubejam.kubeconfig import check_replaceable, write_kubeconfig
 from kubejam.process import forever, run_until_signalled
 from kubejam.terminal import counted
-from kubejam_apiserver.identity import Identity
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.auth.identity import Identity
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import BadInput
+from kubejam_base.clock import Clock
+from kubejam_base.errors import BadInput
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ async def _serve(
     settings: ServerSettings, clock: Clock, identity: Identity, nodes: int, kubeconfig: Path
 ) -> None:
     async with AsyncExitStack() as stack:
-        server = await stack.enter_async_context(ApiServer(settings, clock, identity))
+        server = await stack.enter_async_context(ControlPlane(settings, clock, identity))
         if nodes:
             from kubejam_kubelet.fleet import Fleet
             from kubejam_kubelet.naming import native_nodes

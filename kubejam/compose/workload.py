@@ -16,14 +16,14 @@ from kubejam.scenarios.stream_exhaustion.observers import Completions
 from kubejam.scenarios.watching import watch
 from kubejam.scenarios.workload import create_workload, load_template
 from kubejam.terminal import counted
+from kubejam_base.clock import Clock
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_wire.client.pool import Pool
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.objects import Object, condition, condition_is_true
 from kubejam_wire.kube.runs import kubejam_clock
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import msgspec
 
 from kubejam.load.profile import FORMAT, Profile
 from kubejam.load.units import Bytes, Seconds
-from kubejam_wire.documents import decode_text, parse_documents, read_text
-from kubejam_wire.errors import BadInput
+from kubejam_base.documents import decode_text, parse_documents, read_text
+from kubejam_base.errors import BadInput
 from kubejam_wire.kube.objects import Object
 
 READY = {path.stem: path for path in sorted(Path(__file__).with_name("profiles").glob("*.yaml"))}

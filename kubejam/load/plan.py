@@ -7,7 +7,7 @@ from kubejam.load.cluster.discovery import Resource
 from kubejam.load.cluster.objects import Factory
 from kubejam.load.profile import Objects, Profile
 from kubejam.load.units import Bytes
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.runs import RUN_LABEL
 

@@ -7,8 +7,8 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from kubejam.load.units import Bytes, Seconds
+from kubejam_base.errors import BadInput
 from kubejam_kubelet.releases import DEFAULT_RELEASE, find_release
-from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.objects import Object, dig
 
 FORMAT = 1

@@ -24,12 +24,12 @@ from kubejam.load.shards.processes import in_processes
 from kubejam.load.shards.service import in_this_process
 from kubejam.load.verdict import Step, Verdict, judge
 from kubejam.terminal import describe_crash
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import Client, connect
 from kubejam_wire.kube.objects import timestamp
 from kubejam_wire.kube.runs import kubejam_clock, new_run_id
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import re
 from typing import Self
 
-from kubejam_wire.durations import parse_duration
+from kubejam_base.durations import parse_duration
 
 _SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?) ?(?:([kKM])(i?))?B?")
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 import msgspec
 
 from kubejam.scenarios.model import Failure, Order, Outcome, Progress, Report
-from kubejam_wire.errors import BadInput, CannotRun
-from kubejam_wire.tasks import together
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import together
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 
 from kubejam.scenarios.model import Scenario, Variant
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 
 _NAMES = (
     "stream-exhaustion",

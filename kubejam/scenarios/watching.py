@@ -4,9 +4,9 @@ import random
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.client import Client
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings, Store
-from kubejam_wire.tasks import Tasks
 
 
 def watch(stack: AsyncExitStack, user: Client, stores: Mapping[str, Store]) -> list[Reflector]:

@@ -14,7 +14,7 @@ from kubejam.process import run_until_signalled
 from kubejam.scenarios.model import Failure, Order, Report
 from kubejam.scenarios.table import SCENARIOS
 from kubejam.terminal import describe_crash, start_logging
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 
 
 def _send(report: Report) -> None:

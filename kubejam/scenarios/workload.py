@@ -12,11 +12,11 @@ import msgspec
 from kubejam.manifests import Manifest, parse_manifests
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_wire.documents import read_text
-from kubejam_wire.errors import BadInput
+from kubejam_base.documents import read_text
+from kubejam_base.errors import BadInput
+from kubejam_base.tasks import together
 from kubejam_wire.kube.client import MERGE_PATCH, ApiError, Client
 from kubejam_wire.kube.objects import Object, dig, version_path
-from kubejam_wire.tasks import together
 
 PLACEHOLDER = "%JOB_ID%"
 

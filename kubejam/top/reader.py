@@ -7,9 +7,9 @@ import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from kubejam.top.snapshot import Connection, Fault, Nodes, Snapshot
+from kubejam_base.clock import Clock
+from kubejam_base.errors import CannotRun
 from kubejam_wire.client.pool import Pool
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client, refusal
 from kubejam_wire.kube.objects import Object, condition, condition_is_true, parse_timestamp

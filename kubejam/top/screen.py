@@ -18,9 +18,9 @@ from kubejam.terminal import printable
 from kubejam.top import view
 from kubejam.top.reader import Reader
 from kubejam.top.snapshot import Snapshot
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.access import Access
-from kubejam_wire.tasks import Tasks
 
 _PERIOD = 1.0
 _KEY_PERIOD = 0.1

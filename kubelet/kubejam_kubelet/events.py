@@ -7,9 +7,9 @@ from collections import OrderedDict, deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client
 from kubejam_wire.kube.objects import Object, timestamp
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Self
 
+from kubejam_base.clock import Clock
+from kubejam_base.metrics import Family
+from kubejam_base.tasks import together
 from kubejam_kubelet import readings
 from kubejam_kubelet.kubelet import Kubelet
 from kubejam_kubelet.meter import Meter
 from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.releases import Release
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.access import Access
-from kubejam_wire.metrics import Family
-from kubejam_wire.tasks import together
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_kubelet.naming import EMBEDDED_LABEL
-from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, connect
 from kubejam_wire.kube.runs import kubejam_clock

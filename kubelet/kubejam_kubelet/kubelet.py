@@ -5,6 +5,9 @@ import random
 from collections.abc import Callable
 from functools import partial
 
+from kubejam_base.clock import Clock
+from kubejam_base.errors import CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_kubelet.addresses import PodAddresses
 from kubejam_kubelet.events import EventRecorder
 from kubejam_kubelet.meter import Meter
@@ -20,14 +23,11 @@ from kubejam_kubelet.pods.worker import PodContext
 from kubejam_kubelet.releases import Release, Strategy
 from kubejam_wire.client.connection import HealthCheck
 from kubejam_wire.client.pool import Pool
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import TTL_ANNOTATION, Object, dig
 from kubejam_wire.kube.ratelimit import TokenBucket
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, Store
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from kubejam_base.metrics import Family, Histogram
 from kubejam_wire.client.stream import Stream
-from kubejam_wire.metrics import Family, Histogram
 
 HEARTBEAT_FAILURE_CAUSES = ("no_stream", "timeout", "connection", "response")
 

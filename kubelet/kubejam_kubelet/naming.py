@@ -4,10 +4,10 @@ import re
 from collections.abc import Container
 from itertools import count, islice
 
+from kubejam_base.errors import BadInput
 from kubejam_kubelet.addresses import with_addresses
 from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.node.identity import Identity
-from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.runs import RUN_LABEL
 
 FAKE_TAINT = "kubejam/fake"

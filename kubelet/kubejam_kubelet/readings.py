@@ -5,8 +5,8 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+from kubejam_base.metrics import Family, counter, gauge, stream_families
 from kubejam_kubelet.kubelet import Kubelet
-from kubejam_wire.metrics import Family, counter, gauge, stream_families
 
 log = logging.getLogger(__name__)
 

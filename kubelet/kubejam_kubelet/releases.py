@@ -3,8 +3,8 @@
 import enum
 from dataclasses import dataclass, replace
 
+from kubejam_base.errors import BadInput
 from kubejam_wire.client.pool import GO_1_11, GO_1_12, GO_CURRENT, Policy
-from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.ratelimit import Backoff
 from kubejam_wire.kube.reflector import ReflectorSettings
 

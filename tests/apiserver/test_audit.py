@@ -7,11 +7,11 @@ import os
 
 import pytest
 
-from kubejam_apiserver.audit import auditor, backend, webhook
-from kubejam_apiserver.audit.settings import AuditSettings, LogSettings, WebhookSettings
+from kubejam_apiserver.front.audit import auditor, backend, webhook
+from kubejam_apiserver.front.audit.settings import AuditSettings, LogSettings, WebhookSettings
+from kubejam_base.errors import BadInput
 from kubejam_wire.client.errors import TransportError
 from kubejam_wire.client.stream import Request
-from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.client import ApiError
 from kubejam_wire.pki import Authority
 from tests.auditing import Receiver, read_events, write_policy

@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
-from kubejam_apiserver.audit.policy import Attributes, parse_policy
-from kubejam_apiserver.filters.request import User
-from kubejam_wire.errors import BadInput
+from kubejam_apiserver.front.audit.policy import Attributes, parse_policy
+from kubejam_apiserver.front.request import User
+from kubejam_base.errors import BadInput
 
 HEAD = "apiVersion: audit.k8s.io/v1\nkind: Policy\n"
 ANN = User("ann", ("dev", "system:authenticated"))

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from kubejam_apiserver.audit.logfile import LogFile
-from kubejam_apiserver.audit.settings import LogSettings
+from kubejam_apiserver.front.audit.logfile import LogFile
+from kubejam_apiserver.front.audit.settings import LogSettings
 
 LINES = [b"%d%s\n" % (number, b"x" * 400_000) for number in range(7)]
 

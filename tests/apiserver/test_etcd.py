@@ -6,11 +6,11 @@ from contextlib import aclosing
 import pytest
 
 from kubejam_apiserver.storage.settings import EtcdSettings, Sharing
+from kubejam_base.errors import CannotRun
 from kubejam_etcdshim.api import Delete, Put
 from kubejam_etcdshim.embedded import EmbeddedEtcd
 from kubejam_etcdshim.grpc.front import Front
 from kubejam_wire.client.stream import Request
-from kubejam_wire.errors import CannotRun
 from kubejam_wire.kube.access import bearer
 from kubejam_wire.kube.client import ApiError
 from tests.contract.widgets import WIDGET_V2, crd, crd_version

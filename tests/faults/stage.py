@@ -7,9 +7,9 @@ import ssl
 import httpx
 import pytest
 
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
 from kubejam_wire.kube.client import connect
 from tests.objects import configmap
 from tests.waiting import eventually
@@ -26,7 +26,7 @@ class Stage:
         stage = cls()
         stage.stack, stage.protocol = stack, protocol
         stage.server = await stack.enter_async_context(
-            ApiServer(ServerSettings(controllers=("none",)), Clock())
+            ControlPlane(ServerSettings(controllers=("none",)), Clock())
         )
         stage.client = await stage.connect("tested")
         stage.admin = await stage.connect("admin", "HTTP/1.1")

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from kubejam_apiserver.faults import rules
-from kubejam_apiserver.faults.table import KINDS, read_rule
+from kubejam_apiserver.front.faults import rules
+from kubejam_apiserver.front.faults.table import KINDS, read_rule
 from kubejam_apiserver.resources.catalog import Catalog
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 from tests.faults.stage import FAULTS, MAPS, WATCHES
 from tests.waiting import eventually
 

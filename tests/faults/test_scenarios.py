@@ -5,7 +5,7 @@ import pytest
 from kubejam.scenarios.dead_connection import trial
 from kubejam.scenarios.model import Order
 from kubejam.scenarios.table import SCENARIOS, parse_settings
-from kubejam_wire import lag
+from kubejam_base import lag
 
 SHORT_BURST = {"read_rate": 10, "burst_rate": 30, "burst_seconds": 3, "history": 80}
 

@@ -20,7 +20,7 @@ def test_it(kubejam_cluster):
     assert [node.metadata.name for node in client.CoreV1Api().list_node().items] == ["node-0"]
     assert (apiserver.MINE, kubelet.MINE) == (True, True)
 
-    import kubejam_apiserver.server as ours
+    import kubejam_apiserver.controlplane as ours
     assert "wheel" in ours.__file__ and "@pytest_ar" not in vars(ours)
 """
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
 from tests.commands import KUBEJAM, Background, kubejam
 from tests.kubeconfigs.outside import ExecPlugin, inline, proxy, write
 from tests.waiting import eventually
@@ -44,7 +44,7 @@ class Gateway:
     ("source", "others"), [("tokenFile", ["cleanup --yes"]), ("exec", ["fault list", "top --once"])]
 )
 async def test_commands_keep_the_proxy_and_prefix_and_outlive_a_token(stack, tmp_path, source, others):
-    plugin, server = ExecPlugin(tmp_path), ApiServer(ServerSettings(), Clock())
+    plugin, server = ExecPlugin(tmp_path), ControlPlane(ServerSettings(), Clock())
 
     def publish(token):
         (tmp_path / "token").write_text(token)

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from kubejam_base.errors import BadInput
 from kubejam_wire.client.errors import DialError
-from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.client import ApiError
 from kubejam_wire.kube.kubeconfig import load_access
 from tests.kubeconfigs.outside import inline, whoami, write

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube import plugin as plugin_module
 from kubejam_wire.kube.client import ApiError
 from kubejam_wire.kube.kubeconfig import load_access

@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
+from kubejam_base.errors import BadInput
 from kubejam_wire.client.errors import DialError
-from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.pki import Authority
 from tests.kubeconfigs.outside import proxy, whoami, write

@@ -8,7 +8,7 @@ from kubejam.scenarios.audit_buffer import trial
 from kubejam.scenarios.audit_buffer.scenario import SCENARIO
 from kubejam.scenarios.model import Order
 from kubejam.scenarios.table import parse_settings
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 
 SMALL = {"rate": 200, "seconds": 1, "object_bytes": 20_000, "buffer_size": 200, "budget_mib": 2}
 

@@ -8,8 +8,8 @@ from kubejam.scenarios.daemonset_churn.scenario import SCENARIO
 from kubejam.scenarios.daemonset_churn.workload import NAME, Settings, daemon_set, scaler_patch
 from kubejam.scenarios.model import Order
 from kubejam.scenarios.table import parse_settings
+from kubejam_base import lag
 from kubejam_kubelet.naming import native_nodes
-from kubejam_wire import lag
 
 
 @pytest.fixture

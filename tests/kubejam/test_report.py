@@ -16,7 +16,7 @@ from kubejam.report.page import render
 from kubejam.report.plots import SIDE, plot, shared_time
 from kubejam.scenarios.model import Outcome, Row, Scenario, Variant, Verdict
 from kubejam.scenarios.table import parse_settings
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 from tests.kubejam.pages import page
 
 

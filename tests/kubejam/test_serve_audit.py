@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from kubejam.cli.commands.serve import serve
-from kubejam_apiserver.audit.settings import LogSettings, WebhookSettings
-from kubejam_wire.errors import BadInput
+from kubejam_apiserver.front.audit.settings import LogSettings, WebhookSettings
+from kubejam_base.errors import BadInput
 from tests.auditing import Receiver, write_policy
 from tests.clients import Credentials
 from tests.commands import Serve, kubejam

@@ -9,7 +9,7 @@ import yaml
 from kubejam.scenarios.model import Order
 from kubejam.scenarios.stream_exhaustion.scenario import SCENARIO
 from kubejam.scenarios.table import parse_settings
-from kubejam_wire import lag
+from kubejam_base import lag
 from tests.objects import configmap, job, mounting
 
 

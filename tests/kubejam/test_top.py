@@ -10,8 +10,8 @@ from rich.cells import cell_len
 from kubejam.top import view
 from kubejam.top.reader import Reader
 from kubejam.top.snapshot import Connection, Fault, Nodes, Snapshot
+from kubejam_base.errors import CannotRun
 from kubejam_wire.client.pool import GO_1_11, Pool
-from kubejam_wire.errors import CannotRun
 from kubejam_wire.kube.client import Client
 from tests.commands import KUBEJAM, Background, Serve, kubejam
 from tests.objects import node

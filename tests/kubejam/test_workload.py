@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from kubejam.scenarios.workload import count_work, create_workload, load_template
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 from tests.objects import configmap, job, manifest, names, pod
 
 OBJECTS = [configmap("c-%JOB_ID%", {"id": "%JOB_ID%"}), job("j-%JOB_ID%")]

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from kubejam_base.errors import CannotRun
 from kubejam_kubelet.naming import native_nodes
 from kubejam_wire.client.pool import GO_1_11
-from kubejam_wire.errors import CannotRun
 from kubejam_wire.kube.objects import condition, condition_is_true
 from tests.objects import configmap, mounting, node, pod
 

@@ -4,12 +4,12 @@ import socket
 import httpx
 import pytest
 
+from kubejam_base.errors import CannotRun
+from kubejam_base.metrics_port import metrics_port
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.readings import log_waits
 from kubejam_kubelet.releases import RELEASES
-from kubejam_wire.errors import CannotRun
-from kubejam_wire.metrics_port import metrics_port
 from tests.objects import configmap, mounting, pod
 from tests.rig import Rig
 from tests.scraping import Page, scrape

@@ -4,7 +4,7 @@ from kubejam.load.cluster.discovery import CONFIGMAPS, NODES, Resource
 from kubejam.load.library import READY, parse_profile, read_profile, write_profile
 from kubejam.load.plan import make_plan
 from kubejam.load.units import Bytes
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 from tests.load.running import GETS, WIDGETS
 
 DEPLOYMENTS = Resource("apps/v1", "deployments", "Deployment", short_names=("deploy",))

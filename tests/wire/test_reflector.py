@@ -8,12 +8,12 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import ApiError, Client
 from kubejam_wire.kube.ratelimit import Backoff, TokenBucket
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings
-from kubejam_wire.tasks import Tasks
 
 OLD = ReflectorSettings(Backoff(1, 1), False, False, False)
 

@@ -9,8 +9,8 @@ import pytest
 from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
 
+from kubejam_base.errors import CannotRun
 from kubejam_wire.client.endpoint import Endpoint
-from kubejam_wire.errors import CannotRun
 from kubejam_wire.server.link import Limits
 from kubejam_wire.server.listener import Listener
 from kubejam_wire.tls import client_context, load_identity

@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from kubejam_wire.clock import Clock
-from kubejam_wire.durations import format_duration, parse_duration
-from kubejam_wire.errors import BadInput
-from kubejam_wire.lag import LagMonitor
+from kubejam_base.clock import Clock
+from kubejam_base.durations import format_duration, parse_duration
+from kubejam_base.errors import BadInput
+from kubejam_base.lag import LagMonitor
 
 
 @pytest.mark.parametrize("speed", [0, -1, 20.5, float("nan"), float("inf")])

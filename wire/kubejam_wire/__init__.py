@@ -1,1 +1,1 @@
-"""HTTP/2 at both ends, the Kubernetes client, and the clock. Private to kubejam."""
+"""HTTP/2 at both ends, and the Kubernetes client."""

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 from kubejam_wire.tls import load_identity
 
 _VALID_FOR = datetime.timedelta(days=365)

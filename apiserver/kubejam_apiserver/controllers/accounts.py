@@ -2,10 +2,10 @@
 
 from abc import abstractmethod
 
+from kubejam_apiserver.admission.service_accounts import DEFAULT_ACCOUNT, ROOT_CA, token_secret_name
 from kubejam_apiserver.controllers.actions import create, edit, fetch, ignoring
 from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key, Summary
-from kubejam_apiserver.registry.admission.service_accounts import DEFAULT_ACCOUNT, ROOT_CA, token_secret_name
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 

@@ -1,9 +1,9 @@
 """Serves what CustomResourceDefinitions define. It is part of the API, and always on."""
 
+from kubejam_apiserver.admission.definitions import DEFINITIONS
 from kubejam_apiserver.controllers.actions import delete_all, drop_finalizer, fetch
 from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key
-from kubejam_apiserver.registry.admission.definitions import DEFINITIONS
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.custom.resources import resources_of

@@ -6,15 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from kubejam_apiserver.auth.tokens import Tokens
 from kubejam_apiserver.controllers.actions import create, ignoring
 from kubejam_apiserver.controllers.informer import Informer, S
 from kubejam_apiserver.controllers.queue import K, WorkQueue
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.settings import ServerSettings
-from kubejam_apiserver.tokens import Tokens
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.objects import Object, timestamp
-from kubejam_wire.tasks import Tasks
 
 
 class Environment:

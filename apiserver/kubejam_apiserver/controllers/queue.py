@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
 from kubejam_apiserver.status import StatusError
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.ratelimit import Backoff
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

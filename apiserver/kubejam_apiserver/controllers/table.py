@@ -16,7 +16,7 @@ from kubejam_apiserver.controllers.workloads.disruption import DisruptionBudgets
 from kubejam_apiserver.controllers.workloads.jobs import Jobs
 from kubejam_apiserver.controllers.workloads.replicasets import ReplicaSets
 from kubejam_apiserver.controllers.workloads.statefulsets import StatefulSets
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 
 CONTROLLERS: dict[str, type[Controller]] = {
     "daemonset": DaemonSets,

@@ -1,9 +1,9 @@
 """A request's labels, as kube-apiserver gives them. No value is ever copied from a client's text."""
 
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_wire.metrics import Labels
+from kubejam_base.metrics import Labels
 
 REQUEST_LABELS = ("component", "group", "resource", "scope", "subresource", "verb", "version", "dry_run")
 WATCH_LABELS = REQUEST_LABELS[:-1]

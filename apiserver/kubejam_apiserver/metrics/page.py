@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from kubejam_apiserver import status
-from kubejam_apiserver.audit.counters import Counters
-from kubejam_apiserver.filters.chain import Handler
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.audit.counters import Counters
+from kubejam_apiserver.front.chain import Handler
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.metrics import readings
 from kubejam_apiserver.metrics.labels import Labeller
 from kubejam_apiserver.metrics.requests import RequestCounts
-from kubejam_wire.metrics import CONTENT_TYPE, Family, render
+from kubejam_base.metrics import CONTENT_TYPE, Family, render
 
 if TYPE_CHECKING:
-    from kubejam_apiserver.server import ApiServer
+    from kubejam_apiserver.controlplane import ControlPlane
 
 _READS = ("get", "list", "watch")
 
 
 class Metrics:
-    def __init__(self, server: ApiServer) -> None:
+    def __init__(self, server: ControlPlane) -> None:
         self.sources: list[Callable[[], Iterable[Family]]] = []
         """More for the page, such as the figures of the nodes in the server's process."""
         self._server = server

@@ -7,19 +7,19 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kubejam_apiserver.audit.counters import Counters
+from kubejam_apiserver.front.audit.counters import Counters
 from kubejam_apiserver.metrics.labels import OTHER, Labeller
 from kubejam_apiserver.routes.discovery import VERSION
 from kubejam_apiserver.storage.cache import CachedStorage
-from kubejam_wire.metrics import Family, Labels, counter, gauge, stream_families
+from kubejam_base.metrics import Family, Labels, counter, gauge, stream_families
 
 if TYPE_CHECKING:
-    from kubejam_apiserver.server import ApiServer
+    from kubejam_apiserver.controlplane import ControlPlane
 
 _OWN = "kubejam_apiserver"
 
 
-def connections(server: ApiServer) -> Iterator[Family]:
+def connections(server: ControlPlane) -> Iterator[Family]:
     links = server.listener.links
     http2 = [
         (len(link.http.exchanges), link.http.max_streams) for link in links if link.http.version == "HTTP/2"
@@ -29,13 +29,13 @@ def connections(server: ApiServer) -> Iterator[Family]:
     yield gauge(f"{_OWN}_http1_connections", "Open HTTP/1.1 connections.", len(links) - len(http2))
 
 
-def etcd(server: ApiServer) -> Iterator[Family]:
+def etcd(server: ControlPlane) -> Iterator[Family]:
     yield gauge("kubejam_etcd_clients", "The server's etcd clients.", server.etcd.clients)
     yield gauge("kubejam_etcd_connections", "Their open connections.", server.etcd.connections)
     yield gauge("kubejam_etcd_streams", "Their open gRPC streams.", server.etcd.streams)
 
 
-def objects(server: ApiServer, labeller: Labeller) -> Iterator[Family]:
+def objects(server: ControlPlane, labeller: Labeller) -> Iterator[Family]:
     """Of the resources that have a watch cache, and have been used."""
     by_group: Counter[Labels] = Counter()
     by_name: Counter[Labels] = Counter()

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.metrics.labels import REQUEST_LABELS, WATCH_LABELS, watch_labels
-from kubejam_wire.metrics import Family, Histogram, Labels
+from kubejam_base.metrics import Family, Histogram, Labels
 
 _SECONDS = (
     *(0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5),

@@ -1,6 +1,6 @@
 """The objects that every cluster starts with."""
 
-from kubejam_apiserver.registry.admission.services import NETWORK
+from kubejam_apiserver.admission.services import NETWORK
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_wire.kube.objects import LEASE_NAMESPACE, Object

@@ -19,9 +19,9 @@ from kubejam_apiserver.storage import layout
 from kubejam_apiserver.storage.cache import CachedStorage
 from kubejam_apiserver.storage.clients import Clients
 from kubejam_apiserver.storage.etcd import EtcdStorage, as_status
+from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
 from kubejam_wire.kube.objects import Object
-from kubejam_wire.tasks import Tasks
 
 
 class _Custom(NamedTuple):

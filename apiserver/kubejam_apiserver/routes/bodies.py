@@ -9,7 +9,8 @@ import msgspec
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Cause
-from kubejam_apiserver.filters.request import JSON, Request
+from kubejam_apiserver.codecs.protobuf import ProtobufError, decode_body
+from kubejam_apiserver.front.request import JSON, Request
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.resources.shapes import (
     MAX_DEPTH,
@@ -22,8 +23,7 @@ from kubejam_apiserver.resources.shapes import (
     format_path,
 )
 from kubejam_apiserver.routes.call import Call
-from kubejam_apiserver.routes.protobuf import ProtobufError, decode_body
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 from kubejam_wire.kube.objects import Object, dig
 
 YAML = "application/yaml"
@@ -44,7 +44,7 @@ def parse_json(data: bytes) -> Any:
 
 
 def parse_yaml(data: bytes) -> Any:
-    from kubejam_wire.documents import decode_text, parse_documents
+    from kubejam_base.documents import decode_text, parse_documents
 
     if data.startswith(b"{"):
         with suppress(status.StatusError):

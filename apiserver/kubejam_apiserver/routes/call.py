@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from kubejam_apiserver.filters.authentication import Authenticator
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.auth.authentication import Authenticator
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.resources.resource import Resource

@@ -2,7 +2,7 @@
 
 import re
 
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_wire.kube.objects import Object, version_path
 

@@ -3,7 +3,7 @@
 import asyncio
 from urllib.parse import parse_qs
 
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.status import StatusError
 

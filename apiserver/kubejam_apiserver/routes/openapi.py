@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.resources.resource import Resource

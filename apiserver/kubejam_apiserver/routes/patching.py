@@ -7,7 +7,7 @@ from typing import Any
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.ownership import managers
 from kubejam_apiserver.ownership.structure import Unmergeable
 from kubejam_apiserver.patches.json import json_patch, merge_patch

@@ -2,7 +2,7 @@
 
 from kubejam_apiserver import causes, selectors, status
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.storage.paging import Continuation, ListOptions

@@ -1,9 +1,9 @@
 """Finds the route for a request."""
 
 from kubejam_apiserver import status
-from kubejam_apiserver.filters.authentication import Authenticator
-from kubejam_apiserver.filters.chain import Handler
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.auth.authentication import Authenticator
+from kubejam_apiserver.front.chain import Handler
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.routes import discovery, health, openapi, patching, reads, subresources, writes
 from kubejam_apiserver.routes.call import Call, Route

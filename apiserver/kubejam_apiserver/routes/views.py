@@ -6,7 +6,7 @@ from functools import lru_cache
 import msgspec
 
 from kubejam_apiserver import status
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.collection import Written
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.routes.call import Call

@@ -15,7 +15,7 @@ from kubejam_apiserver.storage.etcd import EtcdStorage
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
 from kubejam_apiserver.storage.watching import Subscription, WatchEvent
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
 from kubejam_wire.server.exchange import Exchange
 
 _BOOKMARK_PERIOD = 60.0

@@ -6,7 +6,7 @@ import msgspec
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.filters.request import Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.collection import Written
 from kubejam_apiserver.registry.deletion import PROPAGATION_POLICIES
 from kubejam_apiserver.registry.options import Deletion

@@ -29,8 +29,8 @@ from kubejam_apiserver.storage.paging import ListOptions, Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import IndexKey, Selection, index_keys
 from kubejam_apiserver.storage.watching import Change, Sink, Subscription, as_added
+from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

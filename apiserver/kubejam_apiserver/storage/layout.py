@@ -6,8 +6,8 @@ PREFIX/RESOURCE/[NAMESPACE/]NAME    the object, as `record.py` describes it
 
 import msgspec
 
+from kubejam_base.errors import CannotRun
 from kubejam_etcdshim import api as etcd
-from kubejam_wire.errors import CannotRun
 
 FORMAT = 1
 

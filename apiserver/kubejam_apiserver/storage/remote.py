@@ -6,14 +6,14 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from kubejam_apiserver.storage.settings import EtcdSettings, Sharing, WatchStreams
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
 from kubejam_etcdshim.embedded import EmbeddedEtcd
 from kubejam_etcdshim.grpc.channel import Channel
 from kubejam_etcdshim.grpc.client import RemoteEtcd, trusts_progress
 from kubejam_etcdshim.grpc.front import Front
 from kubejam_wire.client.endpoint import Endpoint
-from kubejam_wire.errors import BadInput, CannotRun
-from kubejam_wire.tasks import Tasks
 from kubejam_wire.tls import client_context, load_identity
 
 _START_TIMEOUT = 10.0

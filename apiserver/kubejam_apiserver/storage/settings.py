@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass
 
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 
 
 class Sharing(enum.StrEnum):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api
 from kubejam_etcdshim.api import Compare, Delete, Operation, Put, Range, RangeResult, TxnResult
 from kubejam_etcdshim.grpc import messages
@@ -11,7 +12,6 @@ from kubejam_etcdshim.grpc.channel import Channel
 from kubejam_etcdshim.grpc.messages import COMPARE_TARGETS, Message, read_kv
 from kubejam_etcdshim.grpc.protocol import GrpcError
 from kubejam_etcdshim.grpc.watch_stream import WatchStream
-from kubejam_wire.tasks import Tasks
 
 _ERRORS = (lambda: api.Compacted(0), api.FutureRevision, api.LeaseNotFound, api.DuplicateKey)
 _ERROR_BY_MESSAGE = {str(make()): make for make in _ERRORS}

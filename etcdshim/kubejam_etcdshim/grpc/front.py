@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
+from kubejam_base.tasks import Tasks
 from kubejam_etcdshim.api import Compacted, DuplicateKey, EtcdError, FutureRevision, LeaseNotFound
 from kubejam_etcdshim.embedded import EmbeddedEtcd
 from kubejam_etcdshim.grpc import messages
@@ -16,7 +17,6 @@ from kubejam_wire.server.exchange import BodyTooLarge, Exchange
 from kubejam_wire.server.http2 import Http2Exchange
 from kubejam_wire.server.link import Limits
 from kubejam_wire.server.listener import Listener
-from kubejam_wire.tasks import Tasks
 
 VERSION = "3.5.13"
 """The first release of its line whose progress reports kube-apiserver trusts."""

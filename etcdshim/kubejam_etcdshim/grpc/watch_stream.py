@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from kubejam_base.tasks import Tasks
 from kubejam_etcdshim.api import Compacted, EtcdError, Rewound, Watcher
 from kubejam_etcdshim.grpc import messages
 from kubejam_etcdshim.grpc.channel import RECONNECT, Channel
@@ -21,7 +22,6 @@ from kubejam_etcdshim.grpc.messages import Message
 from kubejam_etcdshim.grpc.protocol import Deframer, GrpcError, frame
 from kubejam_wire.client.errors import TransportError
 from kubejam_wire.client.stream import Stream
-from kubejam_wire.tasks import Tasks
 
 _EVERY_WATCHER = -1
 

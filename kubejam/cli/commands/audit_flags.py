@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from click import Command, Context, Option
 
-from kubejam_apiserver.audit.settings import (
+from kubejam_apiserver.front.audit.settings import (
     API_VERSION,
     AuditSettings,
     BackendSettings,
     LogSettings,
     WebhookSettings,
 )
-from kubejam_wire.durations import parse_duration
-from kubejam_wire.errors import BadInput
+from kubejam_base.durations import parse_duration
+from kubejam_base.errors import BadInput
 
 log = logging.getLogger(__name__)
 

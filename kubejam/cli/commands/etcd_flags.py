@@ -7,7 +7,7 @@ from click import Choice, Option
 
 from kubejam.cli.commands.options import COUNT, DURATION, PEM
 from kubejam_apiserver.storage.settings import EtcdSettings, Sharing, WatchStreams
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 
 ETCD_FLAGS = (
     Option(["--etcd-servers"], multiple=True, metavar="URL", help="Keep the data here. Comma-separated."),

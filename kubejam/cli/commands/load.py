@@ -7,7 +7,7 @@ import click
 from click import IntRange, option
 
 from kubejam.cli.commands import options
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 
 
 @click.command()

@@ -8,13 +8,13 @@ import click
 from click import IntRange, option
 from click.types import FuncParamType
 
-from kubejam_wire.durations import parse_duration
+from kubejam_base.durations import parse_duration
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _read(path: str) -> str:
-    from kubejam_wire.documents import read_text
+    from kubejam_base.documents import read_text
 
     return read_text(Path(path))
 

@@ -8,7 +8,7 @@ from click import option
 
 from kubejam.cli.commands import options
 from kubejam.cli.commands.options import PATH
-from kubejam_wire.errors import BadInput
+from kubejam_base.errors import BadInput
 
 
 @click.command()

@@ -9,7 +9,7 @@ from kubejam.load.cluster.discovery import NAMESPACES
 from kubejam.load.cluster.namespaces import StandIn
 from kubejam.load.cluster.permissions import Place
 from kubejam.terminal import counted
-from kubejam_wire.errors import CannotRun
+from kubejam_base.errors import CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.runs import delete_objects, labelled, name_with_finalizers
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from msgspec import Struct
 
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import Object, version_path
 

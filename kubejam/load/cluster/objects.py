@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 from kubejam.load.cluster.discovery import CONFIGMAPS, NODES, SECRETS, Resource
 from kubejam.load.cluster.templates import template
 from kubejam.load.profile import Objects
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import together
 from kubejam_kubelet.naming import guest_nodes
-from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.runs import RUN_LABEL
-from kubejam_wire.tasks import together
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from kubejam.load.cluster.discovery import ACCOUNTS, DEFINITIONS, NAMESPACES
 from kubejam.load.cluster.objects import create
 from kubejam.load.plan import Plan
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import Object, condition_is_true
 from kubejam_wire.kube.runs import RUN_LABEL

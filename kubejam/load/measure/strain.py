@@ -9,7 +9,7 @@ import time
 from bisect import bisect_right
 from pathlib import Path
 
-from kubejam_wire.lag import LagMonitor
+from kubejam_base.lag import LagMonitor
 
 _SLICE = 0.1
 _NEVER_RESTED = 0.9

@@ -8,7 +8,7 @@ from contextlib import suppress
 from kubejam.load.measure.tally import Tally, Tick
 from kubejam.load.shards import messages
 from kubejam.load.shards.messages import Broadcast, Failure, Reply
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 
 _STOP_PATIENCE = 10.0
 

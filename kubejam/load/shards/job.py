@@ -19,12 +19,12 @@ from kubejam.load.cluster.permissions import Need, Place
 from kubejam.load.cluster.templates import pod_spec
 from kubejam.load.plan import Plan
 from kubejam.load.shards.messages import Broadcast, Command, Failure, Inbox, Order, Reply, decode, encode
-from kubejam_wire.errors import CannotRun
+from kubejam_base.errors import CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.client import MERGE_PATCH, REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import Object, dig
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings
 from kubejam_wire.kube.runs import RUN_LABEL
-from kubejam_wire.tasks import Tasks
 
 ABANDONED_AFTER = 120.0
 """A pod ends when the run has given no sign of life for this long."""

@@ -11,7 +11,7 @@ from kubejam.load.library import parse_profile, write_profile
 from kubejam.load.measure.histogram import Histogram
 from kubejam.load.measure.tally import Tally, Tick
 from kubejam.load.plan import Plan
-from kubejam_wire.errors import CannotRun
+from kubejam_base.errors import CannotRun
 from kubejam_wire.kube.objects import Object
 
 _FORMAT = 1

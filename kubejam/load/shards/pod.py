@@ -6,10 +6,10 @@ from contextlib import suppress
 from kubejam.load.shards.job import ABANDONED_AFTER, Mailbox, mailbox_name
 from kubejam.load.shards.messages import Command, Order, Progress, Reply, Stopped, decode, encode
 from kubejam.load.shards.service import failure, serve
-from kubejam_wire.errors import CannotRun
+from kubejam_base.errors import CannotRun
+from kubejam_base.tasks import Tasks, together
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import connect
-from kubejam_wire.tasks import Tasks, together
 
 _REQUEST_TIMEOUT = 15.0
 

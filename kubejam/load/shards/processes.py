@@ -19,7 +19,7 @@ from kubejam.load.shards.messages import (
     decode,
     encode,
 )
-from kubejam_wire.tasks import Tasks
+from kubejam_base.tasks import Tasks
 
 _LONGEST_REPLY = 64 << 20
 

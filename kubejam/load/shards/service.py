@@ -10,9 +10,9 @@ from kubejam.load.shards import messages
 from kubejam.load.shards.messages import Broadcast, Command, Go, Inbox, Prepare, Reply, Stop
 from kubejam.load.shards.shard import Shard
 from kubejam.terminal import describe_crash
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.access import Access
-from kubejam_wire.tasks import Tasks
 
 
 async def serve(

@@ -21,15 +21,15 @@ from kubejam.load.traffic.pods import Pods
 from kubejam.load.traffic.requests import Source
 from kubejam.load.traffic.sender import USER_AGENT, Sender
 from kubejam.load.traffic.watches import HeldWatch, Subject
+from kubejam_base.clock import Clock
+from kubejam_base.errors import CannotRun
+from kubejam_base.tasks import Tasks, together
 from kubejam_kubelet.naming import guest_nodes
 from kubejam_kubelet.releases import find_release
 from kubejam_wire.client.pool import Pool
 from kubejam_wire.client.stream import Stream
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client
-from kubejam_wire.tasks import Tasks, together
 
 _SET_UP_TIMEOUT = 60.0
 _STALLED = 3.0

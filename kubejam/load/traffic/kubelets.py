@@ -9,11 +9,11 @@ from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation
 from kubejam.load.measure.watching import Seen, WatchCall, Writes
+from kubejam_base.clock import Clock
 from kubejam_kubelet.kubelet import Kubelet
 from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.releases import Release
 from kubejam_wire.client.stream import Request, Stream
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.access import Access
 
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}

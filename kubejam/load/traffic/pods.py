@@ -18,13 +18,13 @@ from kubejam.load.profile import Fleet
 from kubejam.load.traffic.requests import WriteCall, send_patch
 from kubejam.load.traffic.sender import Sender
 from kubejam.load.traffic.watches import HeldWatch, Subject
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_kubelet.naming import FAKE_TAINT
 from kubejam_kubelet.pods.plan import RUN_FOR
-from kubejam_wire.errors import BadInput, CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.runs import RUN_LABEL
-from kubejam_wire.tasks import Tasks
 
 _SHARD_LABEL = "kubejam/shard"
 

@@ -8,10 +8,10 @@ from itertools import cycle, takewhile
 from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
 from kubejam.load.profile import Profile
+from kubejam_base.clock import Clock
 from kubejam_wire.client.errors import TransportError
 from kubejam_wire.client.pool import GO_1_11, GO_CURRENT, Pool
 from kubejam_wire.client.stream import Request
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import Client, RequestTimeout
 

@@ -6,7 +6,7 @@ from kubejam.report.model import Chart, Line
 from kubejam.scenarios.audit_buffer.settings import Settings
 from kubejam.scenarios.audit_buffer.trial import Trial
 from kubejam.scenarios.model import Order, Outcome, Progress, Row, Scenario, Variant, Verdict
-from kubejam_apiserver.audit.settings import LogSettings
+from kubejam_apiserver.front.audit.settings import LogSettings
 
 _VARIANTS = (
     Variant("batch", "Batch mode, with both bodies in each event", Verdict.INCIDENT),

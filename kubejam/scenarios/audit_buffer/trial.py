@@ -21,13 +21,13 @@ from kubejam.scenarios.audit_buffer.settings import Settings
 from kubejam.scenarios.audit_buffer.verdict import Measurements, judge
 from kubejam.scenarios.memory import mebibytes, resident_bytes
 from kubejam.scenarios.model import Outcome, Progress
-from kubejam_apiserver.audit.settings import API_VERSION, AuditSettings, LogSettings
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
+from kubejam_apiserver.front.audit.settings import API_VERSION, AuditSettings, LogSettings
 from kubejam_apiserver.settings import ServerSettings
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
+from kubejam_base.lag import LagMonitor
+from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client, connect
-from kubejam_wire.lag import LagMonitor
-from kubejam_wire.tasks import Tasks
 
 CALLERS = 32
 """While all of them wait for an answer, a request that is due is not made."""
@@ -71,12 +71,12 @@ class Trial:
             outcome = judge(self._measure(lag), self._settings)
         return msgspec.structs.replace(outcome, series=self._recorder.series)
 
-    def _server(self, folder: Path) -> ApiServer:
+    def _server(self, folder: Path) -> ControlPlane:
         policy = folder / "policy.json"
         rules = [{"level": self._level, "verbs": ["update"]}]
         policy.write_bytes(msgspec.json.encode({"apiVersion": API_VERSION, "kind": "Policy", "rules": rules}))
         audit = AuditSettings(policy_file=policy, log=replace(self._log, path=str(self._disk.path)))
-        return ApiServer(ServerSettings(controllers=("none",), audit=audit), Clock())
+        return ControlPlane(ServerSettings(controllers=("none",), audit=audit), Clock())
 
     async def _drive(self, client: Client, callers: Tasks, progress: Callable[[Progress], None]) -> None:
         settings = self._settings

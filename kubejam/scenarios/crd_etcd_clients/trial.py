@@ -15,10 +15,10 @@ from kubejam.scenarios.wired_server import start_wired
 from kubejam.terminal import counted
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.settings import EtcdSettings, Sharing
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import CannotRun
+from kubejam_base.clock import Clock
+from kubejam_base.errors import CannotRun
+from kubejam_base.tasks import together
 from kubejam_wire.kube.objects import Object
-from kubejam_wire.tasks import together
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _SOCKET_TABLE = Path("/proc/net/tcp")

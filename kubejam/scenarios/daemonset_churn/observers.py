@@ -1,6 +1,6 @@
 """What a user with `kubectl get -w` would see of the DaemonSet and of its pods."""
 
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
 from kubejam_wire.kube.objects import Object, condition_is_true
 
 

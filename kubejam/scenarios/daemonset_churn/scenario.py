@@ -6,7 +6,7 @@ from kubejam.report.model import Chart, Line
 from kubejam.scenarios.daemonset_churn.trial import Trial
 from kubejam.scenarios.daemonset_churn.workload import RESOURCES, Settings, daemon_set, scaler_patch
 from kubejam.scenarios.model import Order, Outcome, Progress, Row, Scenario, Variant, Verdict
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
 
 _VARIANTS = (
     Variant("scaler", "The scaler sets resources that the manifest lacks", Verdict.INCIDENT),

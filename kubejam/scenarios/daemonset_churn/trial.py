@@ -12,15 +12,15 @@ from kubejam.scenarios.daemonset_churn.verdict import Measurements, judge
 from kubejam.scenarios.daemonset_churn.workload import NAME, Settings
 from kubejam.scenarios.model import Outcome, Progress
 from kubejam.scenarios.watching import watch
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
+from kubejam_base.clock import Clock
+from kubejam_base.lag import LagMonitor
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import DEFAULT_RELEASE, RELEASES
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.client import Client, connect
 from kubejam_wire.kube.objects import Object
-from kubejam_wire.lag import LagMonitor
 
 _DAEMON_SETS = "/apis/apps/v1/namespaces/kube-system/daemonsets"
 _PODS = "/api/v1/namespaces/kube-system/pods"
@@ -47,7 +47,7 @@ class Trial:
     async def run(self, progress: Callable[[Progress], None]) -> Outcome:
         settings, clock = self._settings, self._clock
         async with AsyncExitStack() as stack:
-            server = await stack.enter_async_context(ApiServer(ServerSettings(), clock))
+            server = await stack.enter_async_context(ControlPlane(ServerSettings(), clock))
             fleet = await stack.enter_async_context(Fleet(server.access(), clock, RELEASES[DEFAULT_RELEASE]))
             await fleet.start(native_nodes(settings.nodes))
             user = await stack.enter_async_context(connect(server.access()))

@@ -4,7 +4,7 @@ import msgspec
 
 from kubejam.scenarios.model import Outcome, Verdict
 from kubejam.terminal import counted
-from kubejam_wire.clock import MIN_SPEED
+from kubejam_base.clock import MIN_SPEED
 
 
 class Measurements(msgspec.Struct, frozen=True, kw_only=True):

@@ -10,8 +10,8 @@ from msgspec import Meta
 from kubejam.report.model import Chart, Line
 from kubejam.scenarios.dead_connection.trial import Trial
 from kubejam.scenarios.model import Order, Outcome, Progress, Row, Scenario, Variant, Verdict
+from kubejam_base.clock import Clock
 from kubejam_kubelet.releases import RELEASES
-from kubejam_wire.clock import Clock
 
 
 class Settings(msgspec.Struct, frozen=True):

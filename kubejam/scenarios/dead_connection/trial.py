@@ -11,16 +11,16 @@ from kubejam.scenarios.dead_connection.verdict import Measurements, judge
 from kubejam.scenarios.model import Outcome, Progress
 from kubejam.scenarios.stream_exhaustion.observers import Heartbeats, Readiness
 from kubejam.scenarios.watching import watch
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
+from kubejam_base.clock import Clock
+from kubejam_base.lag import LagMonitor
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.releases import Release
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.objects import Object, dig
-from kubejam_wire.lag import LagMonitor
 
 _PODS = "/api/v1/namespaces/default/pods"
 _CALM = 25.0
@@ -34,7 +34,7 @@ class Trial:
         self._release = release
         self._outage = outage
         self._clock = clock
-        self._server = ApiServer(ServerSettings(), clock)
+        self._server = ControlPlane(ServerSettings(), clock)
         self._heartbeats = Heartbeats(clock)
         self._readiness = Readiness(clock, self._heartbeats)
         self._pod = _PodStart(clock)

@@ -6,7 +6,7 @@ from kubejam.report.model import Chart, Line
 from kubejam.scenarios.etcd_watch_leak.settings import Settings
 from kubejam.scenarios.model import Order, Outcome, Progress, Row, Scenario, Variant, Verdict
 from kubejam_apiserver.storage.settings import EtcdSettings, WatchStreams
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
 
 _VARIANTS = (
     Variant("per-request", "A gRPC stream for each watch, as in Kubernetes 1.9", Verdict.INCIDENT),

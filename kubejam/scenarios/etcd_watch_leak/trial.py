@@ -15,11 +15,11 @@ from kubejam.scenarios.model import Outcome, Progress
 from kubejam.scenarios.wired_server import start_wired
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.settings import EtcdSettings
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
+from kubejam_base.lag import LagMonitor
+from kubejam_base.tasks import together
 from kubejam_wire.kube.client import ApiError
 from kubejam_wire.kube.objects import Object
-from kubejam_wire.lag import LagMonitor
-from kubejam_wire.tasks import together
 
 _EVENTS = "/api/v1/namespaces/default/events"
 _PROBES = {

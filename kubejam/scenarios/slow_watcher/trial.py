@@ -15,13 +15,13 @@ from kubejam.report.model import Recorder
 from kubejam.scenarios.model import Outcome, Progress
 from kubejam.scenarios.slow_watcher.verdict import Measurements, judge
 from kubejam.scenarios.watching import watch
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.routes.views import event_line
-from kubejam_apiserver.server import ApiServer
 from kubejam_apiserver.settings import ServerSettings
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
+from kubejam_base.lag import LagMonitor
 from kubejam_wire.kube.client import Client, connect
 from kubejam_wire.kube.objects import Object
-from kubejam_wire.lag import LagMonitor
 
 _MAPS = "/api/v1/namespaces/default/configmaps"
 _SLOW = {"user_agent": "slow-watcher", "verb": "watch"}
@@ -44,7 +44,7 @@ class Trial:
     def __init__(self, settings: Settings, buffer: Mapping[str, object]) -> None:
         self._settings = settings
         self._buffer = buffer
-        self._server = ApiServer(ServerSettings(controllers=("none",)), Clock())
+        self._server = ControlPlane(ServerSettings(controllers=("none",)), Clock())
         self._written: list[float] = []
         """When each write was sent. Its number is in the object."""
         self._versions: list[str] = []

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from itertools import pairwise
 
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
 from kubejam_wire.kube.objects import (
     HEARTBEAT_ANNOTATION,
     Object,

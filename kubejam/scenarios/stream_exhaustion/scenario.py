@@ -15,9 +15,9 @@ from kubejam.scenarios.model import Order, Outcome, Progress, Row, Scenario, Var
 from kubejam.scenarios.stream_exhaustion.trial import Trial
 from kubejam.scenarios.workload import load_template
 from kubejam_apiserver.settings import ServerSettings
+from kubejam_base.clock import Clock
 from kubejam_kubelet.releases import RELEASES
 from kubejam_wire.client.pool import GO_1_12
-from kubejam_wire.clock import Clock
 
 
 class Settings(msgspec.Struct, frozen=True):

@@ -13,16 +13,16 @@ from kubejam.scenarios.stream_exhaustion.observers import Completions, Heartbeat
 from kubejam.scenarios.stream_exhaustion.verdict import Measurements, judge
 from kubejam.scenarios.watching import watch
 from kubejam.scenarios.workload import count_work, create_workload, work_paths
-from kubejam_apiserver.server import ApiServer
+from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
+from kubejam_base.clock import Clock
+from kubejam_base.lag import LagMonitor
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.releases import Release
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.client import Client, connect
 from kubejam_wire.kube.reflector import Store
-from kubejam_wire.lag import LagMonitor
 
 WINDOW = 600.0
 """Emulated seconds that an incident is watched for. A run that still makes progress goes on."""
@@ -41,7 +41,7 @@ class Trial:
         self._jobs = jobs
         self._total = count_work(template, jobs)
         self._clock = clock
-        self._server = ApiServer(server, clock)
+        self._server = ControlPlane(server, clock)
         self._completions = Completions(clock)
         self._heartbeats = Heartbeats(clock)
         self._readiness = Readiness(clock, self._heartbeats)

@@ -6,7 +6,7 @@ import msgspec
 
 from kubejam.scenarios.model import Outcome, Verdict
 from kubejam.terminal import counted
-from kubejam_wire.clock import MIN_SPEED
+from kubejam_base.clock import MIN_SPEED
 
 REPEATEDLY = 2
 STALL = 20.0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kubejam_wire.durations import parse_duration
+from kubejam_base.durations import parse_duration
 from kubejam_wire.kube.objects import Object
 
 RUN_FOR = "kubejam/run-for"

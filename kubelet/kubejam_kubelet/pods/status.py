@@ -9,10 +9,10 @@ import logging
 from collections import OrderedDict
 from dataclasses import dataclass
 
+from kubejam_base.tasks import Tasks
 from kubejam_kubelet.pods.state import PodState, already_holds, status_of
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import Object, pod_is_finished
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

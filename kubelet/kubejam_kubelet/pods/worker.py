@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 from msgspec.json import encode
 
+from kubejam_base.clock import Clock
+from kubejam_base.tasks import Tasks
 from kubejam_kubelet.addresses import PodAddresses
 from kubejam_kubelet.events import EventRecorder
 from kubejam_kubelet.objects.manager import Manager, ReadError
@@ -19,10 +21,8 @@ from kubejam_kubelet.pods.plan import Plan, plan
 from kubejam_kubelet.pods.state import PodState, gates_open, termination
 from kubejam_kubelet.pods.status import Report, StatusManager
 from kubejam_kubelet.releases import Release
-from kubejam_wire.clock import Clock
 from kubejam_wire.kube.objects import Object, condition_is_true, dig, pod_is_finished, timestamp
 from kubejam_wire.kube.ratelimit import Backoff
-from kubejam_wire.tasks import Tasks
 
 _MOUNT_RETRY = Backoff(0.5, 122)
 _START_RETRY = 10.0

@@ -12,11 +12,11 @@ from h2 import events
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes
 
+from kubejam_base.tasks import Tasks
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.client.errors import ConnectionLost, GoneAway, LostAfterGoaway, StreamReset, TransportError
 from kubejam_wire.client.stream import Stream
 from kubejam_wire.framing import ErrorCode, Framer
-from kubejam_wire.tasks import Tasks
 
 # As Go's client has them.
 _STREAM_WINDOW = 4 << 20

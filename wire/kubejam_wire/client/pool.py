@@ -15,11 +15,11 @@ from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from kubejam_base.tasks import Tasks
 from kubejam_wire.client.connection import Connection, HealthCheck
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.client.errors import ConnectionLost, DialError, TransportError
 from kubejam_wire.client.stream import Observer, Request, Stream
-from kubejam_wire.tasks import Tasks
 
 _DIAL_TIMEOUT = 30.0
 _RETRY_DELAYS = (0, 1, 2, 4, 8, 16, 32)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kubejam_base.errors import BadInput
 from kubejam_wire.client.endpoint import Endpoint
-from kubejam_wire.errors import BadInput
 
 _SECONDS_BETWEEN_READS = 1.0
 

@@ -10,11 +10,11 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from kubejam_base.clock import Clock
+from kubejam_base.durations import format_duration
 from kubejam_wire.client.errors import TransportError
 from kubejam_wire.client.pool import Pool
 from kubejam_wire.client.stream import Request, Stream
-from kubejam_wire.clock import Clock
-from kubejam_wire.durations import format_duration
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.ratelimit import TokenBucket

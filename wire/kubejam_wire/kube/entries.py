@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kubejam_wire.documents import DocumentError, parse_documents, read_text
-from kubejam_wire.errors import BadInput
+from kubejam_base.documents import DocumentError, parse_documents, read_text
+from kubejam_base.errors import BadInput
 
 
 @dataclass(frozen=True, slots=True)

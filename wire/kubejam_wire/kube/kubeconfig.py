@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from kubejam_base.errors import BadInput
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.client.proxy import Proxy
-from kubejam_wire.errors import BadInput
 from kubejam_wire.kube.access import Access, Credentials, Token
 from kubejam_wire.kube.entries import Entry, Merged
 from kubejam_wire.kube.plugin import Plugin

@@ -20,7 +20,7 @@ from typing import Any
 
 import msgspec
 
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Credential, Credentials, bearer
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ import ssl
 from collections.abc import Callable
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from kubejam_base.errors import BadInput
 from kubejam_wire.client.proxy import Proxy
-from kubejam_wire.errors import BadInput
 
 log = logging.getLogger(__name__)
 

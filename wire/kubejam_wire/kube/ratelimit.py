@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from kubejam_wire.clock import Clock
+from kubejam_base.clock import Clock
 
 
 class TokenBucket:

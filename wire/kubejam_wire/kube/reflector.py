@@ -18,13 +18,13 @@ from typing import Any, Protocol
 
 import msgspec
 
+from kubejam_base.durations import format_duration
+from kubejam_base.tasks import Tasks
 from kubejam_wire.client.errors import ConnectionLost, DialError, TransportError
 from kubejam_wire.client.stream import Stream
-from kubejam_wire.durations import format_duration
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.ratelimit import Backoff
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from urllib.parse import quote
 
-from kubejam_wire.clock import Clock
-from kubejam_wire.errors import BadInput, CannotRun
+from kubejam_base.clock import Clock
+from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.tasks import together
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client, Params
 from kubejam_wire.kube.objects import CLOCK_PATH, Object
-from kubejam_wire.tasks import together
 
 RUN_LABEL = "kubejam/run"
 

@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Protocol
 from kubejam_wire.framing import Buffer, ErrorCode, Headers
 
 if TYPE_CHECKING:
+    from kubejam_wire.server.gate import ResponseGate
     from kubejam_wire.server.link import Link
-    from kubejam_wire.server.valve import Valve
 
 
 class BodyTooLarge(Exception):
@@ -53,6 +53,7 @@ class Exchange(ABC):
         "_response_sent",
         "backlog",
         "ended",
+        "gate",
         "headers",
         "link",
         "method",
@@ -60,7 +61,6 @@ class Exchange(ABC):
         "stream_id",
         "target",
         "task",
-        "valve",
         "witness",
     )
 
@@ -72,7 +72,7 @@ class Exchange(ABC):
         self.headers = headers
         self.task: asyncio.Task[None] | None = None
         self.witness: Witness | None = None
-        self.valve: Valve | None = None
+        self.gate: ResponseGate | None = None
         self.status = 0
         self.ended = False
         """No more writes are taken: the response was ended or reset, or the peer has left."""
@@ -117,10 +117,10 @@ class Exchange(ABC):
     def start(self, status: int, headers: Headers) -> None:
         if not self.ended:
             self.status = status
-            if self.valve is None:
+            if self.gate is None:
                 self.send_head(status, headers)
             else:
-                self.valve.head = status, headers
+                self.gate.head = status, headers
                 self.link.enqueue(self)
 
     def write(self, data: bytes) -> None:
@@ -145,7 +145,7 @@ class Exchange(ABC):
             self._send_reset(code)
             self.abandon()
 
-    # For whoever works its valve.
+    # For whoever works its gate.
 
     @property
     def over(self) -> bool:
@@ -212,8 +212,8 @@ class Exchange(ABC):
 
     def pump(self) -> None:
         """Move queued data to the connection until a window shuts or the turn's share is used."""
-        valve = self.valve
-        while (valve is None or valve.admit()) and (pending := self._pending):
+        gate = self.gate
+        while (gate is None or gate.admit()) and (pending := self._pending):
             if not self.link.writable:
                 self.link.enqueue(self)
                 return
@@ -225,7 +225,7 @@ class Exchange(ABC):
                     pending.appendleft(chunk)
                     self.backlog += len(chunk)
                 continue
-            part = head if valve is None else valve.portion(head)
+            part = head if gate is None else gate.portion(head)
             last = self.ended and len(pending) == 1 and len(part) == len(head)
             sent = self._send_data(part, last)
             self.backlog -= sent
@@ -233,8 +233,8 @@ class Exchange(ABC):
                 pending[0] = memoryview(head)[sent:]
             else:
                 pending.popleft()
-            if valve is not None:
-                valve.passed(sent, whole=sent == len(head))
+            if gate is not None:
+                gate.passed(sent, whole=sent == len(head))
             if sent < len(part):
                 self.link.stall(self)
                 return
@@ -246,7 +246,7 @@ class Exchange(ABC):
     def _put(self, data: Buffer) -> None:
         if self.method == "HEAD":
             data = b""
-        if self._pending is None and self.link.writable and self.valve is None:
+        if self._pending is None and self.link.writable and self.gate is None:
             sent = self._send_data(data, self.ended)
             self.link.flush_soon()
             if sent == len(data):
@@ -262,8 +262,8 @@ class Exchange(ABC):
             self._pending = deque()
             self.link.enqueue(self)
         self._pending.append(item)
-        if self.valve is not None:
-            self.valve.read_gauges()
+        if self.gate is not None:
+            self.gate.read_gauges()
 
     def _stop_writes(self) -> None:
         self.ended = True
@@ -279,8 +279,8 @@ class Exchange(ABC):
             self._release()
 
     def _conclude(self, outcome: str) -> None:
-        if self.valve is not None:
-            self.valve.close()
+        if self.gate is not None:
+            self.gate.close()
         witness, self.witness = self.witness, None
         if witness is not None:
             witness.finished(outcome)

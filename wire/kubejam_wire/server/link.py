@@ -15,12 +15,12 @@ from hypercorn.asyncio.worker_context import WorkerContext
 from hypercorn.config import Config
 from hypercorn.events import Closed, Event, RawData
 
+from kubejam_base.tasks import Tasks
 from kubejam_wire.framing import ErrorCode
 from kubejam_wire.server.blackhole import Blackhole
 from kubejam_wire.server.exchange import Exchange
 from kubejam_wire.server.http1 import Http1
 from kubejam_wire.server.http2 import Http2
-from kubejam_wire.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -162,8 +162,8 @@ class Link(TCPServer):
         if isinstance(self.http, Http2):
             self.http.limit_streams(key, None)
         for exchange in list(self.http.exchanges.values()):
-            if exchange.valve is not None:
-                exchange.valve.withdraw(key)
+            if exchange.gate is not None:
+                exchange.gate.withdraw(key)
 
     # The write path.
 

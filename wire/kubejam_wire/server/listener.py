@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from hypercorn.config import Config
 
-from kubejam_wire.errors import CannotRun
+from kubejam_base.errors import CannotRun
+from kubejam_base.tasks import Tasks
 from kubejam_wire.server.link import Handler, Limits, Link
-from kubejam_wire.tasks import Tasks
 
 _BACKLOG = 4096
 _HANDSHAKE_TIMEOUT = 10.0
@@ -66,7 +66,7 @@ class Listener:
             for exchange in list(link.http.exchanges.values()):
                 if exchange.started:
                     exchange.end()
-                    if exchange.valve is not None:
+                    if exchange.gate is not None:
                         exchange.pump()
             link.close(_SHUTDOWN_LINGER)
         if self.links:

@@ -8,7 +8,7 @@ from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.kinds.base import Kind
 from kubejam_apiserver.resources.kinds.job import validate_job_spec
-from kubejam_wire.durations import parse_duration
+from kubejam_base.durations import parse_duration
 from kubejam_wire.kube.objects import Object
 
 _LONGEST_NAME = 52  # Its Jobs' names add eleven characters.

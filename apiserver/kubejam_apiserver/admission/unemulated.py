@@ -1,0 +1,54 @@
+"""Warns when an object is stored that a real cluster would act on, and kubejam will not."""
+
+from typing import Any
+
+from kubejam_apiserver.admission.definitions import DEFINITIONS
+from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.resources.resource import Resource
+from kubejam_wire.kube.objects import Object
+
+_RBAC = "enforce RBAC: every authenticated user may do everything"
+_WEBHOOKS = "call admission webhooks"
+_POLICIES = "evaluate CEL rules, so admission policies have no effect"
+_FAIRNESS = "apply API Priority and Fairness"
+_DOES_NOT = {
+    "apiservices.apiregistration.k8s.io": "proxy to aggregated API servers",
+    "certificatesigningrequests.certificates.k8s.io": "sign certificate requests",
+    "clusterrolebindings.rbac.authorization.k8s.io": _RBAC,
+    "clusterroles.rbac.authorization.k8s.io": _RBAC,
+    "cronjobs.batch": "start Jobs on a CronJob's schedule",
+    "flowschemas.flowcontrol.apiserver.k8s.io": _FAIRNESS,
+    "horizontalpodautoscalers.autoscaling": "autoscale",
+    "limitranges": "apply LimitRanges",
+    "mutatingwebhookconfigurations.admissionregistration.k8s.io": _WEBHOOKS,
+    "persistentvolumeclaims": "bind volumes: the claim stays Pending, and its pods run anyway",
+    "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io": _FAIRNESS,
+    "replicationcontrollers": "create the pods of a ReplicationController; use a ReplicaSet",
+    "resourcequotas": "enforce ResourceQuotas",
+    "rolebindings.rbac.authorization.k8s.io": _RBAC,
+    "roles.rbac.authorization.k8s.io": _RBAC,
+    "validatingadmissionpolicies.admissionregistration.k8s.io": _POLICIES,
+    "validatingadmissionpolicybindings.admissionregistration.k8s.io": _POLICIES,
+    "validatingwebhookconfigurations.admissionregistration.k8s.io": _WEBHOOKS,
+}
+_JOB_POLICIES = ("podFailurePolicy", "successPolicy", "backoffLimitPerIndex")
+
+
+async def warn_of_unemulated(resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
+    if write.subresource:
+        return
+    missing = [_DOES_NOT[resource.name]] if resource.name in _DOES_NOT else []
+    if resource.name == "jobs.batch":
+        missing += [f"act on a Job's {field}" for field in _JOB_POLICIES if field in obj["spec"]]
+    elif resource.name == DEFINITIONS:
+        if obj["spec"]["conversion"]["strategy"] == "Webhook":
+            missing.append("call conversion webhooks: only apiVersion changes between versions")
+        if _has_key(obj["spec"], "x-kubernetes-validations"):
+            missing.append("evaluate CEL rules, so x-kubernetes-validations has no effect")
+    write.warnings.extend(f"kubejam does not {what}" for what in missing)
+
+
+def _has_key(value: Any, key: str) -> bool:
+    if isinstance(value, dict):
+        return key in value or any(_has_key(item, key) for item in value.values())
+    return isinstance(value, list) and any(_has_key(item, key) for item in value)

@@ -1,0 +1,1 @@
+"""What every request passes before a backend serves it: the journal, audit and faults."""

@@ -1,0 +1,1 @@
+"""What every other package needs: the clock, durations, errors, metrics, and reading users' files."""

@@ -1,0 +1,51 @@
+"""Emulated time.
+
+Emulated timers run `speed` times faster than the wall clock. The wire never does: timestamps,
+`timeoutSeconds` and `Retry-After` are real, and their sender converts.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+
+from kubejam_base.errors import BadInput
+
+MIN_SPEED = 0.01
+MAX_SPEED = 20
+
+
+class Clock:
+    def __init__(self, speed: float = 1) -> None:
+        if not MIN_SPEED <= speed <= MAX_SPEED:
+            raise BadInput(f"the speed must be at least {MIN_SPEED} and at most {MAX_SPEED}, not {speed:g}")
+        self.speed = speed
+        self._origin = time.monotonic()
+
+    def __repr__(self) -> str:
+        return f"<Clock {self.now():.1f}s at speed {self.speed:g}>"
+
+    def now(self) -> float:
+        """Emulated seconds since the clock was made."""
+        return self.at(time.monotonic())
+
+    def at(self, monotonic: float) -> float:
+        """What the clock showed at a reading of `time.monotonic()`."""
+        return (monotonic - self._origin) * self.speed
+
+    def monotonic(self, emulated: float) -> float:
+        """The reading of `time.monotonic()` at which the clock shows a time."""
+        return self._origin + self.real(emulated)
+
+    def real(self, seconds: float) -> float:
+        return seconds / self.speed
+
+    def wire_seconds(self, seconds: float) -> int:
+        """Emulated seconds as the whole real seconds that the API takes, rounded up."""
+        return math.ceil(self.real(seconds))
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(self.real(seconds))
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> asyncio.TimerHandle:
+        return asyncio.get_running_loop().call_later(self.real(seconds), callback)

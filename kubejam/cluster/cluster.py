@@ -1,0 +1,323 @@
+"""The public face of a cluster. It checks arguments, and does the work on the cluster's thread."""
+
+import atexit
+import time
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+import anyio
+
+from kubejam.cluster import arguments
+from kubejam.cluster.arguments import PlainErrors, checked, within
+from kubejam.cluster.faults import Fault
+from kubejam.cluster.plane import Plane, run_plane
+from kubejam.cluster.postmortem import postmortem
+from kubejam.cluster.sources import Source, read_manifests
+from kubejam.cluster.thread import LoopThread
+from kubejam.cluster.waiting import Until, Wait, describe
+from kubejam_apiserver.front.journal import connections
+from kubejam_apiserver.front.journal.entry import Entry
+from kubejam_apiserver.settings import ServerSettings
+from kubejam_base.clock import Clock
+from kubejam_kubelet.releases import DEFAULT_RELEASE
+
+if TYPE_CHECKING:
+    import httpx
+
+    from kubejam.cluster.clients import Clients
+
+T = TypeVar("T")
+
+_POLL = 0.002
+
+
+class Cluster:
+    """An apiserver with its controllers and nodes, on a loopback port and a thread of its own.
+
+        with kubejam.Cluster(nodes=2) as cluster:
+            cluster.apply("deploy/")
+            cluster.wait("deployment/web", "Available")
+
+    With `async with`, only the start and the stop are awaited. Any thread may call any method.
+    A bad argument raises TypeError or ValueError, and use while it is not running RuntimeError.
+    """
+
+    def __init__(
+        self,
+        nodes: int = 1,
+        *,
+        release: str = DEFAULT_RELEASE,
+        speed: float = 1,
+        max_streams: int = 100,
+        controllers: str | Iterable[str] = "*",
+    ) -> None:
+        """
+        Args:
+            nodes: How many nodes to start with: `node-0`, `node-1` and so on.
+            release: The kubelet release that they behave as.
+            speed: Emulated seconds per real second, at most 20.
+            max_streams: The limit on streams of an HTTP/2 connection.
+            controllers: `*`, `none`, `NAME` or `-NAME`, in a list or comma-separated.
+        """
+        with PlainErrors():
+            settings = ServerSettings(
+                max_streams=within("max_streams", max_streams, 1, 2**31 - 1),
+                controllers=arguments.controllers(controllers),
+            )
+            speed = Clock(checked("speed", speed, float)).speed
+            nodes = within("nodes", nodes, 0, 10_000)
+            self._thread = LoopThread(partial(run_plane, settings, speed, arguments.release(release), nodes))
+        self._state = "not started"
+        self._entered = False
+        self._running: Plane | None = None
+        self._clients: Clients | None = None
+
+    def __repr__(self) -> str:
+        return f"<Cluster {self._running.server.url if self._running else self._state}>"
+
+    # Starting and stopping.
+
+    def start(self) -> None:
+        """Return once the API serves and every node is Ready. A cluster starts only once."""
+        with self._starting():
+            pass
+
+    def stop(self) -> None:
+        """Close every connection and the port, and remove the kubeconfig. Twice does no harm."""
+        if self._state != "not started":
+            self._state, self._running = "stopped", None
+            self._thread.stop()
+            atexit.unregister(self.stop)
+            if self._clients is not None:
+                self._clients.close()
+
+    def __enter__(self) -> Self:
+        if self._entered or self._running is None:
+            self.start()
+        self._entered = True
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            self._explain(error)
+        finally:
+            self.stop()
+
+    async def __aenter__(self) -> Self:
+        if self._running is None:
+            with self._starting():
+                while self._thread.starting:
+                    await anyio.sleep(_POLL)
+        return self.__enter__()
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            self._explain(error)
+            self._thread.ask_to_stop()
+            while self._thread.alive:
+                await anyio.sleep(_POLL)
+        finally:
+            self.stop()
+
+    # The way in.
+
+    @property
+    def url(self) -> str:
+        """Such as `https://127.0.0.1:40123`."""
+        return self._plane.server.url
+
+    @property
+    def kubeconfig(self) -> Path:
+        """A private file with the address, the CA and the administrator's token."""
+        return self._plane.kubeconfig
+
+    @property
+    def token_file(self) -> Path:
+        """The token alone, as a pod has it. A rotation replaces the file."""
+        return self._plane.token_file
+
+    def client(self, *, http2: bool = False, **options: Any) -> "httpx.Client":
+        """A new client, with the token of this moment. `options` go to `httpx.Client`."""
+        return self._client_maker().blocking(self._plane.server.token, http2, options)
+
+    def async_client(self, *, http2: bool = True, **options: Any) -> "httpx.AsyncClient":
+        """The same for asyncio or trio. Its HTTP/2 is kubejam's own; on trio it speaks HTTP/1.1."""
+        return self._client_maker().asynchronous(self._plane.server.token, http2, options)
+
+    # Objects. These calls meet no fault, and the journal does not record them.
+
+    def apply(self, *sources: Source, namespace: str = "default") -> list[dict[str, Any]]:
+        """Apply files, folders, YAML text and dicts, server-side, and return the stored objects.
+
+        Definitions go first and are established on return. `namespace` is for objects that name none.
+        """
+        __tracebackhide__ = True
+        if not sources:
+            raise TypeError("apply needs a file, a folder, YAML text or a dict")
+        checked("namespace", namespace, str)
+        with PlainErrors():
+            manifests = list(read_manifests(sources))
+        return self._call(lambda plane: plane.objects.apply(manifests, namespace or "default"))
+
+    def get(self, target: str, *, namespace: str = "default") -> Any:
+        """For `pod/web` the object or None, and for `pods` a list. The namespace "" is all of them."""
+        checked("target", target, str), checked("namespace", namespace, str)
+        return self._call(lambda plane: plane.objects.get(target, namespace))
+
+    def delete(self, target: str, *, namespace: str = "default") -> None:
+        """Delete an object such as `pod/web`, and its dependents. It may take a while to go."""
+        checked("target", target, str), checked("namespace", namespace, str)
+        self._call(lambda plane: plane.objects.delete(target, namespace))
+
+    def wait(
+        self,
+        target: str | Callable[[], Any],
+        until: Until = None,
+        *,
+        namespace: str = "default",
+        timeout: float = 30,
+    ) -> Any:
+        """Wait until a state meets a condition, and return that state.
+
+        Args:
+            target: What to look at: as for `get`, or a function that returns the state.
+            until: A condition or a phase (`Ready`, `Ready=Unknown`, `Running`), `deleted`, or a
+                function of the state. Without it, the state must only exist and be true.
+            timeout: In real seconds. The TimeoutError shows the last state seen.
+        """
+        __tracebackhide__ = True
+        wait = self._wait(target, until, namespace, timeout)
+        for pause in wait.pauses():
+            time.sleep(pause)
+        return wait.state
+
+    async def async_wait(
+        self,
+        target: str | Callable[[], Any],
+        until: Until = None,
+        *,
+        namespace: str = "default",
+        timeout: float = 30,
+    ) -> Any:
+        """As `wait`, but the caller's event loop goes on, and the code under test with it."""
+        __tracebackhide__ = True
+        waiting = self._wait(target, until, namespace, timeout)
+        for seconds in waiting.pauses():
+            await anyio.sleep(seconds)
+        return waiting.state
+
+    # Nodes.
+
+    def add_node(self, *, release: str | None = None, labels: Mapping[str, str] | None = None) -> str:
+        """Start one more node, and return its name once it is Ready."""
+        with PlainErrors():
+            chosen = None if release is None else arguments.release(release)
+            own = arguments.labels({} if labels is None else labels)
+        return self._call(lambda plane: plane.nodes.add(1, chosen, own))[0]
+
+    def stop_node(self, name: str) -> None:
+        """Cut its power. The Node and its pods stay, and 50 emulated seconds later are not Ready."""
+        self._call(lambda plane: plane.nodes.stop(checked("name", name, str)))
+
+    def resume_node(self, name: str) -> None:
+        """Start a stopped node again. It is Ready on return, and its pods soon after."""
+        self._call(lambda plane: plane.nodes.resume(checked("name", name, str)))
+
+    # The wire.
+
+    def journal(self, **filters: Any) -> list[Entry]:
+        """The latest requests, oldest first: `journal(verb="watch", resource="secrets")`."""
+        return self._call(lambda plane: plane.server.journal.entries(**filters))
+
+    def connections(self) -> list[connections.Connection]:
+        """Every open connection, with its streams."""
+        return self._call(lambda plane: connections.describe(plane.server.listener.links, streams=True))
+
+    def fault(self, rule: str | Mapping[str, Any] | None = None, /, **keys: Any) -> Fault:
+        """Add a fault rule, as a mapping or as a fault's name and keys. `with` removes it again.
+
+        with cluster.fault("respond", match={"verb": "list"}, status=429, times=2) as fault:
+            ...
+        assert fault.fired == 2
+        """
+        engine, whole = self._plane.server.faults, arguments.rule(rule, keys)
+        return Fault(self._thread.call, engine, self._call(lambda _: engine.add(whole)))
+
+    def faults(self) -> list[Fault]:
+        """The rules in place, whoever added them. One that is spent stays until it is removed."""
+        engine = self._plane.server.faults
+        return [Fault(self._thread.call, engine, status) for status in self._call(lambda _: engine.rules())]
+
+    def rotate_token(self) -> str:
+        """Replace the token, in the kubeconfig and the token file too. The old one gets 401."""
+        return self._call(lambda plane: plane.server.rotate_token())
+
+    def restart(self, *, downtime: float = 0) -> None:
+        """Restart the apiserver on the same address, with its data, and return once it serves.
+
+        Connections and watch history go. For `downtime` real seconds the port refuses.
+        """
+        self._call(lambda plane: plane.restart(arguments.seconds("downtime", downtime)))
+
+    @property
+    def _plane(self) -> Plane:
+        if self._state == "not started":
+            raise RuntimeError("the cluster is not started; use `with kubejam.Cluster() as cluster:`")
+        if self._running is None:
+            raise RuntimeError(f"the cluster {'has stopped' if self._state == 'stopped' else 'is starting'}")
+        return self._running
+
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        if self._state != "not started":
+            raise RuntimeError(f"the cluster is {self._state}, and starts only once; make a new Cluster")
+        self._state = "running"
+        atexit.register(self.stop)
+        try:
+            self._thread.start()
+            yield
+            with PlainErrors():
+                self._running = self._thread.take()
+        except BaseException:
+            self.stop()
+            raise
+
+    def _postmortem(self) -> list[tuple[str, str]]:
+        """Titles and texts for a failure's report."""
+        try:
+            return self._call(postmortem)
+        except RuntimeError:
+            return []
+
+    def _explain(self, error: BaseException | None) -> None:
+        """A failure that ends the `with` block outlives the journal, so it takes the tail along."""
+        if isinstance(error, Exception):
+            for title, text in self._postmortem():
+                error.add_note(f"{title}:\n{text}")
+
+    @overload
+    def _call(self, work: Callable[[Plane], Coroutine[Any, Any, T]]) -> T: ...
+    @overload
+    def _call(self, work: Callable[[Plane], T]) -> T: ...
+    def _call(self, work: Callable[[Plane], Any]) -> Any:
+        __tracebackhide__ = True
+        with PlainErrors():
+            return self._thread.call(partial(work, self._plane))
+
+    def _client_maker(self) -> "Clients":
+        from kubejam.cluster.clients import Clients
+
+        self._clients = self._clients or Clients(self.url, self._plane.server.authority.pem)
+        return self._clients
+
+    def _wait(self, target: str | Callable[[], Any], until: Until, namespace: str, timeout: float) -> Wait:
+        if callable(target):
+            return Wait(describe(target), lambda: self._plane and target(), until, timeout)
+        if not isinstance(target, str):
+            raise TypeError(f'target must be a string such as "pod/web", or a function, not {target!r:.80}')
+        checked("namespace", namespace, str)
+        read = partial(self._call, lambda plane: plane.objects.get(target, namespace))
+        return Wait(target, read, until, timeout)

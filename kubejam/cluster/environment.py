@@ -1,0 +1,62 @@
+"""A process that is lent to a test's cluster: where its clients look, and how it dies."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from kubejam.cluster.folder import remove_own_folders
+
+_IN_A_POD = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
+# These read KUBECONFIG once, on import.
+_EARLY_READERS = [
+    f"{package}.config{module}"
+    for package in ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
+    for module in ("", ".kube_config")
+]
+_THEIR_COPY = "KUBE_CONFIG_DEFAULT_LOCATION"
+
+
+@contextmanager
+def default_kubeconfig(path: Path) -> Iterator[None]:
+    """A client that is given no kubeconfig finds this one, and never the user's real cluster."""
+    usual = os.environ.get("KUBECONFIG", "~/.kube/config")
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("KUBECONFIG", str(path))
+            for name in _IN_A_POD:
+                patch.delenv(name, raising=False)
+            for module in filter(None, map(sys.modules.get, _EARLY_READERS)):
+                patch.setattr(module, _THEIR_COPY, str(path), raising=False)
+            yield
+    finally:
+        for module in filter(None, map(sys.modules.get, _EARLY_READERS)):
+            if getattr(module, _THEIR_COPY, None) == str(path):  # It was imported meanwhile.
+                setattr(module, _THEIR_COPY, usual)
+
+
+@contextmanager
+def tidy_death() -> Iterator[None]:
+    """SIGTERM and SIGHUP end pytest without a teardown. They still do, once the folders are gone."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    fatal = (signal.SIGTERM, signal.SIGHUP) if on_main_thread else ()
+    taken = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, _die)
+    try:
+        yield
+    finally:
+        for number in taken:
+            if signal.getsignal(number) is _die:
+                signal.signal(number, signal.SIG_DFL)
+
+
+def _die(number: int, _: object) -> None:
+    remove_own_folders()
+    signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)

@@ -1,0 +1,75 @@
+"""A fault rule as a handle, whose count outlasts the rule and the cluster."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any, Self
+
+from kubejam_apiserver.front.faults.rule import RuleStatus
+from kubejam_apiserver.front.faults.rules import Faults
+
+Call = Callable[[Callable[[], Any]], Any]
+"""Runs a function on the cluster's loop. Raises RuntimeError once the cluster has stopped."""
+
+
+class Fault:
+    """One rule. Leaving its `with` block removes it."""
+
+    def __init__(self, call: Call, engine: Faults, status: RuleStatus) -> None:
+        self._call = call
+        self._engine = engine
+        self._status = status
+        self._over = False
+
+    def __repr__(self) -> str:
+        return f"<Fault {summary(self._current())}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fault) and (other._engine, other._status.id) == (
+            self._engine,
+            self._status.id,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._status.id)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+    @property
+    def rule(self) -> dict[str, Any]:
+        return deepcopy(self._status.rule)
+
+    @property
+    def fired(self) -> int:
+        """How often it has acted."""
+        return self._current().fired
+
+    @property
+    def active(self) -> bool:
+        """False once it is removed, or its `times` or `duration` is spent."""
+        return self._current().active and not self._over
+
+    def remove(self) -> None:
+        """Twice does no harm."""
+        with suppress(KeyError, RuntimeError):
+            self._status = self._call(lambda: self._engine.remove(self._status.id))
+        self._over = True
+
+    def _current(self) -> RuleStatus:
+        try:
+            try:
+                self._status = self._call(lambda: self._engine.get(self._status.id))
+            except RuntimeError:  # Its loop has ended, so any thread may read it.
+                self._over, self._status = True, self._engine.get(self._status.id)
+        except KeyError:  # Removed long ago.
+            self._over = True
+        return self._status
+
+
+def summary(status: RuleStatus) -> str:
+    return f"{json.dumps(status.rule, default=repr)}, fired {status.fired}"
