@@ -81,8 +81,9 @@ def _named(type_name: str) -> Shape:
 def _build_struct(type_name: str, definition: Object) -> None:
     # Registered before its fields are, since a type may contain itself.
     built = _shapes[type_name] = Struct(type_name.rpartition(".")[2], atomic=_atomic(definition))
-    short_name = type_name.removeprefix("io.k8s.api.")
-    constants, built.finish = (defaults.CONSTANT.get(short_name, {}), defaults.COMPUTED.get(short_name))
+    short_name = ".".join(type_name.split(".")[-3:])
+    constants = defaults.CONSTANT.get(short_name, {})
+    built.finish = defaults.COMPUTED.get(short_name)
     go_fields = msgspec.json.decode(_table("fields.json")[type_name])
     for name, described in definition["properties"].items():
         go: dict[str, Any] = go_fields.get(name, {})

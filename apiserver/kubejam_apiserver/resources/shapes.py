@@ -260,7 +260,8 @@ class Field:
 
     @property
     def kept_when_empty(self) -> bool:
-        return self.pointer or self.always or not self.shape.omitted_when_empty
+        """Whether an empty value stays. Without a pointer, Go cannot tell it from an absent one."""
+        return self.pointer or (self.always and self.default is None) or not self.shape.omitted_when_empty
 
     @property
     def never_absent(self) -> bool:
