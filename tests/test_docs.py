@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-from pathlib import Path
 
 import click
 import msgspec
@@ -15,68 +14,71 @@ from kubejam.scenarios.table import SCENARIOS
 from kubejam_apiserver.front.faults.table import KINDS
 from kubejam_apiserver.front.journal.entry import Entry
 from kubejam_apiserver.front.journal.match import OUTCOME_KEYS, REQUEST_KEYS
+from tests.docs.pages import PAGES, ROOT, blocks, inline_code, title
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-OF_OTHER_PROGRAMS = {
-    "--client",
-    "--fault",
-    "--image",
-    "--name",
-    "--raw",
-    "--replicas",
-    "--rm",
-    "--volumes",
-    "--wait",
-    "--watch-cache",
-}
 FLAG = r"(?<![\w-])--[a-z][a-z0-9-]*[a-z0-9](?![\w*-])"
+# The arguments of a kubejam command end where another command begins, or at a bare `--`.
+KUBEJAM_COMMAND = r"(?:^|[\s(])kubejam ((?:(?! -- )[^|&;#\n])*)"
 
 
-def words(page):
-    """Of what the page sets as code."""
-    code = re.findall(r"`+([^`]+)`+", (ROOT / "docs" / page).read_text())
-    return set(re.findall(r"[\w.-]*\w", " ".join(code)))
+def words(*pages):
+    """Return the words that the pages set as code."""
+    code = [text for page in pages for text in (*inline_code(page), *(b.text for b in blocks(page)))]
+    return set(re.findall(r"\w+", " ".join(code))) | set(re.findall(r"[\w.-]*\w", " ".join(code)))
 
 
 def flags(command):
-    if isinstance(command, click.Group):
-        return {flag for each in command.commands.values() if not each.hidden for flag in flags(each)}
-    return {flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")}
+    own = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
+    commands = command.commands.values() if isinstance(command, click.Group) else ()
+    return {flag for flag in own if flag.startswith("--")}.union(
+        *(flags(c) for c in commands if not c.hidden)
+    )
 
 
-def test_the_flags_are_those_of_the_docs():
-    text = "".join(page.read_text() for page in PAGES if page.name != "performance.md")
-    documented = set(re.findall(FLAG, text))
-    for ending in words("audit.md"):  # Those that two backends share are listed once.
-        documented |= {f"--audit-{backend}-{ending}" for backend in ("log", "webhook")} & flags(app)
-    assert documented | OF_OTHER_PROGRAMS == flags(app) | OF_OTHER_PROGRAMS
+def flags_given_as_kubejams(page):
+    """A flag is kubejam's if it follows the word `kubejam`, or if no program stands before it."""
+    spans = inline_code(page)
+    scripts = [block.text.replace("\\\n", " ") for block in blocks(page) if block.language == "sh"]
+    arguments = re.findall(KUBEJAM_COMMAND, "\n".join(spans + scripts), re.MULTILINE)
+    return set(re.findall(FLAG, " ".join(arguments + [span for span in spans if span.startswith("-")])))
+
+
+def test_every_flag_is_documented():
+    documented = set().union(*map(flags_given_as_kubejams, PAGES))
+    for ending in words(ROOT / "docs/audit.md"):  # The flags that two backends share are listed once.
+        documented |= {f"--audit-{backend}-{ending}" for backend in ("log", "webhook")}
+    assert flags(app) - documented == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=title)
+def test_every_documented_flag_exists(page):
+    unknown = flags_given_as_kubejams(page) - flags(app) - {"--help", "--version"}
+    assert not unknown, "write another program's flag after its name, as in `kubectl get --raw`"
 
 
 def test_every_name_of_a_cluster_is_documented():
-    assert {name for name in dir(kubejam.Cluster) if not name.startswith("_")} - words("testing.md") == set()
+    assert {name for name in dir(kubejam.Cluster) if not name.startswith("_")} - words(*PAGES) == set()
 
 
 def test_every_fault_and_key_is_documented():
     keys = {field.name for kind in KINDS.values() for field in dataclasses.fields(kind)}
-    assert {*KINDS, *keys, *REQUEST_KEYS, *OUTCOME_KEYS, *Entry.__struct_fields__} - words(
-        "faults.md"
-    ) == set()
+    assert {*KINDS, *keys, *REQUEST_KEYS, *OUTCOME_KEYS, *Entry.__struct_fields__} - words(*PAGES) == set()
 
 
 def test_every_key_of_a_profile_is_documented():
     sections = [each for each in vars(profile).values() if hasattr(each, "__struct_encode_fields__")]
-    assert {key for each in sections for key in each.__struct_encode_fields__} - words("load.md") == set()
+    assert {key for each in sections for key in each.__struct_encode_fields__} - words(*PAGES) == set()
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_a_scenarios_page_has_its_variants_and_settings(name):
     scenario = SCENARIOS[name]
     settings = {field.name for field in msgspec.structs.fields(scenario.settings)}
-    assert settings.union(each.name for each in scenario.variants) - words(f"scenarios/{name}.md") == set()
+    page = ROOT / f"docs/scenarios/{name}.md"
+    assert settings.union(each.name for each in scenario.variants) - words(page) == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=title)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
