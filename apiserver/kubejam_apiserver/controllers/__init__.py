@@ -1,1 +1,1 @@
-"""The controllers. They run in the server's process, and work through the registry alone."""
+"""The built-in controllers. They run in the server's process, and work only through the registry."""

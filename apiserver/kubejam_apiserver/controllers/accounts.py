@@ -24,7 +24,7 @@ class _Publisher(Controller):
         self._collection = await self.env.registry.named(self.resource)
         self._namespaces = await self.env.informer("namespaces", Summary)
         self._namespaces.subscribe(lambda key, old, new: self._queue.add(key[1]))
-        self._collection.storage.follow(self._on_object)
+        self.env.follow(self._collection, self._on_object)
 
     def _on_object(self, event_type: str, record: Record) -> None:
         if record.name == self.name and event_type != "ADDED":
@@ -46,7 +46,7 @@ class RootCaPublisher(_Publisher):
     name = ROOT_CA
 
     def content(self) -> Object:
-        return {"data": {"ca.crt": self.env.root_ca}}
+        return {"data": {"ca.crt": self.env.identity.authority.pem}}
 
 
 class ServiceAccounts(_Publisher):
@@ -69,7 +69,11 @@ class ServiceAccounts(_Publisher):
         if (obj := await fetch(self._collection, key)) is None:
             return
         namespace, account = key
-        data = {"ca.crt": self.env.root_ca, "namespace": namespace, "token": self.env.tokens.issue(obj)}
+        data = {
+            "ca.crt": self.env.identity.authority.pem,
+            "namespace": namespace,
+            "token": self.env.identity.tokens.issue(obj),
+        }
         secret = {
             "metadata": {
                 "name": token_secret_name(namespace, account),

@@ -17,7 +17,7 @@ _MANAGER = "kube-controller-manager"
 
 @contextmanager
 def ignoring(*codes: int) -> Iterator[None]:
-    """For a failure that means someone else got there first."""
+    """Suppress the API errors that have one of these status codes."""
     try:
         yield
     except StatusError as error:
@@ -25,7 +25,33 @@ def ignoring(*codes: int) -> Iterator[None]:
             raise
 
 
+def key_of(obj: Object) -> Key:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+
+
+def reference_to(obj: Object) -> Object:
+    """Return an ObjectReference to an object."""
+    meta = obj["metadata"]
+    identity = {
+        field: meta[field] for field in ("namespace", "name", "uid", "resourceVersion") if field in meta
+    }
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **identity}
+
+
+def controller_reference(owner: Object) -> Object:
+    """Return the owner reference that marks an object as controlled by this one."""
+    return {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
 async def fetch(collection: Collection, key: Key) -> Object | None:
+    """Return the whole object as it is stored now, or None if there is none."""
     record = await collection.storage.get(*key)
     return None if record is None else collection.load(record)
 
@@ -38,30 +64,57 @@ async def create(collection: Collection, namespace: str, obj: Object) -> Object:
 async def edit(
     collection: Collection, key: Key, change: Callable[[Object], object], subresource: str = ""
 ) -> None:
-    """Change an object, unless it is gone."""
+    """Change an object in place, unless it is gone. A change that alters nothing is not stored."""
     with ignoring(404):
         await collection.edit(*key, change, Write(_MANAGER, subresource))
 
 
+async def update_status(collection: Collection, obj: Object, status: Object) -> None:
+    """Store a new status for an object that was fetched, unless it has that status already."""
+
+    def replace(current: Object) -> None:
+        if current["metadata"]["uid"] == obj["metadata"]["uid"]:
+            current["status"] = status
+
+    if _without_zeros(status) != _without_zeros(obj.get("status", {})):
+        await edit(collection, key_of(obj), replace, "status")
+
+
+def _without_zeros(status: Object) -> Object:
+    """Drop the empty values, most of which the API does not store."""
+    return {field: value for field, value in status.items() if value}
+
+
+async def delete(
+    collection: Collection, summary: Summary, propagation: str = "Background", grace_period: int | None = None
+) -> None:
+    """Delete an object, unless it is gone or another has taken its name."""
+    with ignoring(404, 409):
+        deletion = Deletion(grace_period=grace_period, propagation=propagation, uid=summary.metadata.uid)
+        await collection.delete(*summary.metadata.key, deletion)
+    await asyncio.sleep(0)
+
+
 async def delete_all(collection: Collection, namespace: str) -> int:
-    """Return how many objects are held back, by finalizers or a grace period."""
+    """Delete every object, and return how many are held back by finalizers or a grace period."""
     page = await collection.storage.page(Selection(collection.resource.rules, namespace), ListOptions())
     left = 0
     for record in page.records:
         with ignoring(404):
-            deleted = await collection.delete(
-                record.namespace, record.name, Deletion(propagation="Background")
-            )
+            deletion = Deletion(propagation="Background")
+            deleted = await collection.delete(record.namespace, record.name, deletion)
             left += not deleted.gone
         await asyncio.sleep(0)
     return left
 
 
-async def delete(collection: Collection, summary: Summary, propagation: str = "Background") -> None:
-    with ignoring(404, 409):
-        deletion = Deletion(propagation=propagation, uid=summary.metadata.uid)
-        await collection.delete(*summary.metadata.key, deletion)
-    await asyncio.sleep(0)
+async def add_finalizer(collection: Collection, key: Key, finalizer: str) -> None:
+    def add(obj: Object) -> None:
+        meta = obj["metadata"]
+        if finalizer not in meta.get("finalizers", ()) and "deletionTimestamp" not in meta:
+            meta.setdefault("finalizers", []).append(finalizer)
+
+    await edit(collection, key, add)
 
 
 async def drop_finalizer(collection: Collection, key: Key, finalizer: str) -> None:
@@ -73,6 +126,8 @@ async def drop_finalizer(collection: Collection, key: Key, finalizer: str) -> No
 
 
 async def replace_owners(collection: Collection, key: Key, dropped: Container[str], *added: Object) -> None:
+    """Remove the owner references that have these UIDs, and append others."""
+
     def replace(obj: Object) -> None:
         kept = (owner for owner in obj["metadata"].get("ownerReferences", ()) if owner["uid"] not in dropped)
         obj["metadata"]["ownerReferences"] = [*kept, *added]

@@ -53,9 +53,7 @@ class TaintEviction(Controller):
             self._queue.add_after(key, left)
             return
         message = f"Marking for deletion Pod {key[0]}/{key[1]}"
-        await self.env.record_event(
-            pod, "taint-eviction-controller", "Normal", "TaintManagerEviction", message
-        )
+        await self.env.recorder("taint-eviction-controller").normal(pod, "TaintManagerEviction", message)
         await delete(self._pods.collection, summary)
 
 

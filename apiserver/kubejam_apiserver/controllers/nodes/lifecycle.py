@@ -40,7 +40,7 @@ class NodeLifecycle(Controller):
             del self._heard[key[1]]
             return
         if old is None or _heartbeat(old) != _heartbeat(new):
-            self._heard[key[1]] = self.env.clock.now()
+            self._heard[key[1]] = self.env.clock.emulated.now()
         if old is None or old.spec != new.spec or _readiness(old) != _readiness(new):
             self._taint_queue.add(key)
         if old is not None and old.ready and not new.ready:
@@ -50,16 +50,16 @@ class NodeLifecycle(Controller):
 
     def _on_lease(self, event_type: str, record: Record) -> None:
         if event_type != "DELETED" and record.namespace == LEASE_NAMESPACE and record.name in self._heard:
-            self._heard[record.name] = self.env.clock.now()
+            self._heard[record.name] = self.env.clock.emulated.now()
 
     def _silent(self, node: Node) -> bool:
         grace = self.env.settings.node_grace_period if node.readiness else _STARTUP_GRACE
-        overdue = self.env.clock.now() - self._heard[node.metadata.name] > grace
+        overdue = self.env.clock.emulated.now() - self._heard[node.metadata.name] > grace
         return overdue and _readiness(node) != "Unknown"
 
     async def _monitor(self) -> None:
         while True:
-            await self.env.clock.sleep(_MONITOR_PERIOD)
+            await self.env.clock.emulated.sleep(_MONITOR_PERIOD)
             nodes = self._nodes.objects
             silent = {key for key, node in nodes.items() if self._silent(node)}
             # With every node down the fault is likely the control plane's, so nothing is evicted.
@@ -77,7 +77,7 @@ class NodeLifecycle(Controller):
         await edit(self._nodes.collection, key, _set_unknown, "status")
         if node := await fetch(self._nodes.collection, key):
             message = f"Node {key[1]} status is now: NodeNotReady"
-            await self.env.record_event(node, "node-controller", "Normal", "NodeNotReady", message)
+            await self.env.recorder("node-controller").normal(node, "NodeNotReady", message)
 
     async def _sync_taints(self, key: Key) -> None:
         if (summary := self._nodes.objects.get(key)) is None:

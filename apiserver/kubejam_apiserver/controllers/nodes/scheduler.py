@@ -106,7 +106,7 @@ class Scheduler(Controller):
                 set_condition(current["status"], "PodScheduled", "False", **why)
 
         await edit(self._pods.collection, key, mark, "status")
-        await self.env.record_event(pod, NAME, "Warning", "FailedScheduling", message)
+        await self.env.recorder(NAME).warning(pod, "FailedScheduling", message)
 
 
 def _offer(node: Node) -> object:

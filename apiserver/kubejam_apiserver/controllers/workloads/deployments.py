@@ -95,7 +95,7 @@ class Deployments(Owner[Summary]):
             )
             way = "up" if replicas > before else "down"
             message = f"Scaled {way} replica set {meta['name']} from {before} to {replicas}"
-            await self.env.record_event(obj, "deployment-controller", "Normal", "ScalingReplicaSet", message)
+            await self.env.recorder("deployment-controller").normal(obj, "ScalingReplicaSet", message)
 
     async def _trim_history(self, obj: Object, old: list[Object]) -> None:
         for rs in old[: max(0, len(old) - obj["spec"]["revisionHistoryLimit"])]:

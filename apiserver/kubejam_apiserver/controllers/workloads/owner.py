@@ -68,7 +68,9 @@ class Owner(Controller, Generic[S]):
         for child in self.children.controlled_by(meta["uid"]):
             if not selectors.all_hold(wanted, child.metadata.labels):
                 await replace_owners(collection, child.metadata.key, {meta["uid"]})
-        for child in self.children.uncontrolled_in(meta["namespace"]):
+        for child in [
+            c for c in self.children.in_namespace(meta["namespace"]).values() if not c.metadata.controller
+        ]:
             if not child.metadata.deletion_timestamp and selectors.all_hold(wanted, child.metadata.labels):
                 await replace_owners(collection, child.metadata.key, {meta["uid"]}, controller_reference(obj))
 

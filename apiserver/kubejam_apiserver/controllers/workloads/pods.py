@@ -38,6 +38,6 @@ async def create_pod(env: Environment, owner: Object, pod: Object) -> None:
         await create(await env.registry.named("pods"), owner["metadata"]["namespace"], pod)
     except StatusError as error:
         source = f"{owner['kind'].lower()}-controller"
-        await env.record_event(owner, source, "Warning", "FailedCreate", f"Error creating: {error}")
+        await env.recorder(source).warning(owner, "FailedCreate", f"Error creating: {error}")
         raise
     await asyncio.sleep(0)
