@@ -14,9 +14,7 @@ from kubejam_apiserver.admission.services import ServiceAllocation
 from kubejam_apiserver.admission.unemulated import warn_of_unemulated
 from kubejam_apiserver.auth.authentication import Authenticator
 from kubejam_apiserver.auth.identity import Identity
-from kubejam_apiserver.controllers import table as controllers
-from kubejam_apiserver.controllers.definitions import Definitions
-from kubejam_apiserver.controllers.environment import Environment
+from kubejam_apiserver.controllers.manager import ControllerManager
 from kubejam_apiserver.front.chain import FilterChain
 from kubejam_apiserver.front.control import Control
 from kubejam_apiserver.front.faults.rules import Faults
@@ -72,7 +70,7 @@ class ControlPlane:
             self.auditor = auditor.Auditor(settings.audit, clock, settings.request_timeout)
         self.journal = Journal(lambda: self.listener.links)
         self.faults = Faults(self)
-        self._enabled = controllers.select(settings.controllers)
+        self.controllers = ControllerManager(settings, clock, self.identity)
         self._tasks = Tasks()
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
         self._public_host = settings.advertise_address or self._local_host
@@ -138,7 +136,6 @@ class ControlPlane:
             warn_of_unemulated,
         )
         self.watches = OpenWatches(self.clock)
-        self.controllers = Environment(self.registry, self.clock, settings, self.authority.pem, tokens)
         authenticator = Authenticator(lambda: self.token, tokens, self.registry, settings.request_timeout)
         router = Router(self.registry, authenticator, self.watches)
         router.paths["/metrics"] = self.metrics.serve
@@ -157,10 +154,7 @@ class ControlPlane:
         await self.etcd.start()
         await self.registry.start()
         await create_system_objects(self.registry, self.listener.port)
-        for group in ([Definitions], self._enabled):  # The others must find every kind defined.
-            for controller in group:
-                await controller(self.controllers).start()
-            await self.controllers.settled()
+        await self.controllers.start(self.registry)
         self._tasks.spawn(self.watches.make_rounds())
         if interval := self.settings.etcd.compaction_interval:
             self._tasks.spawn(compact_periodically(self.etcd.own, interval))
@@ -168,8 +162,8 @@ class ControlPlane:
 
     async def _stop(self) -> None:
         await self.listener.aclose()
-        await self.registry.aclose()
         await self.controllers.aclose()
+        await self.registry.aclose()
         await self._tasks.aclose()
         await self.etcd.aclose()
 

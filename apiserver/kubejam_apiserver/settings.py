@@ -17,6 +17,8 @@ class ServerSettings:
     max_streams: int = 100
     controllers: tuple[str, ...] = ("*",)
     """As kube-controller-manager reads them: `*` is all, and `-name` leaves one out."""
+    full_scheduling: bool = False
+    """Let requests, host ports, pod affinity, spread, volumes and priority decide where pods go."""
     node_grace_period: float = 50
     token_secrets: bool = False
     """Mount service account tokens from Secrets, as Kubernetes did through 1.20."""
