@@ -40,7 +40,7 @@ class Family(NamedTuple):
     help: str
     labels: Labels
     values: Mapping[Labels, float | Histogram]
-    """Another thread reads it, so it must be a copy of any mapping that still changes."""
+    """Another thread reads this, so pass a copy of any mapping that still changes."""
 
 
 def gauge(name: str, help: str, value: float) -> Family:
@@ -52,13 +52,13 @@ def counter(name: str, help: str, value: float) -> Family:
 
 
 def stream_families(prefix: str, connections: Sequence[tuple[int, int]]) -> Iterator[Family]:
-    """What either end says of its HTTP/2 connections, each given as its streams and its limit."""
+    """Yield the gauges of HTTP/2 connections, each of which is given as its open streams and its limit."""
     streams = [used for used, _ in connections]
     full = sum(used >= limit for used, limit in connections)
     yield gauge(f"{prefix}_connections", "Open HTTP/2 connections.", len(connections))
     yield gauge(f"{prefix}_connections_full", "Connections at their stream limit.", full)
     yield gauge(f"{prefix}_streams", "Open streams on all connections.", sum(streams))
-    # By rank, since a label that named the connection would grow with every dial.
+    # The label is a rank, because one that named the connection would add a series with every dial.
     busiest = enumerate(heapq.nlargest(_CONNECTIONS_RANKED, streams), 1)
     yield Family(
         "gauge",
@@ -70,14 +70,16 @@ def stream_families(prefix: str, connections: Sequence[tuple[int, int]]) -> Iter
 
 
 async def render(families: Iterable[Family], target: str) -> bytes:
-    """The page for a URL, in which each `name[]` parameter picks a family, as in prometheus-client."""
+    """Return the metrics page for a URL, in which each `name[]` parameter picks a family."""
     wanted = parse_qs(target.partition("?")[2]).get("name[]")
-    page = _Page(list(families), wanted)
+    page = Snapshot(list(families), wanted)
     # The import and a long page take a tenth of a second each, which heartbeats should not wait for.
     return await asyncio.to_thread(page.encode)
 
 
-class _Page(NamedTuple):
+class Snapshot(NamedTuple):
+    """Readings taken at one moment, as a collector of prometheus-client."""
+
     families: list[Family]
     wanted: list[str] | None
 

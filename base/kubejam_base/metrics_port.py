@@ -1,51 +1,63 @@
-"""A port that answers GET /metrics in plain HTTP, for a process that serves nothing else."""
+"""prometheus-client's HTTP server, for a process that serves nothing but its metrics."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
-from http import HTTPStatus
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from kubejam_base.errors import CannotRun
-from kubejam_base.metrics import CONTENT_TYPE, Family, render
-from kubejam_base.tasks import Tasks
+from kubejam_base.metrics import Family, Snapshot
 
-_PATIENCE = 10.0
+if TYPE_CHECKING:
+    from prometheus_client import Metric
 
 
 @asynccontextmanager
 async def metrics_port(host: str, port: int, source: Callable[[], Iterable[Family]]) -> AsyncIterator[str]:
-    """Yields the page's URL."""
-    tasks = Tasks()
+    """Serve the metrics of `source` during the block, and yield the page's URL."""
+    from prometheus_client import start_http_server
 
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        tasks.spawn(_answer(reader, writer, source)).add_done_callback(lambda _: writer.transport.abort())
-
+    registry = _Registry(source, asyncio.get_running_loop())
     try:
-        server = await asyncio.start_server(accept, host, port)
+        server, _ = start_http_server(port, host, registry)
     except (OSError, UnicodeError) as error:
-        cause = str(error).rpartition("): ")[2]
+        cause = getattr(error, "strerror", None) or error
         raise CannotRun(f"cannot serve metrics on {host}, port {port}: {cause}") from error
+    server.set_app(partial(_only_metrics, server.get_app()))
+    # By default, a scraper that hangs up would print a traceback.
+    server.handle_error = lambda *_: None  # type: ignore[method-assign]
     try:
-        yield f"http://{f'[{host}]' if ':' in host else host}:{server.sockets[0].getsockname()[1]}/metrics"
+        yield f"http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics"
     finally:
-        server.close()
-        await tasks.aclose()
+        await asyncio.to_thread(server.shutdown)
+        server.server_close()
 
 
-async def _answer(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, source: Callable[[], Iterable[Family]]
-) -> None:
-    with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
-        async with asyncio.timeout(_PATIENCE):
-            match (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").split(maxsplit=2):
-                case ["GET", target, _] if target.partition("?")[0] == "/metrics":
-                    status, body = HTTPStatus.OK, await render(source(), target)
-                case _:
-                    status, body = HTTPStatus.NOT_FOUND, b"only GET /metrics is served here\n"
-            head = (
-                f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-type: {CONTENT_TYPE}\r\n"
-                f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
-            )
-            writer.write(head.encode() + body)
-            writer.close()
-            await writer.wait_closed()
+def _only_metrics(app: Any, environ: dict[str, Any], start_response: Any) -> Any:
+    """Refuse other paths, to which the library would also give the metrics."""
+    if environ["PATH_INFO"] == "/metrics":
+        return app(environ, start_response)
+    start_response("404 Not Found", [("Content-Type", "text/plain")])
+    return [b"only /metrics is served here\n"]
+
+
+@dataclass(frozen=True, slots=True)
+class _Registry:
+    """The server calls this from its own threads, and it takes the readings on the event loop."""
+
+    source: Callable[[], Iterable[Family]]
+    loop: asyncio.AbstractEventLoop
+    wanted: list[str] | None = None
+
+    def restricted_registry(self, names: list[str]) -> "_Registry":
+        return replace(self, wanted=names)
+
+    def collect(self) -> Iterator["Metric"]:
+        with suppress(CancelledError):  # The process is stopping.
+            yield from asyncio.run_coroutine_threadsafe(self._read(), self.loop).result().collect()
+
+    async def _read(self) -> Snapshot:
+        return Snapshot(list(self.source()), self.wanted)
