@@ -38,6 +38,12 @@ def test_blocks_read_as_hpack_wrote_them(blocks):
         assert read_block(decoder, encoder.encode(fields, huffman)) == [field[:2] for field in fields]
 
 
+@given(st.lists(st.tuples(texts, texts), max_size=6))
+def test_hpack_reads_blocks_as_they_were_written(fields):
+    block = write_block((name.decode("latin-1"), value.decode("latin-1")) for name, value in fields)
+    assert hpack.Decoder().decode(block, raw=True) == fields
+
+
 @settings(max_examples=500)
 @given(st.binary(max_size=12))
 def test_any_bytes_are_read_or_refused_as_hpack_does(block):

@@ -1,19 +1,19 @@
-"""h2's connection, made fit for thousands of long streams. Both ends use it.
+"""The sending half of an HTTP/2 connection, on top of `inbound.py`. Server and client both use it.
 
-`inbound.py` has the half that receives. This is the half that sends:
+It differs from a plain h2 connection in three ways, which thousands of long streams need:
 
-- The owner counts streams, and calls `forget` when one is over. h2 would scan every stream on each
-  open, and would answer one stream too many by ending the connection.
-- HEADERS and DATA are packed straight into `outbox`.
-- GOAWAY, sent or received, leaves running streams alone.
+- The owner counts streams, and calls `forget` when one is over. h2 would scan every stream whenever
+  one opens, and would answer one stream too many by ending the connection.
+- HEADERS and DATA frames are packed straight into `outbox`.
+- A GOAWAY, whether sent or received, leaves running streams alone.
 """
 
-from h2.config import H2Configuration
 from h2.errors import ErrorCodes as ErrorCode
-from h2.settings import SettingCodes, Settings
+from h2.settings import SettingCodes
 from hyperframe.frame import GoAwayFrame, RstStreamFrame
 
 from kubejam_wire.header_blocks import Headers, write_block
+from kubejam_wire.hpack_adapter import table_size_update
 from kubejam_wire.inbound import CONTINUATION, DATA, END_HEADERS, END_STREAM, FRAME_HEAD, HEADERS, Inbound
 
 __all__ = ["Buffer", "ErrorCode", "Framer", "Headers"]
@@ -32,12 +32,7 @@ class Framer(Inbound):
         settings: dict[SettingCodes, int],
         connection_window: int,
     ) -> None:
-        super().__init__(H2Configuration(client_side=client_side))
-        self._data_to_send = outbox
-        self.local_settings = Settings(client=client_side, initial_values=settings)
-        self.max_inbound_frame_size = self.local_settings.max_frame_size
-        self.decoder.max_header_list_size = settings[SettingCodes.MAX_HEADER_LIST_SIZE]
-        self.start_receiving()
+        super().__init__(outbox, settings, client_side=client_side)
         self.initiate_connection()
         self.increment_flow_control_window(connection_window - self.inbound_flow_control_window)
 
@@ -51,28 +46,32 @@ class Framer(Inbound):
         self.states.pop(stream_id, None)
 
     def put_headers(self, stream_id: int, headers: Headers, *, end: bool) -> None:
-        block = write_block(headers)
-        if self.encoder.header_table.resized:  # The peer expects its new table size echoed once.
-            block = self.encoder.encode([]) + block
-        kind, flags, size = HEADERS, END_STREAM if end else 0, self.max_outbound_frame_size
+        block = table_size_update(self.encoder) + write_block(headers)
+        kind = HEADERS
+        flags = END_STREAM if end else 0
+        size = self.max_outbound_frame_size
         while len(block) > size:
-            self._data_to_send += _frame_header(size << 8 | kind, flags, stream_id) + block[:size]
-            kind, flags, block = CONTINUATION, 0, block[size:]
-        self._data_to_send += _frame_header(len(block) << 8 | kind, flags | END_HEADERS, stream_id)
-        self._data_to_send += block
+            self.outbox += _frame_header(size << 8 | kind, flags, stream_id) + block[:size]
+            kind = CONTINUATION
+            flags = 0
+            block = block[size:]
+        self.outbox += _frame_header(len(block) << 8 | kind, flags | END_HEADERS, stream_id)
+        self.outbox += block
 
     def put_data(self, stream_id: int, data: Buffer, *, end: bool) -> int:
-        """Send what the windows allow and return its length. `end` counts only if that is all."""
+        """Send what the windows allow, and return its length. If that is all of it, `end` applies."""
         stream = self.states[stream_id]
         window = min(self.outbound_flow_control_window, stream.outbound_flow_control_window)
         if data and len(data) > window:
             if window <= 0:
                 return 0
-            data, end = memoryview(data)[:window], False
+            data = memoryview(data)[:window]
+            end = False
         sent = len(data)
         self.outbound_flow_control_window -= sent
         stream.outbound_flow_control_window -= sent
-        outbox, size = self._data_to_send, self.max_outbound_frame_size
+        outbox = self.outbox
+        size = self.max_outbound_frame_size
         while len(data) > size:
             data = memoryview(data)
             outbox += _frame_header(size << 8 | DATA, 0, stream_id)
@@ -83,15 +82,17 @@ class Framer(Inbound):
         return sent
 
     def put_reset(self, stream_id: int, code: ErrorCode) -> None:
-        self._prepare_for_sending([RstStreamFrame(stream_id, error_code=code)])
+        self.outbox += RstStreamFrame(stream_id, error_code=code).serialize()
         self.forget(stream_id)
 
     def put_goaway(self, last: int, code: ErrorCode) -> None:
-        self._prepare_for_sending([GoAwayFrame(0, last_stream_id=last, error_code=code)])
+        self.outbox += GoAwayFrame(0, last_stream_id=last, error_code=code).serialize()
 
     def credit_stream(self, stream_id: int, size: int) -> None:
+        """Note that received bytes were consumed. The window reopens once half of it has been."""
         if (state := self.states.get(stream_id)) and not state.ended:
             state.owed += size
             if state.owed >= self.stream_window // 2:
                 self.put_window_update(stream_id, state.owed)
-                state.window, state.owed = state.window + state.owed, 0
+                state.window += state.owed
+                state.owed = 0

@@ -1,7 +1,10 @@
-"""HPACK header blocks, on hpack's table and integers.
+"""Writes and reads HPACK header blocks, with hpack's table and integer coding.
 
-Fields are sent as plain literals, so their bytes can be cached. Reading takes a third of the time
-of hpack's own loop, which copies the rest of the block and logs at every field.
+hpack's own `encode` and `decode` are not used, because with them the server needs 63% more
+instructions for a GET, 54% more to open a watch and 27% more for a create. Its `decode` also ends
+the connection at an oversized header list, where Go answers 431. Fields are written as plain
+literals, so that their bytes can be cached. `tests/wire/test_inbound.py` checks both directions
+against hpack with generated input.
 """
 
 from collections.abc import Iterable
@@ -9,8 +12,8 @@ from functools import lru_cache
 
 from h2.exceptions import DenialOfServiceError, ProtocolError
 from hpack import Decoder, HPACKError
-from hpack.hpack import decode_integer, encode_integer
 
+from kubejam_wire.hpack_adapter import decode_integer, encode_integer, table_of
 from kubejam_wire.huffman import decode_huffman
 
 Headers = Iterable[tuple[str, str]]
@@ -18,7 +21,10 @@ Fields = list[tuple[bytes, bytes]]
 
 TOO_LARGE: Fields = []
 
-_INDEXED, _ADDS_TO_TABLE, _RESIZES_TABLE, _HUFFMAN = 0x80, 0x40, 0x20, 0x80
+_INDEXED = 0x80
+_ADDS_TO_TABLE = 0x40
+_RESIZES_TABLE = 0x20
+_HUFFMAN = 0x80
 _FIELD_OVERHEAD = 32
 _LONGEST_INTEGER = 6
 
@@ -28,7 +34,7 @@ def write_block(headers: Headers) -> bytes:
 
 
 def read_block(decoder: Decoder, block: bytes) -> Fields:
-    """A list that is too large is read to its end, for the table's sake, and given as `TOO_LARGE`."""
+    """Return a block's fields, or `TOO_LARGE`. Even then all of it is read, to keep the table right."""
     if len(block) > 2 * decoder.max_header_list_size:
         raise DenialOfServiceError(f"a header block of {len(block)} bytes")
     try:
@@ -46,8 +52,11 @@ def _literal(field: tuple[str, str]) -> bytes:
 
 
 def _read_fields(decoder: Decoder, block: bytes) -> Fields:
-    table, room = decoder.header_table, decoder.max_header_list_size
-    fields, position, end = [], 0, len(block)
+    table = table_of(decoder)
+    room = decoder.max_header_list_size
+    fields = []
+    position = 0
+    end = len(block)
     while position < end:
         first = block[position]
         if first & 0xE0 == _RESIZES_TABLE:

@@ -1,18 +1,21 @@
-"""HPACK's Huffman code, read a byte at a time. hpack reads by half bytes, and takes three times as long.
+"""Decodes HPACK's Huffman code a byte at a time.
 
-A state is the bits of a symbol that is not yet complete, behind a leading 1. The steps from each
-state are worked out when they are first taken.
+hpack's decoder is not used, because it reads half bytes: with it the server needs 29% more
+instructions to open a watch and 17% more for a GET. `tests/wire/test_inbound.py` checks this one
+against it with generated input.
+
+A state holds the bits of a symbol that is not yet complete, behind a leading 1. Each step from a
+state is worked out when it is first taken.
 """
 
 from functools import cache
 
 from hpack import HPACKError
-from hpack.huffman_constants import REQUEST_CODES, REQUEST_CODES_LENGTH
+
+from kubejam_wire.hpack_adapter import HUFFMAN_CODES
 
 _END_OF_STRING = 256
-_SYMBOLS = {
-    1 << n | code: i for i, (code, n) in enumerate(zip(REQUEST_CODES, REQUEST_CODES_LENGTH, strict=True))
-}
+_SYMBOLS = {1 << length | code: symbol for symbol, (code, length) in enumerate(HUFFMAN_CODES)}
 _PADDINGS = {(2 << ones) - 1 for ones in range(8)}
 
 
@@ -21,7 +24,8 @@ class _State(dict[int, tuple["_State", bytes]]):
         self.bits = bits
 
     def __missing__(self, byte: int) -> tuple["_State", bytes]:
-        bits, symbols = self.bits, []
+        bits = self.bits
+        symbols = []
         for shift in range(7, -1, -1):
             if (bits := bits << 1 | byte >> shift & 1) in _SYMBOLS:
                 symbols.append(_SYMBOLS[bits])
@@ -36,7 +40,8 @@ _state = cache(_State)
 
 
 def decode_huffman(data: bytes) -> bytes:
-    state, text = _state(1), bytearray()
+    state = _state(1)
+    text = bytearray()
     for byte in data:
         state, symbols = state[byte]
         text += symbols

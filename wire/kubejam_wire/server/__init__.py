@@ -1,1 +1,1 @@
-"""hypercorn, subclassed to hold many idle watches and to fail as a real apiserver does."""
+"""An HTTP server on hypercorn that holds many idle watches and can fail as a real apiserver does."""

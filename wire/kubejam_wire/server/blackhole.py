@@ -1,30 +1,29 @@
-"""A connection that has gone silent, as behind a balancer that has forgotten it.
+"""A connection that has gone silent, as if a load balancer in between had forgotten it.
 
-The socket is still read, so that a peer's close is noticed. Nothing is lost: what was held is
-delivered when the silence ends, as TCP would retransmit it.
+The socket is still read, so that the server notices when the peer closes it. Nothing is lost: the
+bytes that were held are delivered when the silence ends, as TCP would retransmit them.
 """
 
-from __future__ import annotations
+from collections.abc import Awaitable, Callable
 
-from typing import TYPE_CHECKING
+from kubejam_base.tasks import Tasks
 
-from hypercorn.events import Event, RawData
-
-if TYPE_CHECKING:
-    from kubejam_wire.server.link import Link
-
-_MOST_HELD = 32 << 20
+_MAX_HELD_BYTES = 32 << 20
 _REPLAYED_AT_ONCE = 64 << 10
 
 
 class Blackhole:
-    """It stands between hypercorn's reader and the HTTP layer."""
+    """Stands between the socket and the HTTP layer, and holds what arrives during a silence."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(
+        self, deliver: Callable[[bytes], Awaitable[None]], abort: Callable[[], None], tasks: Tasks
+    ) -> None:
         self.inbound: set[object] = set()
         self.outbound: set[object] = set()
-        """Each holds the keys of those who want that direction silent."""
-        self._link = link
+        """Each set has a key for every caller that wants that direction to be silent."""
+        self._deliver = deliver
+        self._abort = abort
+        self._tasks = tasks
         self._held = bytearray()
         self._replaying = False
 
@@ -32,25 +31,25 @@ class Blackhole:
     def silent(self) -> bool:
         return bool(self.inbound or self.outbound)
 
-    async def handle(self, event: Event) -> None:
-        if not isinstance(event, RawData) or not (self.inbound or self._held):
-            await self._link.http.handle(event)
-        elif len(self._held) > _MOST_HELD:
-            self._link.abort()
+    async def feed(self, data: bytes) -> None:
+        if not (self.inbound or self._held):
+            await self._deliver(data)
+        elif len(self._held) > _MAX_HELD_BYTES:
+            self._abort()
         else:
-            self._held += event.data
+            self._held += data
 
     def withdraw(self, key: object) -> None:
+        """End the silence that was asked for under a key."""
         self.inbound.discard(key)
         self.outbound.discard(key)
-        self._link.flush_soon()
         if self._held and not self._replaying:
             self._replaying = True
-            self._link.tasks.spawn(self._replay())
+            self._tasks.spawn(self._replay())
 
     async def _replay(self) -> None:
-        while self._held and not self.inbound and not self._link.closing:
+        while self._held and not self.inbound:
             data = bytes(self._held[:_REPLAYED_AT_ONCE])
-            await self._link.http.handle(RawData(data))
+            await self._deliver(data)
             del self._held[: len(data)]
         self._replaying = False

@@ -1,26 +1,26 @@
-"""One request and its response, the same over HTTP/2 and HTTP/1.1.
+"""One request and its response, with the same interface over HTTP/2 and HTTP/1.1.
 
-An exchange stands where hypercorn's ASGI stream would. Writing never waits, so a handler may
-`start` a response, hand the exchange to whoever produces its data, and return: an idle watch is
-an object, not a task.
+Writing never waits. A handler may therefore `start` a response, hand the exchange to whoever
+produces its data, and return, so that an idle watch is an object and needs no task.
 
-Bytes that the peer cannot take yet queue here, up to `max_backlog`. A long body can be queued as
-an iterator, which is drawn only as fast as the peer reads and does not count as backlog.
+Bytes that the peer cannot take yet are queued here, up to `max_backlog`. A long body can be queued
+as an iterator, which is advanced only as fast as the peer reads and does not count as backlog.
 """
 
 from __future__ import annotations
 
 import asyncio
+import logging
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from kubejam_wire.framing import Buffer, ErrorCode, Headers
+from kubejam_wire.server.connection import Connection
+from kubejam_wire.server.gate import ResponseGate
 
-if TYPE_CHECKING:
-    from kubejam_wire.server.gate import ResponseGate
-    from kubejam_wire.server.link import Link
+log = logging.getLogger(__name__)
 
 
 class BodyTooLarge(Exception):
@@ -30,14 +30,15 @@ class BodyTooLarge(Exception):
 
 class Witness(Protocol):
     def finished(self, outcome: str) -> None:
-        """Once: `complete`, `reset` by us, `cancelled` by the peer, or `disconnected`."""
+        """Called once, with `complete`, `reset` (by us), `cancelled` (by the peer) or `disconnected`."""
 
 
 def header_map(fields: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
-    """The values of a repeated header are joined with commas."""
+    """Return headers as text by name. The values of a repeated header are joined with commas."""
     headers: dict[str, str] = {}
     for raw_name, raw_value in fields:
-        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+        name = raw_name.decode("latin-1")
+        value = raw_value.decode("latin-1")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
 
@@ -64,7 +65,9 @@ class Exchange(ABC):
         "witness",
     )
 
-    def __init__(self, link: Link, stream_id: int, method: str, target: str, headers: dict[str, str]) -> None:
+    def __init__(
+        self, link: Connection[Exchange], stream_id: int, method: str, target: str, headers: dict[str, str]
+    ) -> None:
         self.link = link
         self.stream_id = stream_id
         self.method = method
@@ -75,7 +78,7 @@ class Exchange(ABC):
         self.gate: ResponseGate | None = None
         self.status = 0
         self.ended = False
-        """No more writes are taken: the response was ended or reset, or the peer has left."""
+        """Whether writes are ignored, because the response was ended or reset, or the peer has left."""
         self.backlog = 0
         self._on_end: tuple[Callable[[], None], ...] = ()
         self._pending: deque[Buffer | Iterator[bytes]] | None = None
@@ -88,14 +91,14 @@ class Exchange(ABC):
     def __repr__(self) -> str:
         return f"<Exchange {self.method} {self.target}, {self.backlog} bytes queued>"
 
-    # For the handler.
+    # The handler calls the methods below.
 
     @property
     def started(self) -> bool:
         return self.status != 0
 
     def when_ended(self, callback: Callable[[], None]) -> None:
-        """Call it once the exchange takes no more writes, which may be now."""
+        """Call back as soon as the exchange takes no more writes, which may be at once."""
         if self.ended:
             callback()
         else:
@@ -124,7 +127,7 @@ class Exchange(ABC):
                 self.link.enqueue(self)
 
     def write(self, data: bytes) -> None:
-        """Past the backlog limit the response ends instead, after the writes before this one."""
+        """Add to the body. If the backlog is over its limit, end the response instead."""
         if self.backlog > self.link.limits.max_backlog:
             self.end()
         elif not self.ended:
@@ -133,6 +136,20 @@ class Exchange(ABC):
     def write_lazily(self, chunks: Iterator[bytes]) -> None:
         if not self.ended and self.method != "HEAD":
             self._queue(chunks)
+
+    async def drained(self) -> None:
+        """Wait until the connection has taken every write so far, or the exchange has ended."""
+        if self._pending and not self.ended:
+            reached = asyncio.Event()
+
+            def marker() -> Iterator[bytes]:
+                reached.set()
+                yield from ()
+
+            self._queue(marker())
+            self._on_end += (reached.set,)
+            await reached.wait()
+            self._on_end = tuple(callback for callback in self._on_end if callback != reached.set)
 
     def end(self, data: bytes = b"") -> None:
         if not self.ended:
@@ -145,21 +162,34 @@ class Exchange(ABC):
             self._send_reset(code)
             self.abandon()
 
-    # For whoever works its gate.
+    def fail(self) -> None:
+        """Log the exception that is being handled, and reset the stream."""
+        log.exception("serving %s %s failed", self.method, self.target)
+        self.reset(ErrorCode.INTERNAL_ERROR)
+
+    # The gate, and those who use it, call the methods below.
 
     @property
     def over(self) -> bool:
-        """Nothing more will be sent."""
+        """Whether nothing more will be sent."""
         return self._response_sent
 
     @property
     def queued(self) -> int:
-        """How many writes have not left yet. A lazy one counts as one or two."""
+        """The number of writes that have not been sent. A lazy write counts as one or two."""
         return len(self._pending or ())
 
     def send_head(self, status: int, headers: Headers) -> None:
         self._send_headers(status, headers)
         self.link.flush_soon()
+
+    def pump_soon(self) -> None:
+        self.link.enqueue(self)
+
+    def withdraw(self, key: object) -> None:
+        """Undo what was set on the gate under a key."""
+        if self.gate is not None:
+            self.gate.withdraw(key)
 
     def interject(self, data: bytes) -> None:
         """Write ahead of the queue, though never into the middle of another write."""
@@ -170,10 +200,11 @@ class Exchange(ABC):
             self.write(data)
 
     def truncate(self, tail: bytes = b"", *, between_writes: bool) -> None:
-        """Drop the queue, and end cleanly with `tail`."""
+        """Drop the queue and end cleanly with `tail`. `between_writes` completes a begun write first."""
         if not self._response_sent:
             rest = b"" if self.method == "HEAD" else (self._unfinished() if between_writes else b"") + tail
-            self._pending, self.backlog = deque([rest]), len(rest)
+            self._pending = deque([rest])
+            self.backlog = len(rest)
             self.link.enqueue(self)
             self._stop_writes()
 
@@ -181,7 +212,7 @@ class Exchange(ABC):
         head = self._pending[0] if self._pending else None
         return bytes(head) if isinstance(head, memoryview) else b""
 
-    # For the connection.
+    # The connection calls the methods below.
 
     def receive(self, data: bytes) -> None:
         self._received += len(data)
@@ -200,10 +231,11 @@ class Exchange(ABC):
             self._release()
 
     def abandon(self, outcome: str = "disconnected") -> None:
-        """The stream or its connection is gone."""
+        """Drop everything and cancel the handler, because the stream or its connection is gone."""
         self._conclude(outcome)
         self._request_ended = self._response_sent = True
-        self._pending, self._body, self.backlog = None, None, 0
+        self._pending = self._body = None
+        self.backlog = 0
         self.link.dequeue(self)
         if not self.ended:
             self._stop_writes()
@@ -211,7 +243,7 @@ class Exchange(ABC):
                 self.task.cancel()
 
     def pump(self) -> None:
-        """Move queued data to the connection until a window shuts or the turn's share is used."""
+        """Move queued data to the connection until a window closes or the connection is full."""
         gate = self.gate
         while (gate is None or gate.admit()) and (pending := self._pending):
             if not self.link.writable:
@@ -227,7 +259,7 @@ class Exchange(ABC):
                 continue
             part = head if gate is None else gate.portion(head)
             last = self.ended and len(pending) == 1 and len(part) == len(head)
-            sent = self._send_data(part, last)
+            sent = self._send_body(part, last)
             self.backlog -= sent
             if sent < len(head):
                 pending[0] = memoryview(head)[sent:]
@@ -247,7 +279,7 @@ class Exchange(ABC):
         if self.method == "HEAD":
             data = b""
         if self._pending is None and self.link.writable and self.gate is None:
-            sent = self._send_data(data, self.ended)
+            sent = self._send_body(data, self.ended)
             self.link.flush_soon()
             if sent == len(data):
                 if self.ended:
@@ -293,12 +325,12 @@ class Exchange(ABC):
     def _send_headers(self, status: int, headers: Headers) -> None: ...
 
     @abstractmethod
-    def _send_data(self, data: Buffer, last: bool) -> int:
-        """Return how much was taken. `last` ends the response if that is all of it."""
+    def _send_body(self, data: Buffer, last: bool) -> int:
+        """Return how many bytes were taken. If that is all of them, `last` ends the response."""
 
     @abstractmethod
     def _send_reset(self, code: ErrorCode) -> None: ...
 
     @abstractmethod
     def _release(self) -> None:
-        """Both directions are complete."""
+        """Free the stream, now that the request and the response are both complete."""

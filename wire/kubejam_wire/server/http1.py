@@ -1,40 +1,34 @@
-"""hypercorn's HTTP/1.1 layer, serving exchanges. Every Python Kubernetes client speaks it."""
-
-from __future__ import annotations
+"""Exchanges over HTTP/1.1, which the Python Kubernetes clients speak, and which upgrades start from."""
 
 import time
+from collections.abc import Awaitable, Callable
 from http.client import responses
-from typing import TYPE_CHECKING, Any, cast
 
 import h11
-from hypercorn.protocol.events import Body, EndBody, Event
-from hypercorn.protocol.h11 import H11Protocol
 
 from kubejam_wire.framing import Buffer, ErrorCode, Headers
+from kubejam_wire.server.connection import Connection
 from kubejam_wire.server.exchange import Exchange, header_map
+from kubejam_wire.server.hypercorn_adapter import HypercornHttp1
 
-if TYPE_CHECKING:
-    from kubejam_wire.server.link import Link
+SWITCHING_PROTOCOLS = 101
 
 
-class Http1(H11Protocol):
+class Http1(HypercornHttp1):
     version = "HTTP/1.1"
     max_streams = 1
-    connection: h11.Connection
 
-    def __init__(self, link: Link) -> None:
-        unused = cast(Any, None)
-        super().__init__(
-            unused, link.config, link.context, unused, unused, True, None, None, link.protocol_send
-        )
+    def __init__(self, link: Connection[Exchange], dispatch: Callable[[Exchange], None]) -> None:
+        super().__init__(link)
         self.link = link
         self.going_away = False
         self.exchanges: dict[int, Http1Exchange] = {}
+        self._dispatch = dispatch
 
     def go_away(self) -> None:
-        """Close once the running request, if any, has been answered."""
+        """Close the connection once the running request, if there is one, has been answered."""
         self.going_away = True
-        self.link.tasks.spawn(self.context.terminated.set())
+        self.link.tasks.spawn(self.disable_keep_alive())
         if not self.exchanges:
             self.link.close()
 
@@ -42,46 +36,58 @@ class Http1(H11Protocol):
         while self.exchanges:
             self.exchanges.popitem()[1].abandon()
 
+    def withdraw(self, key: object) -> None:
+        """Do nothing, because HTTP/1.1 has no setting that a caller could have changed."""
+
     def put(self, event: h11.Event) -> None:
-        self.link.outbox += self.connection.send(event) or b""
+        self.link.outbox += self.encode(event)
 
     def release(self) -> None:
         self.exchanges.clear()
         self.link.last_active = time.monotonic()
-        self.link.tasks.spawn(self._maybe_recycle())
+        self.link.tasks.spawn(self.finish_request())
 
-    async def _check_protocol(self, event: h11.Request) -> None:
-        """ALPN has settled the protocol: there is no upgrade to HTTP/2."""
-
-    async def _create_stream(self, request: h11.Request) -> None:
-        headers = header_map(request.headers)
-        method, target = request.method.decode("latin-1"), request.target.decode("latin-1")
-        exchange = self.exchanges[0] = Http1Exchange(self, method, target, headers)
-        self.stream = cast(Any, exchange)
-        self.link.dispatch(exchange)
+    def on_request(self, request: h11.Request) -> "Http1Exchange":
+        method = request.method.decode("latin-1")
+        target = request.target.decode("latin-1")
+        exchange = self.exchanges[0] = Http1Exchange(self, method, target, header_map(request.headers))
+        self._dispatch(exchange)
+        return exchange
 
 
 class Http1Exchange(Exchange):
-    __slots__ = ("_http",)
+    """After a 101 response, writes go to the socket as they are, and ending closes the connection."""
+
+    __slots__ = ("_http", "_upgraded", "on_upgraded_data")
 
     def __init__(self, http: Http1, method: str, target: str, headers: dict[str, str]) -> None:
         super().__init__(http.link, 0, method, target, headers)
+        self.on_upgraded_data: Callable[[bytes], Awaitable[None]] | None = None
+        """Takes what the client sends after a 101 response. The socket is not read while it waits."""
         self._http = http
+        self._upgraded = False
 
-    async def handle(self, event: Event) -> None:
-        """What hypercorn calls on its streams."""
-        if isinstance(event, Body):
-            self.receive(bytes(event.data))
-        elif isinstance(event, EndBody):
-            self.receive_end()
+    async def receive_upgraded(self, data: bytes) -> None:
+        if self.on_upgraded_data is not None and not self.ended:
+            await self.on_upgraded_data(data)
 
     def _send_headers(self, status: int, headers: Headers) -> None:
+        http = self._http
         reason = responses.get(status, "")
-        if self._http.going_away:
+        if status == SWITCHING_PROTOCOLS:
+            http.put(h11.InformationalResponse(status_code=status, reason=reason, headers=list(headers)))
+            http.stop_parsing()
+            self._upgraded = True
+            self.link.tasks.spawn(http.resume_reading())
+            return
+        if http.going_away:
             headers = (*headers, ("connection", "close"))
-        self._http.put(h11.Response(status_code=status, reason=reason, headers=list(headers)))
+        http.put(h11.Response(status_code=status, reason=reason, headers=list(headers)))
 
-    def _send_data(self, data: Buffer, last: bool) -> int:
+    def _send_body(self, data: Buffer, last: bool) -> int:
+        if self._upgraded:
+            self.link.outbox += data
+            return len(data)
         if data:
             self._http.put(h11.Data(data=bytes(data)))
         if last:

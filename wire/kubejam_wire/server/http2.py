@@ -1,39 +1,30 @@
-"""hypercorn's HTTP/2 layer, without its send task, priority tree and per-stream buffers."""
-
-from __future__ import annotations
+"""Exchanges over HTTP/2, with the stream limit, the resets and the GOAWAY of Go's server."""
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
 
 from h2 import events
 from h2.settings import SettingCodes
-from hypercorn.protocol.h2 import H2Protocol
 
 from kubejam_wire.framing import Buffer, ErrorCode, Framer, Headers
 from kubejam_wire.header_blocks import TOO_LARGE
+from kubejam_wire.server.connection import Connection
 from kubejam_wire.server.exchange import Exchange, header_map
+from kubejam_wire.server.hypercorn_adapter import HypercornHttp2
 
-if TYPE_CHECKING:
-    from kubejam_wire.server.link import Link
-
-# As kube-apiserver advertises them.
+# These are the sizes that kube-apiserver advertises.
 _STREAM_WINDOW = 256 << 10
 _FRAME_SIZE = 256 << 10
 _CONNECTION_WINDOW = 100 * _STREAM_WINDOW
 _HEADERS_TOO_LARGE = ((":status", "431"), ("content-length", "0"))
 
 
-class Http2(H2Protocol):
+class Http2(HypercornHttp2):
     version = "HTTP/2"
     connection: Framer
 
-    def __init__(self, link: Link) -> None:
-        unused = cast(Any, None)
-        super().__init__(
-            unused, link.config, link.context, unused, unused, True, None, None, link.protocol_send
-        )
-        del self.priority
+    def __init__(self, link: Connection[Exchange], dispatch: Callable[[Exchange], None]) -> None:
+        super().__init__(link)
         self.link = link
         self.max_streams = link.limits.max_streams
         self.exchanges: dict[int, Http2Exchange] = {}
@@ -48,12 +39,13 @@ class Http2(H2Protocol):
             },
             connection_window=_CONNECTION_WINDOW,
         )
+        self._dispatch = dispatch
         self._limits: dict[object, int] = {}
         self._unacknowledged_settings = 1
         self._going_away = False
 
     def go_away(self, code: ErrorCode = ErrorCode.NO_ERROR, refusing_from: int | None = None) -> None:
-        """Take no new streams, drop those from `refusing_from`, and close once the rest have ended."""
+        """Send GOAWAY, drop the streams from id `refusing_from` on, and close once the rest have ended."""
         if not self._going_away:
             self._going_away = True
             last = self.connection.highest_inbound_stream_id
@@ -67,7 +59,7 @@ class Http2(H2Protocol):
             self._close_if_drained()
 
     def limit_streams(self, key: object, limit: int | None) -> None:
-        """Advertise another limit, or with None take it back. The latest one counts."""
+        """Advertise a stream limit under a key, or take it back with None. The latest limit applies."""
         self._limits.pop(key, None)
         if limit is not None:
             self._limits[key] = limit
@@ -78,12 +70,15 @@ class Http2(H2Protocol):
             self.connection.update_settings({SettingCodes.MAX_CONCURRENT_STREAMS: limit})
             self.link.flush_soon()
 
+    def withdraw(self, key: object) -> None:
+        self.limit_streams(key, None)
+
     def abandon_all(self) -> None:
         self.closed = True
         while self.exchanges:
             self.exchanges.popitem()[1].abandon()
 
-    def release(self, stream_id: int) -> Http2Exchange | None:
+    def release(self, stream_id: int) -> "Http2Exchange | None":
         self.connection.forget(stream_id)
         exchange = self.exchanges.pop(stream_id, None)
         if not self.exchanges:
@@ -95,10 +90,7 @@ class Http2(H2Protocol):
         if self._going_away and not self.exchanges and not self.closed:
             self.link.close()
 
-    async def _flush(self) -> None:
-        self.link.flush_soon()
-
-    async def _handle_events(self, received: list[events.Event]) -> None:
+    def on_events(self, received: list[events.Event]) -> None:
         for event in received:
             if self.closed:
                 return
@@ -128,11 +120,12 @@ class Http2(H2Protocol):
 
     def _accept(self, event: events.RequestReceived) -> None:
         headers = header_map(event.headers)
-        method, target = headers.get(":method"), headers.get(":path")
+        method = headers.get(":method")
+        target = headers.get(":path")
         if self._going_away:
             self.connection.put_reset(event.stream_id, ErrorCode.REFUSED_STREAM)
         elif len(self.exchanges) >= self.max_streams:
-            # Go's rule: a client that cannot have seen the limit yet is invited to retry.
+            # As in Go, a client that cannot have seen the limit yet is invited to retry.
             knew = self._unacknowledged_settings <= 0
             code = ErrorCode.PROTOCOL_ERROR if knew else ErrorCode.REFUSED_STREAM
             self.connection.put_reset(event.stream_id, code)
@@ -144,7 +137,7 @@ class Http2(H2Protocol):
         else:
             exchange = Http2Exchange(self, event.stream_id, method, target, headers)
             self.exchanges[event.stream_id] = exchange
-            self.link.dispatch(exchange)
+            self._dispatch(exchange)
 
 
 class Http2Exchange(Exchange):
@@ -159,8 +152,9 @@ class Http2Exchange(Exchange):
         self._trailers: Headers = ()
 
     def follow(self, on_data: Callable[[bytes], None]) -> None:
-        """Take the request's body as it comes, however long it is."""
-        early, self._body, self._on_data = self._body, None, on_data
+        """Pass the request's body to a callback as it arrives, with no limit on its length."""
+        early, self._body = self._body, None
+        self._on_data = on_data
         if self._received > self.link.limits.max_body:
             self.reset(ErrorCode.ENHANCE_YOUR_CALM)
         elif early:
@@ -181,7 +175,7 @@ class Http2Exchange(Exchange):
         fields = ((":status", str(status)), *headers)
         self._http.connection.put_headers(self.stream_id, fields, end=False)
 
-    def _send_data(self, data: Buffer, last: bool) -> int:
+    def _send_body(self, data: Buffer, last: bool) -> int:
         framer = self._http.connection
         if not last or not self._trailers:
             return framer.put_data(self.stream_id, data, end=last)

@@ -6,11 +6,9 @@ import ssl
 import time
 from collections.abc import Callable
 
-from hypercorn.config import Config
-
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks
-from kubejam_wire.server.link import Handler, Limits, Link
+from kubejam_wire.server.link import Handler, Limits, Link, open_link
 
 _BACKLOG = 4096
 _HANDSHAKE_TIMEOUT = 10.0
@@ -20,7 +18,7 @@ _SHUTDOWN_LINGER = 0.2
 class Listener:
     """Serves HTTP/2 and HTTP/1.1 over TLS on one port, or HTTP/2 alone without TLS.
 
-    The port is bound on construction.
+    The port is bound on construction, and connections are accepted after `start`.
     """
 
     def __init__(
@@ -33,9 +31,6 @@ class Listener:
         self._limits = limits
         self._tasks = Tasks()
         self._server: asyncio.Server | None = None
-        self._config = Config()
-        self._config.h11_max_incomplete_size = limits.max_header_bytes
-        self._config.include_server_header = False
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             self._socket = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -55,7 +50,7 @@ class Listener:
         self._tasks.spawn(self._close_idle_links())
 
     async def aclose(self) -> None:
-        """GOAWAY, a clean end to every open response, then the sockets. No peer can delay it."""
+        """Send GOAWAY, end every open response cleanly, and close the sockets. No peer can delay this."""
         server, self._server = self._server, None
         if server is None:
             self._socket.close()
@@ -78,7 +73,7 @@ class Listener:
             writer.transport.abort()
             return
         try:
-            link = Link(self._handler, self._limits, self._config, self._tasks, reader, writer)
+            link = open_link(self._handler, self._limits, self._tasks, reader, writer)
         except OSError:  # The peer left during the handshake's last step.
             writer.transport.abort()
             return
