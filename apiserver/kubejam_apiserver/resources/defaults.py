@@ -7,7 +7,7 @@ fields whose default depends on another field. Defaults that OpenAPI publishes a
 
 from collections.abc import Callable
 
-from kubejam_apiserver.resources.quantity import canonical_quantity
+from kubejam_apiserver.quantity import canonical_quantity
 from kubejam_wire.kube.objects import Object, dig
 
 Defaulter = Callable[[Object], None]

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from kubejam_apiserver.resources.quantity import canonical_quantity
+from kubejam_apiserver.quantity import canonical_quantity
 
 Path = tuple["Path", str | int] | None
 

@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
+from kubejam_apiserver.quantity import parse_quantity
 from kubejam_apiserver.resources.kinds.metadata import check_syntax
-from kubejam_apiserver.resources.quantity import parse_quantity
 from kubejam_wire.kube.objects import Object
 
 PROTOCOLS = ("SCTP", "TCP", "UDP")

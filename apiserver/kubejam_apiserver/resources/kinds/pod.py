@@ -4,11 +4,11 @@ from copy import deepcopy
 
 from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
+from kubejam_apiserver.quantity import parse_quantity
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.kinds.base import CoreKind
 from kubejam_apiserver.resources.kinds.metadata import check_syntax
 from kubejam_apiserver.resources.kinds.podspec import validate_pod_spec
-from kubejam_apiserver.resources.quantity import parse_quantity
 from kubejam_wire.kube.objects import Object, containers, pod_is_finished
 
 _MUTABLE = (
