@@ -8,13 +8,13 @@ import json
 from contextlib import suppress
 
 from kubejam_apiserver import selectors
+from kubejam_apiserver.codecs.json import parse_json
 from kubejam_apiserver.codecs.protobuf import ProtobufError, decode_body
 from kubejam_apiserver.patches.json import json_patch, merge_patch
 from kubejam_apiserver.patches.strategic import strategic_merge_patch
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.resources.quantity import canonical_quantity, parse_quantity
 from kubejam_apiserver.resources.shapes import Reading, ShapeError
-from kubejam_apiserver.routes.bodies import parse_json
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.paging import Continuation
 from kubejam_base.documents import decode_text, parse_documents

@@ -1,55 +1,43 @@
-"""One apiserver: its storage, its controllers and its port."""
+"""Wires the store, the backend, the controllers and the front together."""
 
 import asyncio
-import secrets
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Self
 
-from kubejam_apiserver.admission.definitions import DefinitionLifecycle
-from kubejam_apiserver.admission.namespaces import NamespaceLifecycle
-from kubejam_apiserver.admission.scheduling import SchedulingAdmission
-from kubejam_apiserver.admission.service_accounts import ServiceAccountAdmission
-from kubejam_apiserver.admission.services import ServiceAllocation
-from kubejam_apiserver.admission.unemulated import warn_of_unemulated
-from kubejam_apiserver.auth.authentication import Authenticator
 from kubejam_apiserver.auth.identity import Identity
+from kubejam_apiserver.backend import EmulatedBackend
+from kubejam_apiserver.bootstrap import create_system_objects
 from kubejam_apiserver.controllers.manager import ControllerManager
-from kubejam_apiserver.front.chain import FilterChain
-from kubejam_apiserver.front.control import Control
-from kubejam_apiserver.front.faults.rules import Faults
-from kubejam_apiserver.front.journal.journal import Journal
+from kubejam_apiserver.front.admin_token import AdminToken
+from kubejam_apiserver.front.audit.counters import Counters
+from kubejam_apiserver.front.front import Front
+from kubejam_apiserver.metrics import readings
 from kubejam_apiserver.metrics.page import Metrics
-from kubejam_apiserver.registry.bootstrap import create_system_objects
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.routes.deadline import within_deadline
-from kubejam_apiserver.routes.router import Router
 from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_apiserver.settings import ServerSettings
-from kubejam_apiserver.storage.clients import make_clients
-from kubejam_apiserver.storage.compactor import compact_periodically
+from kubejam_apiserver.storage.clients import Clients, make_clients
 from kubejam_base.clock import Clock
-from kubejam_base.tasks import Tasks
+from kubejam_base.metrics import Family
 from kubejam_etcdshim.embedded import EmbeddedEtcd
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.kube.access import Access, Credential, Credentials, bearer
 from kubejam_wire.server.link import Limits
-from kubejam_wire.server.listener import Listener
 from kubejam_wire.tls import client_context
 
 if TYPE_CHECKING:
     from kubejam_apiserver.front.audit.auditor import Auditor
 
 MOST_EVENTS = 20_000
-"""In the built-in store. Their hour to live is no bound under churn."""
+"""The built-in store keeps this many Events. Their hour to live does not bound them under churn."""
 
 _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class ControlPlane:
-    """Use it with `async with`. It is ready to serve once that has been entered.
+    """Use it with `async with`. It serves once that has been entered.
 
-    A restart keeps what `__init__` makes, and replaces what `_assemble` makes.
+    A restart keeps what `__init__` creates, and replaces what `_assemble` creates.
     """
 
     def __init__(self, settings: ServerSettings, clock: Clock, identity: Identity | None = None) -> None:
@@ -57,21 +45,20 @@ class ControlPlane:
         self.clock = clock
         self.identity = identity or Identity()
         self.authority = self.identity.authority
-        self.token = self.identity.token
-        self.token_listeners: list[Callable[[str], None]] = []
-        """Each is called with the new token after a rotation."""
         self.store = EmbeddedEtcd(most_leased_keys=MOST_EVENTS)
-        """Unused if the settings name another etcd."""
-        self.metrics = Metrics(self)
+        """The built-in store. It stays empty if the settings name another etcd."""
+        self.metrics = Metrics(lambda: self.registry.catalog)
+        self.metrics.sources.append(self._read_metrics)
         self.auditor: Auditor | None = None
         if settings.audit is not None:
             from kubejam_apiserver.front.audit import auditor
 
             self.auditor = auditor.Auditor(settings.audit, clock, settings.request_timeout)
-        self.journal = Journal(lambda: self.listener.links)
-        self.faults = Faults(self)
+        self._admin_token = AdminToken(self.identity.token)
+        self._front = Front(self._admin_token, [self.metrics.observe, *filter(None, [self.auditor])])
+        self.journal = self._front.journal
+        self.faults = self._front.faults
         self.controllers = ControllerManager(settings, clock, self.identity)
-        self._tasks = Tasks()
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
         self._public_host = settings.advertise_address or self._local_host
         hosts = (self._local_host, self._public_host, "localhost", "127.0.0.1", *settings.tls_sans)
@@ -97,87 +84,90 @@ class ControlPlane:
 
     @property
     def url(self) -> str:
-        """Where other processes reach the server."""
+        """The address at which other processes reach the server."""
         host = self._public_host
         return f"https://{f'[{host}]' if ':' in host else host}:{self.listener.port}"
 
-    def access(self) -> Access:
-        """The administrator's way in from this machine, over TLS like anyone else's."""
-        tls = client_context(self.authority.pem)
-        return Access(Endpoint(self._local_host, self.listener.port, tls), _CurrentToken(self))
+    @property
+    def registry(self) -> Registry:
+        return self.backend.registry
+
+    @property
+    def watches(self) -> OpenWatches:
+        return self.backend.watches
+
+    @property
+    def etcd(self) -> Clients:
+        return self.backend.etcd
+
+    @property
+    def token(self) -> str:
+        return self._admin_token.value
+
+    @property
+    def token_listeners(self) -> list[Callable[[str], None]]:
+        return self._admin_token.listeners
 
     def rotate_token(self) -> str:
-        """The old one gets 401 from now on. Watches that it has opened go on, as on a real server."""
-        self.token = secrets.token_urlsafe(32)
-        for listener in self.token_listeners:
-            listener(self.token)
-        return self.token
+        return self._admin_token.rotate()
+
+    def access(self) -> Access:
+        """Return what a client on this machine needs to connect as the administrator."""
+        endpoint = Endpoint(self._local_host, self.listener.port, client_context(self.authority.pem))
+        return Access(endpoint, _CurrentToken(self._admin_token))
 
     async def restart(self, downtime: float = 0) -> None:
-        """The data and the address stay. Connections and watch history go, as with a real restart."""
+        """Keep the data and the address, but lose connections and watch history, as a real restart does."""
         await self._stop()
         await asyncio.sleep(downtime)
         self._assemble(self.listener.port)
         await self._start()
 
     async def compact(self, revision: int | None = None) -> None:
-        await self.registry.compact(revision)
+        await self.backend.compact(revision)
 
     def _assemble(self, port: int) -> None:
-        settings, tokens = self.settings, self.identity.tokens
-        self.etcd = make_clients(settings.etcd, self.store)
-        self.registry = Registry(self.etcd, settings.etcd.prefix)
-        self.registry.admission += (
-            NamespaceLifecycle(self.registry),
-            DefinitionLifecycle(self.registry),
-            ServiceAccountAdmission(self.registry, token_secrets=settings.token_secrets),
-            SchedulingAdmission(self.registry),
-            ServiceAllocation(self.registry),
-            warn_of_unemulated,
+        settings = self.settings
+        self.backend = EmulatedBackend(
+            settings,
+            self.clock,
+            make_clients(settings.etcd, self.store),
+            self.identity,
+            self._admin_token,
+            webhook_calls=self.faults,
+            paths={"/metrics": self.metrics.serve},
         )
-        self.watches = OpenWatches(self.clock)
-        authenticator = Authenticator(lambda: self.token, tokens, self.registry, settings.request_timeout)
-        router = Router(self.registry, authenticator, self.watches)
-        router.paths["/metrics"] = self.metrics.serve
-        observers = (self.journal.observe, self.metrics.observe, *([self.auditor] if self.auditor else ()))
-        filters = (self.faults.filter, partial(within_deadline, settings.request_timeout))
-        self.listener: Listener = Listener(
-            FilterChain(authenticator, observers, filters, router, Control(self)),
-            self._tls,
-            settings.bind_address,
-            port,
-            Limits(max_streams=settings.max_streams),
-        )
-        self.listener.on_accept = self.faults.greet
+        limits = Limits(max_streams=settings.max_streams)
+        self.listener = self._front.bind(self.backend, self._tls, settings.bind_address, port, limits)
 
     async def _start(self) -> None:
-        await self.etcd.start()
-        await self.registry.start()
+        await self.backend.start()
         await create_system_objects(self.registry, self.listener.port)
         await self.controllers.start(self.registry)
-        self._tasks.spawn(self.watches.make_rounds())
-        if interval := self.settings.etcd.compaction_interval:
-            self._tasks.spawn(compact_periodically(self.etcd.own, interval))
         await self.listener.start()
 
     async def _stop(self) -> None:
         await self.listener.aclose()
         await self.controllers.aclose()
-        await self.registry.aclose()
-        await self._tasks.aclose()
-        await self.etcd.aclose()
+        await self.backend.aclose()
+
+    def _read_metrics(self) -> Iterator[Family]:
+        yield from readings.connections(self.listener.links, self.settings.max_streams)
+        yield from readings.etcd(self.etcd)
+        yield from readings.objects(self.registry, self.metrics.labeller)
+        yield from readings.audit(self.auditor.counters if self.auditor else Counters())
 
 
 class _CurrentToken(Credentials):
-    """The server's own nodes live through a rotation."""
+    """Follows each rotation of the token, so that the server's own nodes stay authenticated."""
 
-    def __init__(self, server: ControlPlane) -> None:
-        super().__init__(bearer(server.token))
-        self._server = server
-        self._token = server.token
+    def __init__(self, token: AdminToken) -> None:
+        super().__init__(bearer(token.value))
+        self._token = token
+        self._value = token.value
 
     def current(self) -> Credential:
-        if self._token != self._server.token:
-            self._token = self._server.token
-            self._held = Credential(bearer(self._token))
+        if self._value != self._token.value:
+            self._value = self._token.value
+            self._held = Credential(bearer(self._value))
         return self._held

@@ -234,7 +234,7 @@ class Cluster:
 
     def connections(self) -> list[connections.Connection]:
         """Every open connection, with its streams."""
-        return self._call(lambda plane: connections.describe(plane.server.listener.links, streams=True))
+        return self._call(lambda plane: plane.server.journal.connections())
 
     def fault(self, rule: str | Mapping[str, Any] | None = None, /, **keys: Any) -> Fault:
         """Add a fault rule, as a mapping or as a fault's name and keys. `with` removes it again.

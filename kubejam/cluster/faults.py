@@ -6,8 +6,8 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any, Self
 
+from kubejam_apiserver.front.faults.engine import Faults
 from kubejam_apiserver.front.faults.rule import RuleStatus
-from kubejam_apiserver.front.faults.rules import Faults
 
 Call = Callable[[Callable[[], Any]], Any]
 """Runs a function on the cluster's loop. Raises RuntimeError once the cluster has stopped."""

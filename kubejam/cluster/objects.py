@@ -21,6 +21,7 @@ from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.paging import ListOptions
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
+from kubejam_apiserver.users import ADMIN
 from kubejam_base.errors import BadInput
 from kubejam_wire.kube.objects import Object, condition, condition_is_true
 
@@ -59,7 +60,7 @@ class Objects:
             collection, namespace, name = await self._locate(target, namespace)
             if not name:
                 raise BadInput(f'name the object to delete, as in "{target}/NAME"')
-            await collection.delete(namespace, name, Deletion(propagation="Background"))
+            await collection.delete(namespace, name, Deletion(propagation="Background", user=ADMIN))
 
     async def apply(self, manifests: list[Manifest], namespace: str) -> list[Object]:
         """The stored objects, in the order given."""
@@ -76,7 +77,7 @@ class Objects:
     async def _apply(self, obj: Object, namespace: str) -> Object:
         resource = self._by_kind(obj["apiVersion"], obj["kind"])
         collection, config = await self._server.registry.collection(resource), _stated(resource, obj)
-        meta, write = config["metadata"], Write()
+        meta, write = config["metadata"], Write(user=ADMIN)
         namespace = (meta.get("namespace") or namespace) if resource.namespaced else ""
 
         def applied(current: Record | None = None) -> Object:

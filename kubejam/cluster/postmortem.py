@@ -3,7 +3,7 @@
 from kubejam.cluster.faults import summary
 from kubejam.cluster.plane import Plane
 from kubejam.terminal import counted
-from kubejam_apiserver.front.faults.rules import Faults
+from kubejam_apiserver.front.faults.engine import Faults
 from kubejam_apiserver.front.journal.entry import Entry
 
 _TAIL = 20

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from kubejam_apiserver.front.audit.policy import Attributes, parse_policy
-from kubejam_apiserver.front.request import User
+from kubejam_apiserver.users import User
 from kubejam_base.errors import BadInput
 
 HEAD = "apiVersion: audit.k8s.io/v1\nkind: Policy\n"

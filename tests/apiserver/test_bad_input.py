@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from kubejam_apiserver.front.request import JSON
+from kubejam_apiserver.codecs.media import JSON
 from kubejam_apiserver.storage.settings import EtcdSettings
 from kubejam_wire.client.stream import Request
 from tests.contract.probe import TABLE

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from kubejam_apiserver.front.faults import rules
+from kubejam_apiserver.front.faults import engine as rules
 from kubejam_apiserver.front.faults.table import KINDS, read_rule
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_base.errors import BadInput

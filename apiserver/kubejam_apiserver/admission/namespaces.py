@@ -2,24 +2,24 @@
 
 from kubejam_apiserver import status
 from kubejam_apiserver.causes import Cause
-from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.admission import Attributes, Plugin
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.resources.resource import Resource
-from kubejam_wire.kube.objects import Object
 
 
-class NamespaceLifecycle:
+class NamespaceLifecycle(Plugin):
+    OPERATIONS = ("CREATE",)
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 
-    async def __call__(self, resource: Resource, obj: Object, old: Object | None, _: Write) -> None:
-        if old is not None or not resource.namespaced:
+    async def mutate(self, attributes: Attributes) -> None:
+        if not attributes.resource.namespaced:
             return
-        meta, namespaces = obj["metadata"], await self._registry.named("namespaces")
-        name = meta["namespace"]
+        namespaces = await self._registry.named("namespaces")
+        name = attributes.namespace
         if (await namespaces.get("", name)).terminating:
             cause = Cause(
                 "NamespaceTerminating", "metadata.namespace", f"namespace {name} is being terminated"
             )
             why = f"unable to create new content in namespace {name} because it is being terminated"
-            raise status.forbidden(resource, meta.get("name", ""), why, cause)
+            raise status.forbidden(attributes.resource, attributes.shown_name, why, cause)

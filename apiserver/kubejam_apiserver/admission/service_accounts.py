@@ -8,9 +8,8 @@ import random
 import zlib
 
 from kubejam_apiserver import names, status
-from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.admission import Attributes, Plugin
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.resources.resource import Resource
 from kubejam_wire.kube.objects import Object, containers
 
 DEFAULT_ACCOUNT = "default"
@@ -21,36 +20,39 @@ _READABLE = 0o644
 
 
 def token_secret_name(namespace: str, account: str) -> str:
-    """It follows from the account, so admission need not wait for the controller that makes it."""
+    """Derive the name from the account, so that admission need not wait for the Secret to exist."""
     rng = random.Random(zlib.crc32(f"{namespace}/{account}".encode()))
     return f"{account[:240]}-token-{''.join(rng.choices(names.SUFFIX_ALPHABET, k=5))}"
 
 
-class ServiceAccountAdmission:
+class ServiceAccountAdmission(Plugin):
+    OPERATIONS = ("CREATE",)
+    RESOURCES = ("pods",)
+
     def __init__(self, registry: Registry, *, token_secrets: bool) -> None:
         self._registry = registry
         self._token_secrets = token_secrets
 
-    async def __call__(self, resource: Resource, pod: Object, old: Object | None, _: Write) -> None:
-        if resource.name != "pods" or old is not None:
+    async def mutate(self, attributes: Attributes) -> None:
+        if attributes.subresource:
             return
-        spec = pod["spec"]
+        spec = attributes.obj["spec"]
         name = spec["serviceAccount"] = spec.setdefault("serviceAccountName", DEFAULT_ACCOUNT)
-        account = await self._account(resource, pod["metadata"], name)
+        account = await self._account(attributes, name)
         if account.get("imagePullSecrets"):
             spec.setdefault("imagePullSecrets", account["imagePullSecrets"])
         if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
-            self._mount(spec, self._volume(pod["metadata"]["namespace"], name))
+            self._mount(spec, self._volume(attributes.namespace, name))
 
-    async def _account(self, pods: Resource, meta: Object, name: str) -> Object:
+    async def _account(self, attributes: Attributes, name: str) -> Object:
         accounts = await self._registry.named("serviceaccounts")
-        if record := await accounts.storage.get(meta["namespace"], name):
+        if record := await accounts.storage.get(attributes.namespace, name):
             return record.decode()
         if name == DEFAULT_ACCOUNT:  # Its controller may be a moment behind, or switched off.
             return {}
         missing = status.not_found(accounts.resource, name)
-        why = f"error looking up service account {meta['namespace']}/{name}: {missing}"
-        raise status.forbidden(pods, meta.get("name", ""), why)
+        why = f"error looking up service account {attributes.namespace}/{name}: {missing}"
+        raise status.forbidden(attributes.resource, attributes.shown_name, why)
 
     def _volume(self, namespace: str, account: str) -> Object:
         if self._token_secrets:

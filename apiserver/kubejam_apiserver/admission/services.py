@@ -7,10 +7,9 @@ from typing import TypeVar
 
 from kubejam_apiserver import causes, names, status
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.admission import Attributes, Plugin
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.resources.kinds.service import WITH_NODE_PORTS, needs_health_check_port
-from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 
@@ -24,7 +23,10 @@ _NODE_PORTS = range(30000, 32768)
 _FREE_NODE_PORTS = _NODE_PORTS[86:]
 
 
-class ServiceAllocation:
+class ServiceAllocation(Plugin):
+    OPERATIONS = ("CREATE", "UPDATE")
+    RESOURCES = ("services",)
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._following = False
@@ -33,21 +35,22 @@ class ServiceAllocation:
         self._next_address = (str(NETWORK[n]) for _ in count() for n in _ADDRESS_OFFSETS)
         self._next_port = cycle(_FREE_NODE_PORTS)
 
-    async def __call__(self, resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
-        if resource.name != "services" or write.subresource:
+    async def allocate(self, attributes: Attributes) -> None:
+        if attributes.subresource:
             return
-        services = await self._registry.collection(resource)
+        services = await self._registry.collection(attributes.resource)
         if not self._following:
             self._following = True
             services.storage.follow(self._on_service)
-        meta, spec = obj["metadata"], obj["spec"]
+        spec = attributes.obj["spec"]
+        old = attributes.old
         if spec["type"] != "ExternalName":
             own = _holdings(old["spec"]) if old else set()
             fresh_address = old is None or "clusterIP" not in old["spec"]
             problems = chain(
                 self._assign_address(spec) if fresh_address else (), self._assign_ports(spec, own)
             )
-            status.refuse_invalid("", "Service", meta.get("name", ""), problems)
+            status.refuse_invalid("", "Service", attributes.name, problems)
 
     def _on_service(self, event_type: str, record: Record) -> None:
         key = record.namespace, record.name

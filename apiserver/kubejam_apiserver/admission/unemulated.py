@@ -3,9 +3,7 @@
 from typing import Any
 
 from kubejam_apiserver.admission.definitions import DEFINITIONS
-from kubejam_apiserver.registry.options import Write
-from kubejam_apiserver.resources.resource import Resource
-from kubejam_wire.kube.objects import Object
+from kubejam_apiserver.registry.admission import Attributes, Plugin
 
 _RBAC = "enforce RBAC: every authenticated user may do everything"
 _WEBHOOKS = "call admission webhooks"
@@ -34,18 +32,23 @@ _DOES_NOT = {
 _JOB_POLICIES = ("podFailurePolicy", "successPolicy", "backoffLimitPerIndex")
 
 
-async def warn_of_unemulated(resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
-    if write.subresource:
-        return
-    missing = [_DOES_NOT[resource.name]] if resource.name in _DOES_NOT else []
-    if resource.name == "jobs.batch":
-        missing += [f"act on a Job's {field}" for field in _JOB_POLICIES if field in obj["spec"]]
-    elif resource.name == DEFINITIONS:
-        if obj["spec"]["conversion"]["strategy"] == "Webhook":
-            missing.append("call conversion webhooks: only apiVersion changes between versions")
-        if _has_key(obj["spec"], "x-kubernetes-validations"):
-            missing.append("evaluate CEL rules, so x-kubernetes-validations has no effect")
-    write.warnings.extend(f"kubejam does not {what}" for what in missing)
+class UnemulatedWarnings(Plugin):
+    OPERATIONS = ("CREATE", "UPDATE")
+
+    async def validate(self, attributes: Attributes) -> None:
+        if attributes.subresource:
+            return
+        resource = attributes.resource
+        obj = attributes.obj
+        missing = [_DOES_NOT[resource.name]] if resource.name in _DOES_NOT else []
+        if resource.name == "jobs.batch":
+            missing += [f"act on a Job's {field}" for field in _JOB_POLICIES if field in obj["spec"]]
+        elif resource.name == DEFINITIONS:
+            if obj["spec"]["conversion"]["strategy"] == "Webhook":
+                missing.append("call conversion webhooks: only apiVersion changes between versions")
+            if _has_key(obj["spec"], "x-kubernetes-validations"):
+                missing.append("evaluate CEL rules, so x-kubernetes-validations has no effect")
+        attributes.warnings.extend(f"kubejam does not {what}" for what in missing)
 
 
 def _has_key(value: Any, key: str) -> bool:

@@ -1,24 +1,21 @@
 """Who is asking. Whoever is known may do anything: authorization is not emulated."""
 
 import asyncio
-import hmac
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from kubejam_apiserver.auth.tokens import ISSUER, Tokens
-from kubejam_apiserver.front.request import ANONYMOUS, Request, User
+from kubejam_apiserver.front.admin_token import AdminToken
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.status import StatusError, timed_out
+from kubejam_apiserver.users import ADMIN, ANONYMOUS, AUTHENTICATED, User
 
-_AUTHENTICATED = "system:authenticated"
-_ADMIN = User("admin", ("system:masters", _AUTHENTICATED))
 _OPEN_ROUTES = ("healthz", "livez", "readyz", "version")
 
 
 class Authenticator:
-    def __init__(
-        self, admin_token: Callable[[], str], tokens: Tokens, registry: Registry, timeout: float
-    ) -> None:
+    def __init__(self, admin_token: AdminToken, tokens: Tokens, registry: Registry, timeout: float) -> None:
         self._timeout = timeout
         self.tokens = tokens
         self._admin_token = admin_token
@@ -38,8 +35,8 @@ class Authenticator:
 
     async def review(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> tuple[User | None, list[str]]:
         """Whose token it is, and for which of the audiences."""
-        if ISSUER in audiences and hmac.compare_digest(token.encode(), self._admin_token().encode()):
-            return _ADMIN, [ISSUER]
+        if ISSUER in audiences and self._admin_token.matches(token):
+            return ADMIN, [ISSUER]
         claims = self.tokens.claims(token)
         if claims is None or not (shared := [name for name in audiences if name in claims["aud"]]):
             return None, []
@@ -48,7 +45,7 @@ class Authenticator:
         for kind, holder in holders.items():
             if await self._uid_of(f"{kind}s", namespace, holder["name"]) != holder["uid"]:
                 return None, []
-        groups = (*_account_groups(claims["sub"]), _AUTHENTICATED)
+        groups = (*_account_groups(claims["sub"]), AUTHENTICATED)
         return User(claims["sub"], groups, holders["serviceaccount"]["uid"]), shared
 
     async def _uid_of(self, plural: str, namespace: str, name: str) -> str | None:
@@ -76,11 +73,11 @@ def _from_certificate(certificate: dict[str, Any] | None) -> User | None:
     subject = [pair for part in (certificate or {}).get("subject", ()) for pair in part]
     if not (name := dict(subject).get("commonName")):
         return None
-    return User(name, (*(value for key, value in subject if key == "organizationName"), _AUTHENTICATED))
+    return User(name, (*(value for key, value in subject if key == "organizationName"), AUTHENTICATED))
 
 
 def _impersonated(request: Request) -> User | None:
     if not (name := request.header("impersonate-user")):
         return None
     groups = [*filter(None, request.header("impersonate-group").split(", "))] or _account_groups(name)
-    return User(name, tuple(dict.fromkeys((*groups, _AUTHENTICATED))), request.header("impersonate-uid"))
+    return User(name, tuple(dict.fromkeys((*groups, AUTHENTICATED))), request.header("impersonate-uid"))

@@ -1,8 +1,8 @@
-"""The path of a request: authenticate → observers → filters → route.
+"""The path of a request through the front: authenticate → observers → filters → backend.
 
-Observers see every request, also one that is refused for its credentials, and find its response
-begun when `proceed` returns. Filters see only authenticated ones. Every failure leaves as a Status.
-A control request goes from authentication straight to its route.
+Observers see every request, even one that is refused for its credentials, and its response has
+begun when `proceed` returns. Filters see only authenticated requests. Every failure is answered
+with a Status. A control request goes from authentication straight to the control routes.
 """
 
 import logging
@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from kubejam_apiserver import status
-from kubejam_apiserver.auth.authentication import Authenticator
+from kubejam_apiserver.front.backend import Backend
 from kubejam_apiserver.front.request import Request
 from kubejam_wire.server.exchange import Exchange
 
@@ -18,26 +18,21 @@ log = logging.getLogger(__name__)
 
 Handler = Callable[[Request], Awaitable[None]]
 Filter = Callable[[Handler, Request], Awaitable[None]]
-"""It is given `proceed`, the rest of the chain, and the request."""
+"""A filter gets the rest of the chain, which it calls `proceed`, and the request."""
 
 
-class FilterChain:
+class HandlerChain:
     def __init__(
-        self,
-        authenticator: Authenticator,
-        observers: Sequence[Filter],
-        filters: Sequence[Filter],
-        route: Handler,
-        control: Handler,
+        self, backend: Backend, observers: Sequence[Filter], filters: Sequence[Filter], control: Handler
     ) -> None:
-        self._authenticator = authenticator
-        self._observed = _chained(observers, partial(_serve, _chained(filters, route)))
+        self._backend = backend
+        self._observed = chained(observers, partial(_serve, chained(filters, backend.serve)))
         self._control = partial(_serve, control)
 
     async def __call__(self, exchange: Exchange) -> None:
         request = Request(exchange)
         try:
-            request.user = await self._authenticator.authenticate(request)
+            request.user = await self._backend.authenticate(request)
         except Exception as error:
             request.refusal = _as_status(request, error)
         await (self._control if request.path.startswith("/kubejam/") else self._observed)(request)
@@ -54,7 +49,8 @@ async def _serve(route: Handler, request: Request) -> None:
         request.reply_error(_as_status(request, error))
 
 
-def _chained(filters: Sequence[Filter], handler: Handler) -> Handler:
+def chained(filters: Sequence[Filter], handler: Handler) -> Handler:
+    """Return a handler that passes a request through the filters in order, and then to `handler`."""
     for each in reversed(filters):
         handler = partial(each, handler)
     return handler

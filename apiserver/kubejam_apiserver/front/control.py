@@ -1,36 +1,36 @@
-"""/kubejam/v1/: what only kubejam has. No fault or observer touches these requests."""
-
-from __future__ import annotations
+"""The control routes under /kubejam/v1/. Faults, the journal and the audit log ignore these requests."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import parse_qs
 
 import msgspec
 
 from kubejam_apiserver import status
+from kubejam_apiserver.front.backend import Emulation
 from kubejam_apiserver.front.chain import Handler
+from kubejam_apiserver.front.faults.engine import Faults
 from kubejam_apiserver.front.faults.rule import RuleStatus
-from kubejam_apiserver.front.journal.connections import describe
+from kubejam_apiserver.front.journal.journal import Journal
 from kubejam_apiserver.front.request import Request
+from kubejam_apiserver.users import MASTERS
 from kubejam_base.errors import BadInput
-
-if TYPE_CHECKING:
-    from kubejam_apiserver.controlplane import ControlPlane
 
 _PREFIX = "/kubejam/v1/"
 _FORMAT = 1
 
 
-class Control:
-    def __init__(self, server: ControlPlane) -> None:
-        self._server = server
+class ControlRoutes:
+    def __init__(self, journal: Journal, faults: Faults, emulation: Emulation | None) -> None:
+        self._journal = journal
+        self._faults = faults
+        self._emulation = emulation
         self._routes: dict[str, dict[str, Handler]] = {
             "clock": {"get": self._clock},
             "connections": {"get": self._connections},
             "faults": {"get": self._list_faults, "create": self._add_faults, "delete": self._clear_faults},
             "faults/ID": {"get": self._get_fault, "delete": self._remove_fault},
-            "journal": {"get": self._journal, "delete": self._clear_journal},
+            "journal": {"get": self._read_journal, "delete": self._clear_journal},
         }
 
     async def __call__(self, request: Request) -> None:
@@ -40,20 +40,24 @@ class Control:
             raise status.StatusError(404, "NotFound", f"there is no such control route; choose from: {known}")
         if request.verb not in verbs:
             raise status.method_not_allowed()
+        if request.verb != "get":
+            _require_administrator(request)
         try:
             await verbs[request.verb](request)
         except BadInput as error:
             raise status.bad_request(str(error)) from None
 
     async def _clock(self, request: Request) -> None:
-        request.reply_json({"speed": self._server.clock.speed})
+        """Only `emulated` lets a command change the cluster without asking first."""
+        emulation = self._emulation
+        request.reply_json({"speed": emulation.speed if emulation else 1, "emulated": emulation is not None})
 
     async def _connections(self, request: Request) -> None:
         streams = "streams" not in request.query or request.flag("streams")
-        _reply_items(request, describe(self._server.listener.links, streams=streams))
+        _reply_items(request, self._journal.connections(streams=streams))
 
     async def _list_faults(self, request: Request) -> None:
-        _reply_items(request, self._server.faults.rules())
+        _reply_items(request, self._faults.rules())
 
     async def _add_faults(self, request: Request) -> None:
         given = _read_rules(await request.body())
@@ -63,24 +67,24 @@ class Control:
                 {"format": _FORMAT, "items": added} if isinstance(given, list) else added[0], 201
             )
 
-        await self._server.faults.add_all(given if isinstance(given, list) else [given], announce)
+        await self._faults.add_all(given if isinstance(given, list) else [given], announce)
 
     async def _clear_faults(self, request: Request) -> None:
-        _reply_items(request, self._server.faults.clear())
+        _reply_items(request, self._faults.clear())
 
     async def _get_fault(self, request: Request) -> None:
-        request.reply_json(self._server.faults.get(self._rule_id(request)))
+        request.reply_json(self._faults.get(self._rule_id(request)))
 
     async def _remove_fault(self, request: Request) -> None:
-        request.reply_json(self._server.faults.remove(self._rule_id(request)))
+        request.reply_json(self._faults.remove(self._rule_id(request)))
 
     def _rule_id(self, request: Request) -> int:
         text = request.path.removeprefix(f"{_PREFIX}faults/")
-        if not re.fullmatch("[0-9]{1,18}", text) or int(text) not in self._server.faults:
+        if not re.fullmatch("[0-9]{1,18}", text) or int(text) not in self._faults:
             raise status.StatusError(404, "NotFound", f'there is no fault rule "{text}"')
         return int(text)
 
-    async def _journal(self, request: Request) -> None:
+    async def _read_journal(self, request: Request) -> None:
         filters: dict[str, Any] = {}
         for key, values in parse_qs(request.exchange.target.partition("?")[2], True).items():
             if key == "query":
@@ -89,16 +93,22 @@ class Control:
                 filters.setdefault("query", {})[key.removeprefix("query.")] = values
             elif key != "timeout":  # Clients add `timeout` to any request.
                 filters[key] = values if len(values) > 1 else values[0]
-        journal = self._server.journal
-        _reply_items(request, journal.entries(**filters), dropped=journal.dropped)
+        _reply_items(request, self._journal.entries(**filters), dropped=self._journal.dropped)
 
     async def _clear_journal(self, request: Request) -> None:
-        self._server.journal.clear()
+        self._journal.clear()
         request.reply_json(status.success())
 
 
+def _require_administrator(request: Request) -> None:
+    for user in (request.caller, request.user):
+        if MASTERS not in user.groups:
+            problem = f'User "{user.name}" cannot change {request.path}: only the group {MASTERS} may'
+            raise status.StatusError(403, "Forbidden", problem)
+
+
 def _read_rules(body: bytes) -> Any:
-    """JSON or YAML, whatever the Content-Type: curl and `kubectl create --raw` each set their own."""
+    """Read JSON or YAML. The Content-Type is ignored, because curl and kubectl each set their own."""
     try:
         return msgspec.json.decode(body)
     except RecursionError:

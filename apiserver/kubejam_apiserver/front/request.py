@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import unquote
 
 import msgspec
 
 from kubejam_apiserver import status
+from kubejam_apiserver.codecs.media import JSON
+from kubejam_apiserver.users import ANONYMOUS
 from kubejam_base.durations import parse_duration
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.server.exchange import BodyTooLarge, Exchange
-
-JSON = "application/json"
 
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch"}
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
@@ -23,18 +22,8 @@ _WARNINGS_SENT = 32
 _WARNING_LENGTH = 256
 
 
-@dataclass(frozen=True, slots=True)
-class User:
-    name: str
-    groups: tuple[str, ...]
-    uid: str = ""
-
-
-ANONYMOUS = User("system:anonymous", ("system:unauthenticated",))
-
-
 class Trail(Protocol):
-    """What the audit of one request is told."""
+    """Receives the bodies of one request and its response, for the audit log."""
 
     audit_id: str
 
@@ -45,7 +34,7 @@ class Trail(Protocol):
 
 
 def parse_query(text: str) -> dict[str, str]:
-    """The first of a repeated parameter counts. `parse_qsl` takes twice as long."""
+    """Return the first value of each parameter. `parse_qsl` is too slow for every request."""
     query: dict[str, str] = {}
     for pair in filter(None, text.replace("+", " ").split("&")):
         key, _, value = pair.partition("=")
@@ -76,10 +65,10 @@ class Request:
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
         self.user = self.caller = ANONYMOUS
-        """`caller` has shown credentials, and `user` differs if the caller impersonates someone."""
+        """`caller` showed the credentials. `user` differs from it only under impersonation."""
         self.trail: Trail | None = None
         self.refusal: status.StatusError | None = None
-        """Set if authentication has failed."""
+        """The error to answer with, if the request was refused before it reached the backend."""
         self.warnings: list[str] = []
         path, _, query = exchange.target.partition("?")
         self.path = unquote(path).rstrip("/") or "/"
@@ -114,7 +103,7 @@ class Request:
         return self.header("content-type").partition(";")[0].strip().lower()
 
     def flag(self, name: str) -> bool:
-        """As the real server reads one: true unless absent, `false` or `0`."""
+        """Read a boolean parameter as the real server does: true unless it is absent, `false` or `0`."""
         return self.query.get(name, "0").lower() not in ("0", "false")
 
     def integer(self, name: str) -> int | None:
@@ -124,7 +113,7 @@ class Request:
         return int(text) if text else None
 
     def timeout(self, longest: float) -> float:
-        """Real seconds that the request may take. A watch has only its own `timeoutSeconds`."""
+        """Return the real seconds that the request may take. A watch has its own `timeoutSeconds`."""
         if self.verb == "watch":
             return min(max(0, self.integer("timeoutSeconds") or 0) or _WATCH_TIMEOUT, _WATCH_TIMEOUT)
         try:
@@ -142,7 +131,7 @@ class Request:
         return body
 
     def decoded(self, obj: Object) -> None:
-        """The body, with its defaults, before admission changes it."""
+        """Show the audit log the body with its defaults, before admission changes it."""
         if self.trail is not None:
             self.trail.decoded(obj)
 
@@ -159,7 +148,7 @@ class Request:
         self._respond(code, self.headers(content_type), body)
 
     def reply_lazily(self, chunks: Iterator[bytes]) -> None:
-        """The body is encoded as the client reads it, a share in each turn of the loop."""
+        """Reply with a body that is encoded only as fast as the client reads it."""
         self.exchange.start(200, self.headers())
         self.exchange.write_lazily(chunks if self.trail is None else self.trail.replying(chunks))
         self.exchange.end()

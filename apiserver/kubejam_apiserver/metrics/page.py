@@ -1,41 +1,36 @@
-"""Counts requests as they pass, and reads everything else from the server when it is scraped."""
-
-from __future__ import annotations
+"""The page /metrics. It counts requests as they pass, and asks its sources for the rest when scraped."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from kubejam_apiserver import status
-from kubejam_apiserver.front.audit.counters import Counters
 from kubejam_apiserver.front.chain import Handler
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.metrics import readings
 from kubejam_apiserver.metrics.labels import Labeller
 from kubejam_apiserver.metrics.requests import RequestCounts
+from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_base.metrics import CONTENT_TYPE, Family, render
-
-if TYPE_CHECKING:
-    from kubejam_apiserver.controlplane import ControlPlane
 
 _READS = ("get", "list", "watch")
 
 
 class Metrics:
-    def __init__(self, server: ControlPlane) -> None:
+    def __init__(self, catalog: Callable[[], Catalog]) -> None:
         self.sources: list[Callable[[], Iterable[Family]]] = []
-        """More for the page, such as the figures of the nodes in the server's process."""
-        self._server = server
-        self._labeller = Labeller()
+        """Each returns more metrics for the page, such as those of storage or of the server's nodes."""
+        self._catalog = catalog
+        self.labeller = Labeller()
         self._requests = RequestCounts()
         self._in_flight = {"readOnly": 0, "mutating": 0}
 
     async def observe(self, proceed: Handler, request: Request) -> None:
-        if request.path == "/metrics":  # Looking must not move the figures.
+        if request.path == "/metrics":  # A scrape must not change the figures that it reads.
             await proceed(request)
             return
-        labels = self._labeller.labels(request, self._server.registry.catalog)
-        kind, started = "readOnly" if request.verb in _READS else "mutating", time.monotonic()
+        labels = self.labeller.labels(request, self._catalog())
+        kind = "readOnly" if request.verb in _READS else "mutating"
+        started = time.monotonic()
         self._in_flight[kind] += 1
         try:
             await proceed(request)
@@ -57,11 +52,6 @@ class Metrics:
             ("request_kind",),
             {(kind,): count for kind, count in self._in_flight.items()},
         )
-        yield from readings.connections(self._server)
-        yield from readings.etcd(self._server)
-        yield from readings.objects(self._server, self._labeller)
-        auditor = self._server.auditor
-        yield from readings.audit(auditor.counters if auditor else Counters())
         yield readings.build_info()
         for source in self.sources:
             yield from source()

@@ -1,45 +1,41 @@
-"""What is read from the server at each scrape, and costs nothing in between."""
-
-from __future__ import annotations
+"""Metrics that are read from the server at each scrape, so that they cost nothing in between."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Iterator
 
 from kubejam_apiserver.front.audit.counters import Counters
 from kubejam_apiserver.metrics.labels import OTHER, Labeller
-from kubejam_apiserver.routes.discovery import VERSION
+from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.storage.cache import CachedStorage
+from kubejam_apiserver.storage.clients import Clients
+from kubejam_apiserver.version import VERSION
 from kubejam_base.metrics import Family, Labels, counter, gauge, stream_families
-
-if TYPE_CHECKING:
-    from kubejam_apiserver.controlplane import ControlPlane
+from kubejam_wire.server.link import Link
 
 _OWN = "kubejam_apiserver"
 
 
-def connections(server: ControlPlane) -> Iterator[Family]:
-    links = server.listener.links
+def connections(links: Collection[Link], max_streams: int) -> Iterator[Family]:
     http2 = [
         (len(link.http.exchanges), link.http.max_streams) for link in links if link.http.version == "HTTP/2"
     ]
     yield from stream_families(_OWN, http2)
-    yield gauge(f"{_OWN}_stream_limit", "Streams that a connection may have.", server.settings.max_streams)
+    yield gauge(f"{_OWN}_stream_limit", "Streams that a connection may have.", max_streams)
     yield gauge(f"{_OWN}_http1_connections", "Open HTTP/1.1 connections.", len(links) - len(http2))
 
 
-def etcd(server: ControlPlane) -> Iterator[Family]:
-    yield gauge("kubejam_etcd_clients", "The server's etcd clients.", server.etcd.clients)
-    yield gauge("kubejam_etcd_connections", "Their open connections.", server.etcd.connections)
-    yield gauge("kubejam_etcd_streams", "Their open gRPC streams.", server.etcd.streams)
+def etcd(clients: Clients) -> Iterator[Family]:
+    yield gauge("kubejam_etcd_clients", "The server's etcd clients.", clients.clients)
+    yield gauge("kubejam_etcd_connections", "Their open connections.", clients.connections)
+    yield gauge("kubejam_etcd_streams", "Their open gRPC streams.", clients.streams)
 
 
-def objects(server: ControlPlane, labeller: Labeller) -> Iterator[Family]:
-    """Of the resources that have a watch cache, and have been used."""
+def objects(registry: Registry, labeller: Labeller) -> Iterator[Family]:
+    """Count the objects of each resource that has been used and has a watch cache."""
     by_group: Counter[Labels] = Counter()
     by_name: Counter[Labels] = Counter()
-    for collection in server.registry.opened():
+    for collection in registry.opened():
         if isinstance(collection.storage, CachedStorage):
             group, plural, _ = labeller.names(collection.resource)
             by_group[group, plural] += collection.storage.count

@@ -1,13 +1,22 @@
-"""The objects of one resource, and the rules that every write to them passes.
+"""The objects of one resource, and the phases that every write to them passes.
 
-decode and default → managedFields → what the server decides → admission → validation → etcd
+The phases are in the real server's order. The caller has already decoded the object.
 
-An update reads the stored object, works out the new one, and commits only if the stored one has
-not changed meanwhile; otherwise it starts again. One that changes nothing is not committed.
+| Phase                | Create                  | Update                  | Delete                   |
+|----------------------|-------------------------|-------------------------|--------------------------|
+| track ownership      | managedFields           | managedFields           |                          |
+| mutating admission   | yes                     | yes                     | yes, with the old object |
+| prepare              | name, UID, status       | what may not change     | preconditions            |
+| validate             | the kind's rules        | the kind's rules        |                          |
+| validating admission | yes                     | yes                     | yes, with the old object |
+| commit               | if the name is free     | if nothing has changed  | mark it, or remove it    |
+
+An update or a deletion commits only if the stored object has not changed since it was read.
+Otherwise it starts again. An update that changes nothing is not committed.
 """
 
 import uuid
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -18,6 +27,7 @@ from kubejam_apiserver import causes, names, status
 from kubejam_apiserver.causes import Cause
 from kubejam_apiserver.ownership import managers
 from kubejam_apiserver.registry import deletion as deleting
+from kubejam_apiserver.registry.admission import AdmissionChain, Attributes, Phase
 from kubejam_apiserver.registry.options import Deletion, Write
 from kubejam_apiserver.resources.kinds import metadata
 from kubejam_apiserver.resources.resource import Resource
@@ -26,12 +36,10 @@ from kubejam_apiserver.storage.etcd import EtcdStorage
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object, timestamp
 
-Admit = Callable[[Resource, Object, Object | None, Write], Awaitable[None]]
-
 _NAME_ATTEMPTS = 8
 _MAX_STORED_BYTES = 1536 << 10  # etcd's default limit on a request
 _MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
-_SET_BY_SERVER = ("deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
+_SET_BY_SERVER = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
 
 
 class Written(NamedTuple):
@@ -45,20 +53,21 @@ class Deleted(NamedTuple):
 
 
 class Collection:
-    def __init__(self, resource: Resource, storage: EtcdStorage, admit: Admit) -> None:
+    def __init__(self, resource: Resource, storage: EtcdStorage, admission: AdmissionChain) -> None:
         self.resource = resource
         self.storage = storage
         self._rules = resource.rules
-        self._admit = admit
+        self._admission = admission
 
     def __repr__(self) -> str:
         return f"<Collection {self.resource.name}>"
 
     def decode(self, value: Object, reading: Reading | None = None) -> Object:
-        """A well-typed copy with its defaults. Raises ShapeError."""
+        """Return a well-typed copy with its defaults, or raise ShapeError."""
         obj: Object = self.resource.shape.read(value, None, reading or Reading())
         obj.setdefault("metadata", {})
-        obj["apiVersion"], obj["kind"] = self.resource.api_version, self.resource.kind
+        obj["apiVersion"] = self.resource.api_version
+        obj["kind"] = self.resource.kind
         self._rules.default(obj)
         return obj
 
@@ -73,19 +82,16 @@ class Collection:
 
     async def create(self, namespace: str, obj: Object, write: Write) -> Record:
         """Store a decoded object, which this call may change."""
+        self._place(obj["metadata"], namespace)
+        for field in _SET_BY_SERVER:
+            obj["metadata"].pop(field, None)
+        attributes = await self._mutate(obj, None, write)
+        obj = attributes.obj
         meta = obj["metadata"]
         self._place(meta, namespace)
-        if meta.get("resourceVersion"):
-            raise status.bad_request("resourceVersion should not be set on objects to be created")
-        _drop_repeated_owners(obj["metadata"], write)
-        self._track(None, obj, write)
-        generated = not meta.get("name") and bool(meta.get("generateName"))
-        for _ in range(_NAME_ATTEMPTS if generated else 0):
-            meta["name"] = names.generate_name(meta["generateName"])
-            if await self.storage.get(meta.get("namespace", ""), meta["name"]) is None:
-                break
-        self._prepare_create(obj)
-        await self._admit(self.resource, obj, None, write)
+        await self._prepare_create(obj)
+        attributes.name = meta.get("name", "")
+        await self._admit("allocate", attributes, write)
         self._refuse(
             meta,
             metadata.validate_name(meta, self._rules.name_rule),
@@ -93,6 +99,9 @@ class Collection:
             self._rules.validate(obj),
             self._rules.validate_create(obj),
         )
+        await self._admit("validate", attributes, write)
+        if meta.pop("resourceVersion", "0") not in ("", "0"):
+            raise status.bad_request("resourceVersion should not be set on objects to be created")
         record = self._encode(obj)
         if not write.dry_run and (stored := await self.storage.put(record, replacing=0)):
             return stored
@@ -112,7 +121,7 @@ class Collection:
         *,
         otherwise: Callable[[], Object] | None = None,
     ) -> Written:
-        """`change` gives the decoded object to store; `otherwise` one to create if none exists."""
+        """Store the decoded object that `change` returns. If none exists, create what `otherwise` returns."""
         while True:
             current = await self.storage.get(namespace, name)
             if current is not None:
@@ -141,15 +150,17 @@ class Collection:
             current = await self.get(namespace, name)
             obj = current.decode()
             deleting.check_preconditions(self.resource, obj["metadata"], deletion)
+            await self._admit_deletion(current, deletion)
             if why := self._rules.check_delete(obj):
                 raise status.forbidden(self.resource, name, why)
             grace = obj["metadata"].get("deletionGracePeriodSeconds")
             deleting.mark(self._rules, obj, deletion)
-            marked, gone = Record.of(obj, current.revision), deleting.may_go(self._rules, obj)
+            marked = Record.of(obj, current.revision)
+            gone = deleting.may_go(self._rules, obj)
             if deletion.dry_run:
                 return Deleted(marked, gone)
             record: Record | None = current
-            # Watchers see a grace period end, but not a finalizer go just before its object does.
+            # Watchers see the end of a grace period, but not a finalizer removed with its object.
             shown = not gone or grace != obj["metadata"].get("deletionGracePeriodSeconds")
             if shown and marked.value != current.value:
                 record = await self.storage.put(marked, replacing=current.revision)
@@ -162,9 +173,47 @@ class Collection:
     def _blank(self) -> bytes:
         return msgspec.json.encode({} if self.resource.custom else self.decode({}))
 
-    def _track(self, old: Object | None, obj: Object, write: Write) -> None:
+    async def _mutate(self, obj: Object, old: Object | None, write: Write) -> Attributes:
+        """Record the writer in managedFields, and run mutating admission."""
+        meta = obj["metadata"]
+        _drop_repeated_owners(meta, write)
         if write.manager is not None:
             managers.track_update(self.resource, old, obj, write.manager, write.subresource)
+        attributes = Attributes(
+            "CREATE" if old is None else "UPDATE",
+            self.resource,
+            write.subresource,
+            meta.get("namespace", ""),
+            meta.get("name", ""),
+            obj,
+            old,
+            write.user,
+            write.dry_run,
+            write.warnings,
+        )
+        await self._admit("mutate", attributes, write)
+        return attributes
+
+    async def _admit(self, phase: Phase, attributes: Attributes, write: Write) -> None:
+        if not write.admitted:
+            await self._admission.run(phase, attributes)
+
+    async def _admit_deletion(self, current: Record, deletion: Deletion) -> None:
+        if not deletion.admitted:
+            attributes = Attributes(
+                "DELETE",
+                self.resource,
+                "",
+                current.namespace,
+                current.name,
+                {},
+                self.load(current),
+                deletion.user,
+                deletion.dry_run,
+                deletion.warnings,
+                deleting.as_options(deletion),
+            )
+            await self._admission.admit(attributes)
 
     def _place(self, meta: Object, namespace: str) -> None:
         if not self.resource.namespaced:
@@ -182,11 +231,14 @@ class Collection:
             )
         return obj
 
-    def _prepare_create(self, obj: Object) -> None:
+    async def _prepare_create(self, obj: Object) -> None:
         meta = obj["metadata"]
-        for field in _SET_BY_SERVER:
-            meta.pop(field, None)
-        meta["uid"], meta["creationTimestamp"] = str(uuid.uuid4()), timestamp()
+        for _ in range(_NAME_ATTEMPTS if not meta.get("name") and meta.get("generateName") else 0):
+            meta["name"] = names.generate_name(meta["generateName"])
+            if await self.storage.get(meta.get("namespace", ""), meta["name"]) is None:
+                break
+        meta["uid"] = str(uuid.uuid4())
+        meta["creationTimestamp"] = timestamp()
         if self._rules.has_generation:
             meta["generation"] = 1
         if "status" in self.resource.subresources and not self._rules.keeps_status_on_create:
@@ -194,15 +246,15 @@ class Collection:
         self._rules.prepare_create(obj)
 
     async def _replace(self, current: Record, obj: Object, write: Write) -> Record | None:
-        """None if the stored object has changed since `current` was read."""
+        """Return None if the stored object has changed since `current` was read."""
         old = self.load(current)
         self._place(obj["metadata"], current.namespace)
-        self._check_version(obj["metadata"], current)
-        _drop_repeated_owners(obj["metadata"], write)
-        self._track(old, obj, write)
-        obj = self._prepare_update(obj, old, write.subresource)
-        meta, old_meta = obj["metadata"], old["metadata"]
-        await self._admit(self.resource, obj, old, write)
+        attributes = await self._mutate(obj, old, write)
+        self._check_version(attributes.obj["metadata"], current)
+        obj = attributes.obj = self._prepare_update(attributes.obj, old, write.subresource)
+        meta = obj["metadata"]
+        old_meta = old["metadata"]
+        await self._admit("allocate", attributes, write)
         if (
             write.subresource not in ("status", "binding")
             and self._rules.has_generation
@@ -216,6 +268,7 @@ class Collection:
             metadata.validate_metadata_update(meta, old_meta),
             own,
         )
+        await self._admit("validate", attributes, write)
         if managers.same_but_for_times(obj, old):
             return current
         record = self._encode(obj, current.revision)
@@ -234,7 +287,8 @@ class Collection:
             raise status.conflict(self.resource, current.name, _MODIFIED)
 
     def _prepare_update(self, obj: Object, old: Object, subresource: str) -> Object:
-        meta, old_meta = obj["metadata"], old["metadata"]
+        meta = obj["metadata"]
+        old_meta = old["metadata"]
         meta.pop("selfLink", None)
         _copy(meta, old_meta, "resourceVersion", "creationTimestamp", "generation")
         for field in old_meta.keys() & {"uid", "deletionGracePeriodSeconds"}:

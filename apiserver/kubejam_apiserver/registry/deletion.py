@@ -1,4 +1,4 @@
-"""What a DELETE does to an object: remove it, or only mark it for others to finish with."""
+"""What a DELETE does to an object: it removes the object, or marks it for finalizers and the kubelet."""
 
 import time
 
@@ -12,6 +12,18 @@ from kubejam_wire.kube.objects import Object, parse_timestamp, timestamp
 _FINALIZERS = {"Orphan": ORPHAN, "Foreground": FOREGROUND, "Background": None}
 _LONGEST_GRACE = 100 * 365 * 86400  # Keeps the deletion time within four-digit years.
 PROPAGATION_POLICIES = tuple(_FINALIZERS)
+
+
+def as_options(deletion: Deletion) -> Object:
+    """Return the fields of the DeleteOptions that ask for this deletion."""
+    preconditions = {"uid": deletion.uid, "resourceVersion": deletion.resource_version}
+    options = {
+        "gracePeriodSeconds": deletion.grace_period,
+        "preconditions": {key: value for key, value in preconditions.items() if value is not None} or None,
+        "propagationPolicy": deletion.propagation,
+        "dryRun": ["All"] if deletion.dry_run else None,
+    }
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def check_preconditions(resource: Resource, meta: Object, deletion: Deletion) -> None:

@@ -1,7 +1,7 @@
-"""Every collection of one server.
+"""The collections of one server, one for each resource.
 
-Each version of a resource has a storage of its own, which opens when it is first used. So does a
-resource that already holds objects: controllers may take one that is not open to be empty.
+Each version of a resource has a storage of its own, which opens when it is first used. A resource that
+already holds objects is opened at once, so controllers may assume that an unopened one is empty.
 """
 
 import asyncio
@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kubejam_apiserver import status
-from kubejam_apiserver.registry.collection import Admit, Collection
-from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.admission import AdmissionChain
+from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.storage import layout
@@ -21,7 +21,6 @@ from kubejam_apiserver.storage.clients import Clients
 from kubejam_apiserver.storage.etcd import EtcdStorage, as_status
 from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
-from kubejam_wire.kube.objects import Object
 
 
 class _Custom(NamedTuple):
@@ -34,8 +33,7 @@ class _Custom(NamedTuple):
 class Registry:
     def __init__(self, clients: Clients, prefix: str) -> None:
         self.catalog = Catalog()
-        self.admission: list[Admit] = []
-        """Run in order on every create and update. Each may change the object, or refuse it."""
+        self.admission = AdmissionChain()
         self._clients = clients
         self._prefix = prefix
         self._tasks = Tasks()
@@ -43,7 +41,7 @@ class Registry:
         self._collections: dict[Resource, Collection] = {}
         self._owners: dict[str, Collection] = {}
         self._storages: dict[str, dict[str, EtcdStorage]] = {}
-        """By the name of the stored resource, and by `apiVersion`."""
+        """The storages, by the name of the stored resource and then by `apiVersion`."""
         self._custom: dict[str, _Custom] = {}
         self._observers: list[Callable[[Collection], None]] = []
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -94,14 +92,14 @@ class Registry:
         return self._collections[resource]
 
     async def install(self, stored: Resource, served: list[Resource], api_versions: list[str]) -> None:
-        """Serve a custom resource, in place of its earlier definition. Open watches end."""
+        """Serve a custom resource. This replaces its earlier definition, and ends the open watches."""
         found = await self._peek(stored.name)
         was_open = stored.name in self._owners
         self.uninstall(stored.name)
         self._custom[stored.name] = _Custom(stored, served, api_versions, found.revision)
         for resource in served:
             self.catalog.add(resource)
-        # An object may have been created during the first look.
+        # An object may have been created while the first read was under way.
         if found.total or (was_open and (await self._peek(stored.name)).total):
             await self.collection(stored)
 
@@ -118,11 +116,11 @@ class Registry:
         return self._owners.get(name)
 
     def opened(self) -> list[Collection]:
-        """The collections that can hold objects, each at the version that is stored."""
+        """Return the collections that may hold objects, each at the version that is stored."""
         return list(self._owners.values())
 
     def observe(self, observer: Callable[[Collection], None]) -> None:
-        """Call it for each of those, now and as they open."""
+        """Call the observer with each collection that is open now, and with each that opens later."""
         self._observers.append(observer)
         for collection in self.opened():
             observer(collection)
@@ -154,7 +152,7 @@ class Registry:
             for storage in fresh.values():
                 self._discard(storage)
         for each in {stored, resource} - self._collections.keys():
-            self._collections[each] = Collection(each, storages[each.api_version], self._admit)
+            self._collections[each] = Collection(each, storages[each.api_version], self.admission)
         if name not in self._owners:
             self._owners[name] = self._collections[stored]
             for observer in self._observers:
@@ -177,7 +175,3 @@ class Registry:
     def _discard(self, storage: EtcdStorage) -> None:
         storage.close()
         self._clients.give_back(storage.client)
-
-    async def _admit(self, resource: Resource, obj: Object, old: Object | None, write: Write) -> None:
-        for admit in self.admission:
-            await admit(resource, obj, old, write)

@@ -2,59 +2,26 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Cause
+from kubejam_apiserver.codecs.json import parse_json, parse_yaml
+from kubejam_apiserver.codecs.media import JSON, PROTOBUF, YAML
 from kubejam_apiserver.codecs.protobuf import ProtobufError, decode_body
-from kubejam_apiserver.front.request import JSON, Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.resources.shapes import (
-    MAX_DEPTH,
-    MAX_VALUES,
     Path,
     Reading,
     ShapeError,
     Struct,
-    check_size,
     format_path,
 )
 from kubejam_apiserver.routes.call import Call
-from kubejam_base.errors import BadInput
 from kubejam_wire.kube.objects import Object, dig
-
-YAML = "application/yaml"
-PROTOBUF = "application/vnd.kubernetes.protobuf"
-
-
-def parse_json(data: bytes) -> Any:
-    try:
-        value = msgspec.json.decode(data)
-        small = len(data) <= MAX_VALUES and data.count(b"{") + data.count(b"[") <= MAX_DEPTH
-        if not small and isinstance(value, dict | list):
-            check_size(value)
-    except (msgspec.DecodeError, UnicodeDecodeError, ShapeError) as error:
-        raise status.bad_request(f"the body cannot be read as JSON: {error}") from None
-    except RecursionError:
-        raise status.bad_request("the body cannot be read as JSON: it nests too deep") from None
-    return value
-
-
-def parse_yaml(data: bytes) -> Any:
-    from kubejam_base.documents import decode_text, parse_documents
-
-    if data.startswith(b"{"):
-        with suppress(status.StatusError):
-            return parse_json(data)
-    try:
-        documents = parse_documents(decode_text(data, "the body"), "the body", MAX_VALUES)
-        check_size([document.value for document in documents], depth=-1)
-    except (BadInput, ShapeError) as error:
-        raise status.bad_request(f"error decoding YAML: {error}") from None
-    return documents[0].value if documents else None
 
 
 def _repeated_fields(data: bytes, value: Any) -> list[str]:

@@ -4,19 +4,8 @@ import re
 
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources.catalog import Catalog
+from kubejam_apiserver.version import VERSION
 from kubejam_wire.kube.objects import Object, version_path
-
-VERSION = {
-    "major": "1",
-    "minor": "34",
-    "gitVersion": "v1.34.3+kubejam",
-    "gitCommit": "",
-    "gitTreeState": "",
-    "buildDate": "1970-01-01T00:00:00Z",
-    "goVersion": "",
-    "compiler": "",
-    "platform": "linux/amd64",
-}
 
 _KUBERNETES_VERSION = re.compile(r"v([0-9]+)(?:(alpha|beta)([0-9]+))?")
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Causes
+from kubejam_apiserver.codecs.json import parse_json, parse_yaml
+from kubejam_apiserver.codecs.media import APPLY, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.ownership import managers
 from kubejam_apiserver.ownership.structure import Unmergeable
@@ -21,11 +23,6 @@ from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.views import negotiate, reply_written
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
-
-JSON_PATCH = "application/json-patch+json"
-MERGE_PATCH = "application/merge-patch+json"
-STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-APPLY = "application/apply-patch+yaml"
 
 
 def patch_types(resource: Resource) -> tuple[str, ...]:
@@ -71,7 +68,7 @@ def _patch_causes(request: Request) -> Causes:
 
 async def read_patch(request: Request, shape: Shape) -> Callable[[Object], Object]:
     """The request's patch, as a function that may change its argument."""
-    value = bodies.parse_json(await request.body())
+    value = parse_json(await request.body())
     if request.content_type == JSON_PATCH:
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
             raise status.bad_request("error decoding patch: it must be an array of operations")
@@ -95,7 +92,7 @@ def _as_object(value: Any) -> Object:
 
 async def read_config(request: Request, shape: Shape, api_version: str, kind: str) -> Object:
     """What an apply states: only the fields that it gives, without defaults."""
-    value = bodies.parse_yaml(await request.body())
+    value = parse_yaml(await request.body())
     if not isinstance(value, dict) or (value.get("apiVersion"), value.get("kind")) != (api_version, kind):
         raise status.bad_request(f"an applied object must state apiVersion {api_version} and kind {kind}")
     reading = Reading(partial=True)

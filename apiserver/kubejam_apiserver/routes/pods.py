@@ -22,7 +22,7 @@ async def binding(call: Call) -> None:
 async def eviction(call: Call) -> None:
     request, write = call.request, query.write_options(call.request)
     options = (await _read(call, "io.k8s.api.policy.v1.Eviction")).get("deleteOptions", {})
-    deletion = deletion_from(options | ({"dryRun": ["All"]} if write.dry_run else {}))
+    deletion = deletion_from(options | ({"dryRun": ["All"]} if write.dry_run else {}), request)
     await evict(call.registry, request.namespace, request.name, deletion)
     request.reply_json(status.success(code=201), 201)
 

@@ -85,6 +85,7 @@ def write_options(request: Request) -> Write:
         subresource=request.subresource,
         dry_run="dryRun" in query,
         warnings=request.warnings,
+        user=request.user,
     )
 
 

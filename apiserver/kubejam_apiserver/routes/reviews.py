@@ -4,10 +4,10 @@ import time
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.auth.tokens import ISSUER
-from kubejam_apiserver.front.request import User
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.routes import bodies
 from kubejam_apiserver.routes.call import Call
+from kubejam_apiserver.users import User
 from kubejam_wire.kube.objects import Object, timestamp
 
 _DEFAULT_LIFETIME = 3600

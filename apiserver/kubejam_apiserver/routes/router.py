@@ -1,5 +1,7 @@
 """Finds the route for a request."""
 
+from collections.abc import Mapping
+
 from kubejam_apiserver import status
 from kubejam_apiserver.auth.authentication import Authenticator
 from kubejam_apiserver.front.chain import Handler
@@ -11,9 +13,14 @@ from kubejam_apiserver.routes.watch import OpenWatches
 
 
 class Router:
-    def __init__(self, registry: Registry, authenticator: Authenticator, watches: OpenWatches) -> None:
-        self.paths: dict[str, Handler] = {}
-        """Routes outside the Kubernetes API, by their whole path."""
+    def __init__(
+        self,
+        registry: Registry,
+        authenticator: Authenticator,
+        watches: OpenWatches,
+        paths: Mapping[str, Handler],
+    ) -> None:
+        self._paths = paths
         self._authenticator = authenticator
         self._registry = registry
         self._verbs: dict[str, Route] = {
@@ -30,7 +37,7 @@ class Router:
     async def __call__(self, request: Request) -> None:
         if request.plural:
             await self._serve_resource(request)
-        elif route := self.paths.get(request.path):
+        elif route := self._paths.get(request.path):
             await route(request)
         elif request.verb != "get":
             raise status.method_not_allowed()

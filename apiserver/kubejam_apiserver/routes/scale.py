@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from kubejam_apiserver import causes, selectors, status
+from kubejam_apiserver.codecs.media import APPLY
 from kubejam_apiserver.ownership import managers
 from kubejam_apiserver.patches.json import merge_patch
 from kubejam_apiserver.registry.options import Write
@@ -75,7 +76,7 @@ async def _write(call: Call, write: Write, change: Callable[[Object], Object]) -
 
 async def _patch(call: Call, write: Write) -> Record:
     request, shape, resource = call.request, builtin.struct(_TYPE), call.resource
-    if request.content_type == patching.APPLY:
+    if request.content_type == APPLY:
         config = await patching.read_config(request, shape, "autoscaling/v1", "Scale")
         config["metadata"].setdefault("name", request.name)
         head = {"apiVersion": resource.api_version, "kind": resource.kind}

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
-import msgspec
-
 from kubejam_apiserver import status
+from kubejam_apiserver.codecs.json import encode, event_line
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.collection import Written
 from kubejam_apiserver.resources.resource import Resource
@@ -13,8 +12,6 @@ from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.storage.paging import Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
-
-encode = msgspec.json.Encoder().encode
 
 _CHUNK_ITEMS = 64
 # A client that asks for YAML can read JSON, and Go's clients go by the reply's Content-Type.
@@ -112,10 +109,6 @@ class _TableView(View):
         cells = encode([column.cell(obj) for column in self._columns])
         included = self._included.object(record) if self._included else b"null"
         return b'{"cells":%s,"object":%s}' % (cells, included)
-
-
-def event_line(event_type: str, obj: bytes) -> bytes:
-    return b'{"type":"%s","object":%s}\n' % (event_type.encode(), obj)
 
 
 def _list_chunks(

@@ -7,9 +7,10 @@ import time
 from collections.abc import Iterator
 from itertools import starmap
 
+from kubejam_apiserver.codecs.json import encode, event_line
 from kubejam_apiserver.routes import query
 from kubejam_apiserver.routes.call import Call
-from kubejam_apiserver.routes.views import View, encode, event_line, negotiate
+from kubejam_apiserver.routes.views import View, negotiate
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.etcd import EtcdStorage
 from kubejam_apiserver.storage.record import Record
@@ -56,14 +57,8 @@ class OpenWatches:
     def find(self, exchange: Exchange) -> "Watch | None":
         return self._watches.get(exchange)
 
-    def beside(self, watch: "Watch") -> list[Exchange]:
-        """The other watches on its resource."""
-        others = self._watches.items()
-        return [
-            exchange for exchange, other in others if other.storage is watch.storage and other is not watch
-        ]
-
-    async def make_rounds(self) -> None:
+    async def send_bookmarks(self) -> None:
+        """Once a minute, ask for a bookmark for each watch, and set the timers that are soon due."""
         while True:
             await self._clock.sleep(_BOOKMARK_PERIOD)
             for count, watch in enumerate(list(self._watches.values()), 1):
@@ -134,6 +129,16 @@ class Watch:
     def request_bookmark(self) -> None:
         if self._subscription is not None and (self.wants_bookmarks or self._owes_bookmark):
             self._subscription.request_bookmark()
+
+    def neighbours(self) -> list[Exchange]:
+        return [
+            exchange
+            for exchange, other in self._open.items()
+            if other.storage is self.storage and other is not self
+        ]
+
+    def encode_event(self, event_type: str, obj: bytes) -> bytes:
+        return event_line(event_type, obj)
 
     def force_bookmark(self) -> None:
         """Send one, whether the client has asked for them or not."""

@@ -6,6 +6,7 @@ import msgspec
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Causes
+from kubejam_apiserver.codecs.json import encode
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.collection import Written
 from kubejam_apiserver.registry.deletion import PROPAGATION_POLICIES
@@ -13,7 +14,7 @@ from kubejam_apiserver.registry.options import Deletion
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.routes import bodies, query
 from kubejam_apiserver.routes.call import Call
-from kubejam_apiserver.routes.views import encode, negotiate, reply_page, reply_written
+from kubejam_apiserver.routes.views import negotiate, reply_page, reply_written
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 
@@ -80,7 +81,7 @@ async def read_deletion(request: Request) -> Deletion:
     """DeleteOptions come in the body, or else in the query."""
     if await request.body():
         options = await bodies.read_struct(request, builtin.struct(builtin.META + "DeleteOptions"))
-        return deletion_from(options)
+        return deletion_from(options, request)
     asked = request.query
     options = {
         "gracePeriodSeconds": request.integer("gracePeriodSeconds"),
@@ -88,10 +89,10 @@ async def read_deletion(request: Request) -> Deletion:
         "orphanDependents": request.flag("orphanDependents") if "orphanDependents" in asked else None,
         "dryRun": [asked["dryRun"]] if "dryRun" in asked else [],
     }
-    return deletion_from(options)
+    return deletion_from(options, request)
 
 
-def deletion_from(options: Object) -> Deletion:
+def deletion_from(options: Object, request: Request) -> Deletion:
     status.refuse_options("DeleteOptions", _deletion_causes(options))
     orphan, preconditions = options.get("orphanDependents"), options.get("preconditions") or {}
     return Deletion(
@@ -100,6 +101,8 @@ def deletion_from(options: Object) -> Deletion:
         preconditions.get("uid"),
         preconditions.get("resourceVersion"),
         bool(options.get("dryRun")),
+        request.warnings,
+        request.user,
     )
 
 

@@ -78,7 +78,7 @@ class Trial:
         clock, total = self._clock, round(_CALM + self._outage)
         while True:
             now, ready = clock.now(), self._readiness.ready
-            links = [link for link in self._server.listener.links if link.client and link.client.is_kubelet]
+            links = [link for link, client in self._server.journal.clients() if client.is_kubelet]
             self._dials += [at for link in links if (at := clock.at(link.opened)) not in self._dials]
             dead = any(link.blackhole and link.blackhole.silent for link in links)
             silence = now - max([self._start, *self._heartbeats.times[-1:]])

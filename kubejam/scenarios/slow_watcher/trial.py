@@ -15,8 +15,8 @@ from kubejam.report.model import Recorder
 from kubejam.scenarios.model import Outcome, Progress
 from kubejam.scenarios.slow_watcher.verdict import Measurements, judge
 from kubejam.scenarios.watching import watch
+from kubejam_apiserver.codecs.json import event_line
 from kubejam_apiserver.controlplane import ControlPlane
-from kubejam_apiserver.routes.views import event_line
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
 from kubejam_base.lag import LagMonitor

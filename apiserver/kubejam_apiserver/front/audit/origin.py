@@ -9,8 +9,9 @@ from urllib.parse import unquote
 from kubejam_apiserver import selectors
 from kubejam_apiserver.front.audit.event import Event, ObjectRef, UserInfo
 from kubejam_apiserver.front.audit.policy import Attributes
-from kubejam_apiserver.front.request import Request, User
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.status import StatusError
+from kubejam_apiserver.users import User
 from kubejam_wire.kube.objects import micro_timestamp
 
 _LONGEST_USER_AGENT = 1024

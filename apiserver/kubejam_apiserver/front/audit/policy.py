@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from kubejam_apiserver.front.audit.settings import API_VERSION
-from kubejam_apiserver.front.request import User
+from kubejam_apiserver.users import User
 from kubejam_base.documents import parse_documents, read_text
 from kubejam_base.errors import BadInput
 

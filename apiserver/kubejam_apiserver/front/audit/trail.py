@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import msgspec
 
+from kubejam_apiserver.codecs.json import parse_json, parse_yaml
+from kubejam_apiserver.codecs.media import APPLY
 from kubejam_apiserver.front.audit.event import Event, encode
 from kubejam_apiserver.front.audit.policy import Rule
-from kubejam_apiserver.routes import bodies, patching
 from kubejam_apiserver.status import StatusError
 from kubejam_wire.kube.objects import Object, micro_timestamp
 
@@ -63,7 +64,7 @@ class Audited:
     def received(self, body: bytes, content_type: str) -> None:
         """A patch is logged as it came, if it can be read at all."""
         if self.event.verb == "patch" and self.event.level != "Metadata":
-            parse = bodies.parse_yaml if content_type == patching.APPLY else bodies.parse_json
+            parse = parse_yaml if content_type == APPLY else parse_json
             with suppress(StatusError):
                 self.event.request_object = msgspec.Raw(encode(parse(body)))
 

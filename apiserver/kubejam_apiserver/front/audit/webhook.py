@@ -7,10 +7,10 @@ from pathlib import Path
 
 import httpx
 
+from kubejam_apiserver.codecs.media import JSON
 from kubejam_apiserver.front.audit.backend import DeliveryError
 from kubejam_apiserver.front.audit.event import Event, encode, event_list
 from kubejam_apiserver.front.audit.settings import WebhookSettings
-from kubejam_apiserver.front.request import JSON
 from kubejam_base.clock import Clock
 from kubejam_base.errors import BadInput
 from kubejam_wire.kube.access import Access

@@ -1,12 +1,14 @@
-"""Faults of TCP and of HTTP/2's frames. On HTTP/1.1 the frames become what it has: a close."""
+"""Faults of TCP and of HTTP/2 frames. HTTP/1.1 has no frames, so there they close the connection."""
 
 # ruff: noqa: RUF009 (`key` gives a dataclass field)
 
 import time
 from dataclasses import dataclass
 
+from kubejam_apiserver.calls import Send, WebhookReply
 from kubejam_apiserver.front.faults import values
-from kubejam_apiserver.front.faults.fault import Fault, Hit, Reach
+from kubejam_apiserver.front.faults.fault import Fault, Scope, Target
+from kubejam_apiserver.front.faults.rule import Rule
 from kubejam_apiserver.front.faults.values import key
 from kubejam_apiserver.front.request import Request
 from kubejam_wire.framing import ErrorCode
@@ -15,88 +17,99 @@ from kubejam_wire.server.http2 import Http2
 
 @dataclass(frozen=True, kw_only=True)
 class Blackhole(Fault):
-    REACH = Reach.CONNECTION
+    SCOPE = Scope.CONNECTION
 
     direction: str = key(values.one_of("both", "inbound", "outbound"), "both")
 
     @property
-    def life(self) -> None:
-        """Its duration runs from the first firing."""
+    def lifetime(self) -> None:
+        """Its duration runs from when it first fires, not from when it is added."""
 
     @property
-    def reaches_idle(self) -> bool:
-        # Its next request shows whether an idle connection is for control, and it is no less dead.
+    def applies_to_idle_connections(self) -> bool:
+        # An idle connection is silenced at its next request, which shows that it is not for control.
         return self.at == "now" or self.after_idle is not None
 
-    def strike(self, hit: Hit) -> None:
+    def apply(self, target: Target) -> None:
         direction = self.direction
-        hit.link.silence(hit.rule, inbound=direction != "outbound", outbound=direction != "inbound")
-        hit.rule.end_after(self.duration)
+        target.link.silence(target.rule, inbound=direction != "outbound", outbound=direction != "inbound")
+        target.rule.end_after(self.duration)
 
-    async def strike_request(self, hit: Hit, request: Request) -> None:
-        self.strike(hit)
+    async def apply_before_handling(self, target: Target, request: Request) -> None:
+        self.apply(target)
         if self.direction != "outbound":
-            await hit.rule.ended.wait()
+            await target.rule.ended.wait()
+
+    async def apply_to_call(self, rule: Rule, send: Send) -> WebhookReply:
+        rule.end_after(self.duration)
+        await rule.ended.wait()
+        return await send()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Disconnect(Fault):
-    REACH = Reach.CONNECTION
+    SCOPE = Scope.CONNECTION
 
     mode: str = key(values.one_of("fin", "rst"), "fin")
     refuse_for: float = key(values.seconds, 0.0)
 
-    def strike(self, hit: Hit) -> None:
-        if (now := time.monotonic()) >= hit.rule.refusing_until:
-            hit.rule.refusing_until = now + self.refuse_for
+    def apply(self, target: Target) -> None:
+        if (now := time.monotonic()) >= target.rule.refusing_until:
+            target.rule.refusing_until = now + self.refuse_for
         if self.mode == "rst":
-            hit.link.reset()
+            target.link.reset()
         else:
-            hit.link.close()
+            target.link.close()
+
+    async def apply_to_call(self, rule: Rule, send: Send) -> WebhookReply:
+        if self.point != "request":
+            await send()
+        raise ConnectionError("connection reset by peer" if self.mode == "rst" else "EOF")
 
 
 @dataclass(frozen=True, kw_only=True)
 class GoAway(Fault):
-    REACH = Reach.CONNECTION
+    SCOPE = Scope.CONNECTION
 
     code: ErrorCode = key(values.error_code, ErrorCode.NO_ERROR)
     last_stream: str = key(values.one_of("current", "previous"), "current")
     grace: float | None = key(values.seconds)
 
-    def strike(self, hit: Hit) -> None:
-        link, refusing = hit.link, self.last_stream == "previous" and hit.stream is not None
+    def apply(self, target: Target) -> None:
+        link = target.link
+        refusing = self.last_stream == "previous" and target.stream is not None
         grace = 0.0 if self.grace is None and self.code != ErrorCode.NO_ERROR else self.grace
         if isinstance(link.http, Http2):
-            link.http.go_away(self.code, hit.exchange.stream_id if refusing else None)
+            link.http.go_away(self.code, target.exchange.stream_id if refusing else None)
         elif refusing:
             link.close()
         else:
             link.http.go_away()
-            if hit.is_watch and grace is None:  # Nothing else would tell its client to move.
-                hit.gate.call_after(hit.rule, 0, "bytes", link.close)
+            if target.is_watch and grace is None:  # Otherwise its client would never reconnect.
+                target.gate.call_after(target.rule, 0, "bytes", link.close)
         if grace:
-            hit.rule.call_later(link, grace, link.close)
+            target.rule.call_later(link, grace, link.close)
         elif grace is not None:
             link.close()
 
 
 @dataclass(frozen=True, kw_only=True)
 class MaxStreams(Fault):
-    REACH = Reach.CONNECTION
+    SCOPE = Scope.CONNECTION
 
     limit: int = key(values.whole(1), 1)
 
-    def suits(self, hit: Hit) -> bool:
-        return isinstance(hit.link.http, Http2) and super().suits(hit)
+    def can_apply(self, target: Target) -> bool:
+        return isinstance(target.link.http, Http2) and super().can_apply(target)
 
-    def greet(self, hit: Hit) -> None:
-        """A limit for everyone is known to a client before its first request, as a server's own is."""
+    def on_accept(self, target: Target) -> None:
+        """Announce a limit that holds for everyone before the first request, as a real server does."""
         if not (self.match.given or self.counted or self.deferred or self.probability < 1):
-            self.strike(hit)
+            self.apply(target)
 
-    def strike(self, hit: Hit) -> None:
-        if isinstance(hit.link.http, Http2):
-            hit.link.http.limit_streams(hit.rule, self.limit)
+    def apply(self, target: Target) -> None:
+        if isinstance(target.link.http, Http2):
+            target.link.http.limit_streams(target.rule, self.limit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,5 +121,10 @@ class ResetStream(Fault):
         """REFUSED_STREAM promises that the request was not handled."""
         return self.at or ("request" if self.code == ErrorCode.REFUSED_STREAM else "headers")
 
-    def strike(self, hit: Hit) -> None:
-        hit.exchange.reset(self.code)
+    def apply(self, target: Target) -> None:
+        target.exchange.reset(self.code)
+
+    async def apply_to_call(self, rule: Rule, send: Send) -> WebhookReply:
+        if self.point != "request":
+            await send()
+        raise ConnectionError(f"stream error: {self.code.name}; received from peer")

@@ -1,4 +1,4 @@
-"""What every fault has. Each is a dataclass whose fields are the keys of its rule."""
+"""The base classes of faults. Each fault is a dataclass whose fields are the keys of its rule."""
 
 # ruff: noqa: RUF009 (`key` gives a dataclass field)
 
@@ -6,39 +6,38 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from kubejam_apiserver.calls import Send, WebhookReply
 from kubejam_apiserver.front.faults import values
+from kubejam_apiserver.front.faults.context import FaultContext
+from kubejam_apiserver.front.faults.rule import Rule, Schedule
 from kubejam_apiserver.front.faults.values import key
 from kubejam_apiserver.front.journal.entry import Record
 from kubejam_apiserver.front.journal.match import Match
+from kubejam_apiserver.front.request import Request
 from kubejam_base.errors import BadInput
 from kubejam_wire.server.exchange import Exchange
 from kubejam_wire.server.gate import ResponseGate
 from kubejam_wire.server.link import Link
 
-if TYPE_CHECKING:
-    from kubejam_apiserver.controlplane import ControlPlane
-    from kubejam_apiserver.front.faults.rule import Rule
-    from kubejam_apiserver.front.request import Request
 
-
-class Reach(enum.Enum):
-    """What a fault needs in order to act."""
+class Scope(enum.Enum):
+    """What a fault acts on."""
 
     CONNECTION = enum.auto()
     STREAM = enum.auto()
     BODY = enum.auto()
-    """A response whose headers have left."""
+    """The body of a response whose headers have been sent."""
     EVENTS = enum.auto()
-    """The same, of a watch."""
+    """The events of a watch whose headers have been sent."""
 
 
 @dataclass(frozen=True, slots=True)
-class Hit:
-    """A rule and what it has matched: a request, or a connection that has none."""
+class Target:
+    """What a rule has matched: a request, or a connection that has no request open."""
 
-    server: ControlPlane
+    context: FaultContext
     rule: Rule
     link: Link
     record: Record | None = None
@@ -57,38 +56,40 @@ class Hit:
     def is_watch(self) -> bool:
         return self.record is not None and self.record.action.verb == "watch"
 
-    def draw(self) -> bool:
-        """Whether the schedule has the rule fire now. If so, that is counted and journalled."""
-        if fires := self.rule.draw():
-            self.note()
+    def try_fire(self) -> bool:
+        """Return whether the rule's schedule fires on this match, and if so put that in the journal."""
+        if fires := self.rule.try_fire():
+            self.note_in_journal()
         return fires
 
-    def note(self) -> None:
-        if self.record is not None and self.rule.name not in self.record.faults:
-            self.record.faults += (self.rule.name,)
+    def note_in_journal(self) -> None:
+        if self.record is not None:
+            self.record.note_fault(self.rule.name)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
-    """Whatever `fault:` can name: a fault, a preset of faults, or something that is done once."""
+    """Whatever the key `fault` can name: a fault, a combination of faults, or an action done once."""
 
-    async def check(self, server: ControlPlane) -> None:
-        """Raise BadInput if the server's state rules it out."""
+    async def check(self, context: FaultContext) -> None:
+        """Raise BadInput if the rule cannot be added to the server as it is now."""
 
-    async def prepare(self, server: ControlPlane) -> None:
-        """Done first, when the rule is added."""
+    async def on_add(self, context: FaultContext) -> None:
+        """Act on the server when the rule is added, before any fault is applied."""
 
-    def opening(self) -> Fault | None:
-        """Then done to what is open, outside any schedule."""
+    def initial_fault(self) -> Fault | None:
+        """Return a fault to apply once to the open streams, outside the rule's schedule."""
         return None
 
-    def standing(self) -> Fault | None:
-        """What the rule does from then on."""
+    def lasting_fault(self) -> Fault | None:
+        """Return the fault that the rule applies for as long as it is in force."""
         return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scheduled(Kind):
+    """The keys that say which requests a rule matches, and which of those it fires on."""
+
     match: Match = key(lambda value: Match(values.mapping(value)), Match({}))
     times: int | None = key(values.whole(1))
     skip: int = key(values.whole(0), 0)
@@ -102,7 +103,9 @@ class Scheduled(Kind):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pointed(Scheduled):
+class AtPoint(Scheduled):
+    """The keys that say at which point of a request a rule fires."""
+
     at: str | None = key(values.one_of("now", "request", "commit", "headers"))
     after_bytes: int | None = key(values.whole(0))
     after_events: int | None = key(values.whole(0))
@@ -114,49 +117,62 @@ class Pointed(Scheduled):
 
     @property
     def deferred(self) -> bool:
+        """Whether it waits for a number of bytes or events, or for idle time."""
         return (self.after_bytes, self.after_events, self.after_idle) != (None, None, None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fault(Pointed):
-    REACH: ClassVar[Reach] = Reach.STREAM
-    DRAWS_ITSELF: ClassVar[bool] = False
-    """`strike` only sets a trap, and the rule fires when that is sprung."""
+class Fault(AtPoint):
+    SCOPE: ClassVar[Scope] = Scope.STREAM
+    FIRES_LATER: ClassVar[bool] = False
+    """True if `apply` only sets up a condition, and the fault calls `try_fire` when that is met."""
 
-    def standing(self) -> Fault:
+    def lasting_fault(self) -> Fault:
         return self
 
     @property
-    def point(self) -> str:
-        """Where it meets a new request."""
-        return "headers" if self.REACH in (Reach.BODY, Reach.EVENTS) else self.at or "request"
+    def schedule(self) -> Schedule:
+        return Schedule(self.times, self.skip, self.probability, self.seed, self.at == "now")
 
     @property
-    def reaches_open(self) -> bool:
+    def point(self) -> str:
+        """The point at which it is applied to a new request."""
+        return "headers" if self.SCOPE in (Scope.BODY, Scope.EVENTS) else self.at or "request"
+
+    @property
+    def applies_to_open_streams(self) -> bool:
         return self.at in (None, "now")
 
     @property
-    def reaches_idle(self) -> bool:
-        """Whether it takes connections with no request open. They would use up a count unseen."""
+    def applies_to_idle_connections(self) -> bool:
+        """A counted rule leaves them alone, since they would use up its count with no visible effect."""
         wanted = self.at == "now" or self.after_idle is not None or not self.counted
-        return self.REACH is Reach.CONNECTION and wanted
+        return self.SCOPE is Scope.CONNECTION and wanted
 
     @property
-    def life(self) -> float | None:
-        """Seconds from when the rule is added until it ends."""
+    def applies_to_webhook_calls(self) -> bool:
+        return type(self).apply_to_call is not Fault.apply_to_call and not self.deferred and self.at != "now"
+
+    @property
+    def lifetime(self) -> float | None:
+        """The seconds from when the rule is added until it ends."""
         return self.duration
 
-    def suits(self, hit: Hit) -> bool:
-        if hit.stream is None and self.after_bytes is not None:
+    def can_apply(self, target: Target) -> bool:
+        if target.stream is None and self.after_bytes is not None:
             return False
-        return hit.is_watch or (self.REACH is not Reach.EVENTS and self.after_events is None)
+        return target.is_watch or (self.SCOPE is not Scope.EVENTS and self.after_events is None)
 
-    def greet(self, hit: Hit) -> None:
-        """A connection has been accepted. Nothing is known of it yet, and it may be for control."""
+    def on_accept(self, target: Target) -> None:
+        """Act on a new connection. Its client is not known yet, and it may carry control requests."""
 
-    def strike(self, hit: Hit) -> None:
+    def apply(self, target: Target) -> None:
         raise NotImplementedError
 
-    async def strike_request(self, hit: Hit, request: Request) -> None:
-        """Before it is handled, which it will be unless this ends it."""
-        self.strike(hit)
+    async def apply_before_handling(self, target: Target, request: Request) -> None:
+        """Apply the fault to a request that has just come. It is handled next, unless this ends it."""
+        self.apply(target)
+
+    async def apply_to_call(self, rule: Rule, send: Send) -> WebhookReply:
+        """Make the server's call to a webhook, with the fault."""
+        raise NotImplementedError

@@ -1,21 +1,17 @@
-"""What is done once, and the incidents that are other faults under a name of their own."""
-
-from __future__ import annotations
+"""Actions that are done once, and common incidents that are combinations of other faults."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kubejam_apiserver.front.faults import values
 from kubejam_apiserver.front.faults.connection import Blackhole, Disconnect
+from kubejam_apiserver.front.faults.context import FaultContext
 from kubejam_apiserver.front.faults.events import Inject
-from kubejam_apiserver.front.faults.fault import Fault, Kind, Pointed, Scheduled
+from kubejam_apiserver.front.faults.fault import AtPoint, Fault, Kind, Scheduled
 from kubejam_apiserver.front.faults.response import EndBody, Respond
 from kubejam_apiserver.front.faults.values import key
 from kubejam_apiserver.front.journal.match import Match
 from kubejam_base.errors import BadInput
-
-if TYPE_CHECKING:
-    from kubejam_apiserver.controlplane import ControlPlane
 
 _WRITES = ["create", "update", "patch", "delete", "deletecollection"]
 
@@ -28,31 +24,35 @@ def _keys(preset: Scheduled, base: type[Scheduled], **changes: Any) -> dict[str,
 class Compact(Kind):
     revision: int | None = key(values.revision)
 
-    async def check(self, server: ControlPlane) -> None:
-        if self.revision and self.revision > (latest := await server.registry.revision()):
+    async def check(self, context: FaultContext) -> None:
+        emulation = context.require_emulation()
+        if self.revision and self.revision > (latest := await emulation.revision()):
             raise BadInput(f"compact: revision {self.revision} is in the future; the latest is {latest}")
 
-    async def prepare(self, server: ControlPlane) -> None:
-        await server.compact(self.revision)
+    async def on_add(self, context: FaultContext) -> None:
+        await context.require_emulation().compact(self.revision)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RotateToken(Kind):
-    async def prepare(self, server: ControlPlane) -> None:
-        server.rotate_token()
+    async def on_add(self, context: FaultContext) -> None:
+        context.token.rotate()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Restart(Kind):
     duration: float | None = key(values.seconds_or_forever, 1.0)
 
-    async def prepare(self, server: ControlPlane) -> None:
-        await server.compact()
+    async def check(self, context: FaultContext) -> None:
+        context.require_emulation()
 
-    def opening(self) -> Fault:
+    async def on_add(self, context: FaultContext) -> None:
+        await context.require_emulation().compact()
+
+    def initial_fault(self) -> Fault:
         return Disconnect(at="now")
 
-    def standing(self) -> Fault:
+    def lasting_fault(self) -> Fault:
         return Respond(status=503, headers={"retry-after": "1"}, duration=self.duration)
 
 
@@ -61,7 +61,7 @@ class IdleTimeout(Scheduled):
     after_idle: float = key(values.seconds, 1.0)
     mode: str = key(values.one_of("blackhole", "fin", "rst"), "blackhole")
 
-    def standing(self) -> Fault:
+    def lasting_fault(self) -> Fault:
         keys = _keys(self, Scheduled, after_idle=self.after_idle)
         return Blackhole(**keys) if self.mode == "blackhole" else Disconnect(**keys, mode=self.mode)
 
@@ -70,13 +70,13 @@ class IdleTimeout(Scheduled):
 class LostReply(Scheduled):
     mode: str = key(values.one_of("fin", "rst"), "fin")
 
-    def standing(self) -> Fault:
+    def lasting_fault(self) -> Fault:
         match = Match({"verb": _WRITES, **self.match.given})
         return Disconnect(**_keys(self, Scheduled, match=match), at="commit", mode=self.mode)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpireWatch(Pointed):
+class ExpireWatch(AtPoint):
     form: str = key(values.one_of("event", "status", "empty"), "event")
 
     def __post_init__(self) -> None:
@@ -86,13 +86,13 @@ class ExpireWatch(Pointed):
                 f"the form {self.form} answers new watches; leave the point out, or set at: request"
             )
 
-    def opening(self) -> Fault | None:
-        """Only a new watch can be answered in these forms, so the open ones are sent back for one."""
+    def initial_fault(self) -> Fault | None:
+        """The forms `status` and `empty` answer a new watch, so end the open ones to make clients ask."""
         return None if self.form == "event" or self.at else EndBody(match=self._watches())
 
-    def standing(self) -> Fault:
+    def lasting_fault(self) -> Fault:
         if self.form == "event":
-            return Inject(**_keys(self, Pointed))
+            return Inject(**_keys(self, AtPoint))
         keys = _keys(self, Scheduled, match=self._watches(), at="request")
         return Respond(**keys, status=410) if self.form == "status" else EndBody(**keys)
 

@@ -1,4 +1,4 @@
-"""Faults of one response: another answer, a late one, a short one, a slow one, one in pieces."""
+"""Faults that replace, delay, cut short, slow down or split one response."""
 
 # ruff: noqa: RUF009 (`key` gives a dataclass field)
 
@@ -13,16 +13,19 @@ from typing import Any
 
 import msgspec
 
+from kubejam_apiserver.calls import Send, WebhookReply
+from kubejam_apiserver.codecs.media import JSON
 from kubejam_apiserver.front.faults import values
-from kubejam_apiserver.front.faults.fault import Fault, Hit, Reach
+from kubejam_apiserver.front.faults.fault import Fault, Scope, Target
+from kubejam_apiserver.front.faults.rule import Rule
 from kubejam_apiserver.front.faults.values import key
-from kubejam_apiserver.front.request import JSON, Request
+from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.status import StatusError
 from kubejam_base.errors import BadInput
 from kubejam_wire.framing import Buffer
 from kubejam_wire.kube.objects import Object
 
-# Where Kubernetes' reason is not HTTP's phrase without its spaces.
+# For other codes, the reason in a Status is the HTTP phrase without its spaces.
 _REASONS = {
     410: "Expired",
     413: "RequestEntityTooLarge",
@@ -38,7 +41,7 @@ _PAUSE_AT_A_CUT = 0.01
 
 
 def failure(code: int, retry_after: str = "") -> Object:
-    """The Status that a fault sends unless its rule has another."""
+    """Return the Status that a fault sends when its rule gives no body."""
     phrase = responses.get(code, "Unknown")
     message = "too old resource version" if code == 410 else phrase
     details = {"retryAfterSeconds": int(retry_after)} if re.fullmatch("[0-9]{1,9}", retry_after) else None
@@ -61,69 +64,83 @@ class Respond(Fault):
             raise BadInput(f"a response with status {self.status} has no body")
 
     @property
-    def reaches_open(self) -> bool:
+    def applies_to_open_streams(self) -> bool:
         return False
 
-    def strike(self, hit: Hit) -> None:
-        """The handler has answered, and that answer is dropped."""
+    def apply(self, target: Target) -> None:
+        """Replace the response that the backend has already given."""
         headers, body = self._response()
-        hit.exchange.status = self.status
-        hit.gate.head = self.status, headers.items()
-        hit.exchange.truncate(body, between_writes=False)
+        target.exchange.status = self.status
+        target.gate.head = self.status, headers.items()
+        target.exchange.truncate(body, between_writes=False)
 
-    async def strike_request(self, hit: Hit, request: Request) -> None:
+    async def apply_before_handling(self, target: Target, request: Request) -> None:
         headers, body = self._response()
         if request.trail is not None:
             request.trail.replied(self.status, body)
         request.exchange.start(self.status, (dict(request.headers()) | headers).items())
         request.exchange.end(body)
 
+    async def apply_to_call(self, rule: Rule, send: Send) -> WebhookReply:
+        if self.point != "request":
+            await send()
+        return WebhookReply(self.status, self._response()[1])
+
     def _response(self) -> tuple[dict[str, str], bytes]:
         if self.status in _WITHOUT_BODY:
             return self.headers, b""
         if isinstance(self.body, str):
-            kind, body = "text/plain; charset=utf-8", self.body.encode()
+            kind = "text/plain; charset=utf-8"
+            body = self.body.encode()
         else:
             usual = failure(self.status, self.headers.get("retry-after", ""))
-            kind, body = JSON, msgspec.json.encode(usual if self.body is None else self.body) + b"\n"
+            kind = JSON
+            body = msgspec.json.encode(usual if self.body is None else self.body) + b"\n"
         return {"content-type": kind, **self.headers, "content-length": str(len(body))}, body
 
 
 @dataclass(frozen=True, kw_only=True)
 class Delay(Fault):
-    """`duration` is that of each delay, so the rule's own has another name."""
+    """Here `duration` is the length of each delay, so `expires` says how long the rule lasts."""
 
     expires: float | None = key(values.seconds_or_forever)
 
     @property
-    def life(self) -> float | None:
+    def lifetime(self) -> float | None:
         return self.expires
 
-    def strike(self, hit: Hit) -> None:
-        hit.gate.hold(hit.rule, self.duration)
+    def apply(self, target: Target) -> None:
+        target.gate.hold(target.rule, self.duration)
 
-    async def strike_request(self, hit: Hit, request: Request) -> None:
+    async def apply_before_handling(self, target: Target, request: Request) -> None:
+        await self._wait(target.rule)
+
+    async def apply_to_call(self, rule: Rule, send: Send) -> WebhookReply:
+        await self._wait(rule)
+        return await send()
+
+    async def _wait(self, rule: Rule) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(self.duration):
-                await hit.rule.ended.wait()
+                await rule.ended.wait()
 
 
 @dataclass(frozen=True, kw_only=True)
 class EndBody(Fault):
-    REACH = Reach.BODY
+    SCOPE = Scope.BODY
 
-    def strike(self, hit: Hit) -> None:
-        hit.exchange.truncate(between_writes=self.after_bytes is None)
+    def apply(self, target: Target) -> None:
+        target.exchange.truncate(between_writes=self.after_bytes is None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Throttle(Fault):
-    REACH = Reach.BODY
+    SCOPE = Scope.BODY
 
     bytes_per_second: int = key(values.whole(1), 1024)
 
-    def strike(self, hit: Hit) -> None:
-        hit.gate.paces[hit.rule] = _Rate(self.bytes_per_second)
+    def apply(self, target: Target) -> None:
+        target.gate.paces[target.rule] = _Rate(self.bytes_per_second)
 
 
 class _Rate:
@@ -135,7 +152,7 @@ class _Rate:
         return max(1, int(self._rate * _SLICE))
 
     def pause(self, sent: int, whole: bool) -> float | None:
-        # A timer that comes a little late is made up for. Idle time earns no more than that.
+        # A late timer is made up for, but a long idle time does not allow a burst afterwards.
         now = time.monotonic()
         self._paid_until = max(self._paid_until, now - _MOST_CREDIT) + sent / self._rate
         return self._paid_until - now if self._paid_until > now else None
@@ -143,7 +160,7 @@ class _Rate:
 
 @dataclass(frozen=True, kw_only=True)
 class Rechunk(Fault):
-    REACH = Reach.BODY
+    SCOPE = Scope.BODY
 
     size: int | None = key(values.whole(1))
     offsets: list[int] | None = key(values.offsets)
@@ -154,12 +171,15 @@ class Rechunk(Fault):
         if self.size and self.offsets:
             raise BadInput("cut either by size or by offsets, not by both")
 
-    def strike(self, hit: Hit) -> None:
-        hit.gate.paces[hit.rule] = _Cuts(self)
+    def apply(self, target: Target) -> None:
+        target.gate.paces[target.rule] = _Cuts(self)
 
 
 class _Cuts:
-    """By size, at offsets, or else each write once: in its first multi-byte character, or in half."""
+    """Splits a body by size or at offsets.
+
+    Without either, it splits each write once: inside its first multi-byte character, or in half.
+    """
 
     def __init__(self, fault: Rechunk) -> None:
         self._fault = fault

@@ -1,7 +1,7 @@
 """The faults by name, and a user's mapping checked against them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from kubejam_apiserver.front.faults import connection, events, presets, response
-from kubejam_apiserver.front.faults.fault import Kind, Reach
+from kubejam_apiserver.front.faults.fault import Kind, Scope
 from kubejam_apiserver.front.journal.match import REQUEST_KEYS, Patterns, unknown
-from kubejam_apiserver.resources.catalog import Catalog
+from kubejam_apiserver.resources.resource import Resource
 from kubejam_base.errors import BadInput
 
 FORMAT = 1
@@ -39,7 +39,7 @@ _VALUE_SHOWN = 80
 _MISSPELT = 0.9
 
 
-def read_rule(value: Any, catalog: Catalog) -> tuple[dict[str, Any], Kind]:
+def read_rule(value: Any, catalog: Iterable[Resource]) -> tuple[dict[str, Any], Kind]:
     """A copy of the mapping, and what it means."""
     given = _as_json(value)
     if given.get("format", FORMAT) != FORMAT or given.get("format") is True:
@@ -86,13 +86,18 @@ def _read_keys(kind: type[Kind], given: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _check_match(kind: Kind, catalog: Catalog) -> None:
+def _check_match(kind: Kind, catalog: Iterable[Resource]) -> None:
     """Refuse what could never fire. An unknown resource passes, for its definition may come later."""
-    if (fault := kind.standing()) is None:
+    if (fault := kind.lasting_fault()) is None:
         return
+    if fault.match.names_webhook and not fault.applies_to_webhook_calls:
+        raise BadInput(
+            "a call to a webhook can get respond, delay, blackhole, disconnect or reset_stream, "
+            "at the point request or commit"
+        )
     given = getattr(kind, "match", fault.match).given
     for_watches = (
-        fault.REACH is Reach.EVENTS or fault.after_events is not None or isinstance(kind, presets.ExpireWatch)
+        fault.SCOPE is Scope.EVENTS or fault.after_events is not None or isinstance(kind, presets.ExpireWatch)
     )
     if for_watches and not Patterns("verb", given.get("verb", "*")).accept(("watch",)):
         raise BadInput("this rule acts on watches only; match the verb watch, or leave the verb out")

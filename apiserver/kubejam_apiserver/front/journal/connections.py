@@ -3,11 +3,11 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
-from typing import cast
 
 import msgspec
 
-from kubejam_apiserver.front.journal.entry import Entry, Record, current_epoch
+from kubejam_apiserver.front.journal.entry import Client, Entry, Record, current_epoch
+from kubejam_wire.server.exchange import Exchange
 from kubejam_wire.server.link import Link
 
 
@@ -22,34 +22,38 @@ class Connection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     limit: int
     open: int
     holders: dict[str, int]
-    """Open streams by verb and resource, most first."""
+    """The number of open streams for each verb and resource, largest first."""
     age_seconds: float
     streams: list[Entry] | None = None
 
 
+def record_of(exchange: Exchange) -> Record | None:
+    """Return the journal's record of an open request. Control requests and scrapes have none."""
+    return exchange.witness if isinstance(exchange.witness, Record) else None
+
+
 def open_records(link: Link) -> list[Record]:
-    witnesses = [exchange.witness for exchange in link.http.exchanges.values()]
-    return cast("list[Record]", [*filter(None, witnesses)])
+    return [record for exchange in link.http.exchanges.values() if (record := record_of(exchange))]
 
 
-def describe(links: Iterable[Link], *, streams: bool = True) -> list[Connection]:
-    """Those that have made a request for the journal, oldest first."""
-    now, epoch, described = time.monotonic(), current_epoch(), []
-    for link in links:
-        if (client := link.client) is not None and not link.closing:
-            records = open_records(link)
-            connection = Connection(
-                id=link.id,
-                peer=link.peer,
-                protocol=client.protocol,
-                user=client.user,
-                user_agent=client.user_agent,
-                node=client.node,
-                limit=link.http.max_streams,
-                open=len(records),
-                holders=dict(Counter([record.action.label for record in records]).most_common()),
-                age_seconds=round(now - link.opened, 3),
-                streams=[record.entry(epoch) for record in records] if streams else None,
-            )
-            described.append(connection)
+def describe(clients: Iterable[tuple[Link, Client]], *, streams: bool) -> list[Connection]:
+    now = time.monotonic()
+    epoch = current_epoch()
+    described = []
+    for link, client in clients:
+        records = open_records(link)
+        connection = Connection(
+            id=link.id,
+            peer=link.peer,
+            protocol=client.protocol,
+            user=client.user,
+            user_agent=client.user_agent,
+            node=client.node,
+            limit=link.http.max_streams,
+            open=len(records),
+            holders=dict(Counter([record.action.label for record in records]).most_common()),
+            age_seconds=round(now - link.opened, 3),
+            streams=[record.entry(epoch) for record in records] if streams else None,
+        )
+        described.append(connection)
     return described

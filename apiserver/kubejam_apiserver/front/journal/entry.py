@@ -2,11 +2,12 @@
 
 import time
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from urllib.parse import unquote, urlencode
 
 import msgspec
 
+from kubejam_apiserver.calls import WebhookCall
 from kubejam_apiserver.front.request import Request, parse_query
 from kubejam_wire.server.exchange import Exchange
 
@@ -19,6 +20,9 @@ KEPT_PARAMETERS = frozenset(
         *("resourceVersionMatch", "sendInitialEvents", "timeout", "timeoutSeconds", "verbose", "watch"),
     )
 )
+WEBHOOK = "webhook"
+"""The verb of a call that the server makes to a webhook."""
+
 _LONGEST_TARGET = 2048
 _LONGEST_NAME = 256
 
@@ -26,10 +30,10 @@ _LONGEST_NAME = 256
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
     id: int
     time: float
-    """When the request came, in Unix seconds."""
+    """When the request arrived, in Unix seconds."""
     connection: int
     stream: int
-    """0 on HTTP/1.1."""
+    """The HTTP/2 stream, or 0 on HTTP/1.1."""
     protocol: str
     user: str
     user_agent: str
@@ -43,9 +47,9 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     namespace: str
     name: str
     resource_version: str
-    """The one that the request asked for."""
+    """The resourceVersion that the request asked for."""
     status: int
-    """0 if none has been sent."""
+    """The status code, or 0 if none has been sent."""
     duration: float
     """Seconds until the response's last byte was written, or until now."""
     state: str
@@ -54,6 +58,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def __str__(self) -> str:
         clock = time.strftime("%H:%M:%S", time.gmtime(self.time)) + f".{int(self.time % 1 * 1000):03}"
         target = f"{self.path}?{unquote(urlencode(self.query))}" if self.query else self.path
+        target = f"{self.name} {target}" if self.verb == WEBHOOK else target
         notes = [*([] if self.state == "complete" else [self.state]), *self.faults]
         line = f"{clock} #{self.connection} {self.verb} {target} {self.status or '-'} {self.duration:.3f}s"
         line += f" [{', '.join(notes)}]" if notes else ""
@@ -61,7 +66,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Client(NamedTuple):
-    """Who is on a connection. Its requests share one."""
+    """Who is on a connection. The records of its requests share one instance."""
 
     connection: int
     protocol: str
@@ -76,7 +81,7 @@ class Client(NamedTuple):
 
 
 class Action(NamedTuple):
-    """What a request does. Requests of a kind share one."""
+    """What a request does. The records of requests that do the same share one instance."""
 
     method: str
     verb: str
@@ -87,7 +92,7 @@ class Action(NamedTuple):
 
 
 class Record:
-    """The journal holds thousands of these, and each open watch one, so they share what they can."""
+    """The journal holds thousands of these, and each open watch holds one, so they are kept small."""
 
     __slots__ = (
         "_ended",
@@ -105,31 +110,61 @@ class Record:
         "stream",
     )
 
-    def __init__(self, number: int, request: Request) -> None:
-        exchange = request.exchange
+    def __init__(
+        self, number: int, client: Client, action: Action, target: str, namespace: str, name: str
+    ) -> None:
         self.id = number
-        self.exchange: Exchange | None = exchange
-        self.stream = exchange.stream_id
-        self.client = _client(request)
-        self._target = _without_credentials(request)
-        self.action = _action(
+        self.client = client
+        self.action = action
+        self.namespace = _shared(namespace[:_LONGEST_NAME])
+        self.name = name[:_LONGEST_NAME]
+        self.exchange: Exchange | None = None
+        self.stream = 0
+        self.state = "open"
+        self.faults: tuple[str, ...] = ()
+        self._target = target[:_LONGEST_TARGET]
+        self._status = 0
+        self._started = time.monotonic()
+        self._ended = 0.0
+
+    @classmethod
+    def of_request(cls, number: int, client: Client, request: Request) -> Self:
+        exchange = request.exchange
+        action = _action(
             exchange.method[:_LONGEST_NAME],
             request.verb[:_LONGEST_NAME],
             (request.api_version.rpartition("/")[0] if request.plural else _group(request))[:_LONGEST_NAME],
             request.plural[:_LONGEST_NAME],
             request.subresource.partition("/")[0][:_LONGEST_NAME],
         )
-        self.namespace = _shared(request.namespace[:_LONGEST_NAME])
-        self.name = request.name[:_LONGEST_NAME]
-        self.state = "open"
-        self.faults: tuple[str, ...] = ()
-        self._status = 0
-        self._started = time.monotonic()
-        self._ended = 0.0
+        record = cls(number, client, action, _without_credentials(request), request.namespace, request.name)
+        record.exchange = exchange
+        record.stream = exchange.stream_id
+        return record
+
+    @classmethod
+    def of_call(cls, number: int, call: WebhookCall) -> Self:
+        client = Client(0, "", call.user[:_LONGEST_NAME], "kube-apiserver-admission")
+        action = _action("POST", WEBHOOK, call.group, call.resource, call.subresource)
+        return cls(number, client, action, call.path, call.namespace, call.webhook)
 
     def finished(self, outcome: str) -> None:
-        self._status, self._ended = self.status, time.monotonic()
-        self.state, self.exchange = outcome, None
+        """The exchange calls this once, when nothing more will be sent."""
+        self.finish_call(outcome, self.status)
+        self.exchange = None
+
+    def finish_call(self, outcome: str, status: int = 0) -> None:
+        self.state = outcome
+        self._status = status
+        self._ended = time.monotonic()
+
+    def note_fault(self, name: str) -> None:
+        if name not in self.faults:
+            self.faults += (name,)
+
+    @property
+    def is_webhook_call(self) -> bool:
+        return self.client.connection == 0
 
     @property
     def status(self) -> int:
@@ -145,7 +180,7 @@ class Record:
 
     @property
     def object_name(self) -> str:
-        """From the path, or from the field selector of a list or a watch of one object."""
+        """The name in the path, or the one in the field selector of a list or a watch of one object."""
         if self.name or "metadata.name" not in self._target:
             return self.name
         terms = (
@@ -155,7 +190,9 @@ class Record:
 
     def entry(self, epoch: float) -> Entry:
         """`epoch` is the Unix time at which `time.monotonic()` was 0."""
-        client, action, query = self.client, self.action, self.query
+        client = self.client
+        action = self.action
+        query = self.query
         return Entry(
             id=self.id,
             time=round(epoch + self._started, 6),
@@ -185,21 +222,22 @@ def current_epoch() -> float:
     return time.time() - time.monotonic()
 
 
-def _client(request: Request) -> Client:
-    link = request.exchange.link
-    known: Client | None = link.client
-    user, agent = request.user.name[:_LONGEST_NAME], request.header("user-agent")[:_LONGEST_NAME]
+def client_of(request: Request, known: Client | None) -> Client:
+    """Return who makes a request. That is `known`, the connection's last client, if nothing differs."""
+    user = request.user.name[:_LONGEST_NAME]
+    agent = request.header("user-agent")[:_LONGEST_NAME]
     if known is None or known.user != user or known.user_agent != agent:
-        known = link.client = Client(link.id, link.http.version, user, agent, known.node if known else "")
+        link = request.exchange.link
+        known = Client(link.id, link.http.version, user, agent, known.node if known else "")
     if request.verb == "watch" and not known.node:
         field, _, node = request.query.get("fieldSelector", "").partition(",")[0].partition("=")
         if field == "spec.nodeName":
-            known = link.client = known._replace(node=node.lstrip("=")[:_LONGEST_NAME])
+            known = known._replace(node=node.lstrip("=")[:_LONGEST_NAME])
     return known
 
 
 def _group(request: Request) -> str:
-    """Of a discovery path."""
+    """Return the API group in the path of a discovery request."""
     return request.path.split("/")[2] if request.path.startswith("/apis/") else ""
 
 
@@ -208,7 +246,7 @@ def _without_credentials(request: Request) -> str:
     if not request.query.keys() <= KEPT_PARAMETERS:
         kept = {key: value if key in KEPT_PARAMETERS else "omitted" for key, value in request.query.items()}
         target = f"{target.partition('?')[0]}?{urlencode(kept)}"
-    return target[:_LONGEST_TARGET]
+    return target
 
 
 @lru_cache(maxsize=1024)

@@ -1,14 +1,16 @@
-"""The last requests, and every one that is still open. No header or body is kept."""
+"""The latest requests, and all those that are still open. The journal keeps no headers or bodies."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import chain, islice, takewhile
 from operator import attrgetter
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from kubejam_apiserver.calls import WebhookCall
 from kubejam_apiserver.front.chain import Handler
-from kubejam_apiserver.front.journal.connections import open_records
-from kubejam_apiserver.front.journal.entry import Entry, Record, current_epoch
+from kubejam_apiserver.front.journal.connections import Connection, describe, open_records
+from kubejam_apiserver.front.journal.entry import Client, Entry, Record, client_of, current_epoch
 from kubejam_apiserver.front.journal.match import OUTCOME_KEYS, REQUEST_KEYS, Match, unknown
 from kubejam_apiserver.front.request import Request
 from kubejam_base.errors import BadInput
@@ -20,8 +22,10 @@ _FILTERS = (*_KEYS, "query", "since", "limit")
 
 
 class Journal:
-    def __init__(self, links: Callable[[], Iterable[Link]]) -> None:
-        self._links = links
+    def __init__(self) -> None:
+        self.links: Iterable[Link] = ()
+        """The server's open connections, oldest first."""
+        self._clients: WeakKeyDictionary[Link, Client] = WeakKeyDictionary()
         self._records: deque[Record] = deque(maxlen=CAPACITY)
         self._count = 0
 
@@ -30,22 +34,37 @@ class Journal:
 
     @property
     def dropped(self) -> int:
-        """How many of the oldest requests have made room, or were cleared."""
+        """The number of requests that were pushed out by newer ones, or cleared."""
         return self._count - len(self._records)
 
     async def observe(self, proceed: Handler, request: Request) -> None:
         if request.path != "/metrics":  # Scrapes would push out what a test asks about.
-            self._count += 1
-            record = request.exchange.witness = Record(self._count, request)
-            self._records.append(record)
+            link = request.exchange.link
+            known = self._clients.get(link)
+            if (client := client_of(request, known)) is not known:
+                self._clients[link] = client
+            request.exchange.witness = self._add(Record.of_request(self._count + 1, client, request))
         await proceed(request)
 
+    def begin_call(self, call: WebhookCall) -> Record:
+        return self._add(Record.of_call(self._count + 1, call))
+
+    def clients(self) -> list[tuple[Link, Client]]:
+        """Return each open connection that has made a recorded request, with its client, oldest first."""
+        return [
+            (link, self._clients[link]) for link in self.links if link in self._clients and not link.closing
+        ]
+
+    def connections(self, *, streams: bool = True) -> list[Connection]:
+        return describe(self.clients(), streams=streams)
+
     def entries(self, /, **filters: Any) -> list[Entry]:
-        """Oldest first. `since` is an id to start after, and `limit` keeps the last so many."""
+        """Return the matching entries, oldest first: those after the id `since`, and the last `limit`."""
         for key in filters:
             if key not in _FILTERS:
                 raise unknown("filter", key, _FILTERS)
-        since, limit = _whole(filters, "since") or 0, _whole(filters, "limit")
+        since = _whole(filters, "since") or 0
+        limit = _whole(filters, "limit")
         match = Match(filters, _KEYS)
         newest_first = chain(reversed(self._records), self._dropped_but_open(since))
         found = islice(filter(match, takewhile(lambda record: record.id > since, newest_first)), limit)
@@ -53,12 +72,17 @@ class Journal:
         return [record.entry(epoch) for record in found][::-1]
 
     def clear(self) -> None:
-        """Requests that are still open stay."""
+        """Forget the requests that have ended."""
         self._records.clear()
+
+    def _add(self, record: Record) -> Record:
+        self._count += 1
+        self._records.append(record)
+        return record
 
     def _dropped_but_open(self, since: int) -> Iterable[Record]:
         if since < (dropped := self.dropped):
-            records = (r for link in self._links() for r in open_records(link) if r.id <= dropped)
+            records = (r for link in self.links for r in open_records(link) if r.id <= dropped)
             yield from sorted(records, key=attrgetter("id"), reverse=True)
 
 

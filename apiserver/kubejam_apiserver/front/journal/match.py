@@ -1,27 +1,36 @@
 """Which requests a fault rule or a journal query is about.
 
-A request must fit every key. A value is a pattern or a list of them: `*` stands for any text, and
-a leading `!` excludes.
+A request must fit every key. A value is a pattern or a list of patterns: `*` stands for any text,
+and a leading `!` excludes.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
-from typing import Any, cast
+from typing import Any
 
-from kubejam_apiserver.front.journal.entry import KEPT_PARAMETERS, Record
+from kubejam_apiserver.front.journal.entry import KEPT_PARAMETERS, WEBHOOK, Client, Record
 from kubejam_base.errors import BadInput
-from kubejam_wire.server.link import Link
 
-Spellings = Callable[[Record], Iterable[str]]
-"""The texts by which a request can be named under one key."""
+Spellings = Callable[[Record], tuple[str, ...]]
+"""Returns the texts that name a request under one key, such as `jobs` and `jobs.batch`."""
 
 
-def _resource(record: Record) -> Iterable[str]:
+def _resource(record: Record) -> tuple[str, ...]:
     _, _, group, resource, subresource, _ = record.action
     names = (resource, f"{resource}.{group}") if group and resource else (resource,)
     return (*names, *(f"{name}/{subresource}" for name in names)) if subresource else names
 
 
+def _of_client(read: Callable[[Client], str]) -> Spellings:
+    return lambda record: (read(record.client),)
+
+
+_CLIENT_KEYS: dict[str, Callable[[Client], str]] = {
+    "user": lambda client: client.user,
+    "user_agent": lambda client: client.user_agent,
+    "protocol": lambda client: client.protocol,
+    "connection": lambda client: str(client.connection),
+}
 REQUEST_KEYS: dict[str, Spellings] = {
     "verb": lambda record: (record.action.verb,),
     "resource": _resource,
@@ -31,22 +40,19 @@ REQUEST_KEYS: dict[str, Spellings] = {
     "name": lambda record: (record.object_name,),
     "method": lambda record: (record.action.method,),
     "path": lambda record: (record.path,),
-    "user": lambda record: (record.client.user,),
-    "user_agent": lambda record: (record.client.user_agent,),
-    "protocol": lambda record: (record.client.protocol,),
-    "connection": lambda record: (str(record.client.connection),),
+    "webhook": lambda record: (record.name,) if record.is_webhook_call else (),
+    **{name: _of_client(read) for name, read in _CLIENT_KEYS.items()},
 }
 OUTCOME_KEYS: dict[str, Spellings] = {
     "status": lambda record: (str(record.status),),
     "state": lambda record: (record.state,),
     "fault": lambda record: record.faults,
 }
-_CLIENT_KEYS = {"user", "user_agent", "protocol", "connection"}
 _CHOICES = {
-    "verb": ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"),
+    "verb": ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection", WEBHOOK),
     "method": ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"),
     "protocol": ("HTTP/1.1", "HTTP/2"),
-    "state": ("open", "complete", "reset", "cancelled", "disconnected"),
+    "state": ("open", "complete", "reset", "cancelled", "disconnected", "failed", "skipped"),
 }
 
 
@@ -60,36 +66,43 @@ def unknown(what: str, given: object, choices: Iterable[str]) -> BadInput:
 class Match:
     def __init__(self, given: Mapping[str, Any], keys: Mapping[str, Spellings] = REQUEST_KEYS) -> None:
         self.given = given
-        self._tests: list[tuple[Spellings, Patterns]] = []
+        self.tests: dict[str, tuple[Spellings, Patterns]] = {}
         for key, value in given.items():
             if key == "query":
                 self._add_query(value)
             elif key in keys:
-                self._tests.append((keys[key], Patterns(key, value)))
+                self.tests[key] = keys[key], Patterns(key, value)
             else:
                 raise unknown("match key", key, [*keys, "query"])
 
     def __call__(self, record: Record) -> bool:
-        return all(patterns.accept(spellings(record)) for spellings, patterns in self._tests)
+        return all(patterns.accept(spellings(record)) for spellings, patterns in self.tests.values())
 
     @property
     def names_client(self) -> bool:
         return "user_agent" in self.given or "connection" in self.given
 
-    def takes_whole(self, link: Link) -> bool:
-        """Whether it matches a connection, whatever is asked on it."""
-        # These keys read only `client`, which a link has as a record does.
-        return self.given.keys() <= _CLIENT_KEYS and self(cast(Record, link))
+    @property
+    def names_webhook(self) -> bool:
+        """A fault rule applies to the server's calls to webhooks only if it asks for them."""
+        return "webhook" in self.tests or ("verb" in self.tests and WEBHOOK in self.tests["verb"][1].texts)
+
+    def all_from(self, client: Client) -> bool:
+        """Return whether it matches every request of a client, whatever the request is."""
+        return all(
+            key in _CLIENT_KEYS and patterns.accept((_CLIENT_KEYS[key](client),))
+            for key, (_, patterns) in self.tests.items()
+        )
 
     def _add_query(self, parameters: Any) -> None:
         if not isinstance(parameters, Mapping):
             raise BadInput('query must be a mapping, such as {resourceVersion: "0"}')
         for name, value in parameters.items():
             patterns = Patterns(f"query.{name}", value)
-            # Another's value is blanked, so only whether it is there can be asked.
+            # The journal omits the values of other parameters, so only their presence can be matched.
             if name not in KEPT_PARAMETERS and not {"*", "!*"}.issuperset(patterns.texts):
                 raise unknown("recorded query parameter", name, sorted(KEPT_PARAMETERS))
-            self._tests.append((_parameter(name), patterns))
+            self.tests[f"query.{name}"] = _parameter(name), patterns
 
 
 def _parameter(name: str) -> Spellings:
@@ -105,6 +118,12 @@ class Patterns:
         self._wanted = [_parts(key, text) for text in self.texts if not text.startswith("!")]
         self._excluded = [_parts(key, text[1:]) for text in self.texts if text.startswith("!")]
 
+    def exact_texts(self) -> list[str] | None:
+        """Return the only texts that it accepts, or None if it has a star or an exclusion."""
+        if self._excluded or any(len(parts) > 1 for parts in self._wanted):
+            return None
+        return [parts[0] for parts in self._wanted]
+
     def accept(self, spellings: Iterable[str]) -> bool:
         if any(_fits(parts, text) for parts in self._excluded for text in spellings):
             return False
@@ -112,7 +131,7 @@ class Patterns:
 
 
 def _parts(key: str, pattern: str) -> list[str]:
-    """The texts between the stars."""
+    """Check a pattern, and return the texts between its stars."""
     if key == "user_agent":
         pattern = f"*{pattern}*"
     elif key == "path":

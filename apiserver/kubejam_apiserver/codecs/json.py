@@ -1,0 +1,44 @@
+"""JSON and YAML bodies, read into plain values within the server's limits."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from kubejam_apiserver import status
+from kubejam_apiserver.resources.shapes import MAX_DEPTH, MAX_VALUES, ShapeError, check_size
+from kubejam_base.errors import BadInput
+
+encode = msgspec.json.Encoder().encode
+
+
+def parse_json(data: bytes) -> Any:
+    try:
+        value = msgspec.json.decode(data)
+        small = len(data) <= MAX_VALUES and data.count(b"{") + data.count(b"[") <= MAX_DEPTH
+        if not small and isinstance(value, dict | list):
+            check_size(value)
+    except (msgspec.DecodeError, UnicodeDecodeError, ShapeError) as error:
+        raise status.bad_request(f"the body cannot be read as JSON: {error}") from None
+    except RecursionError:
+        raise status.bad_request("the body cannot be read as JSON: it nests too deep") from None
+    return value
+
+
+def parse_yaml(data: bytes) -> Any:
+    from kubejam_base.documents import decode_text, parse_documents
+
+    if data.startswith(b"{"):
+        with suppress(status.StatusError):
+            return parse_json(data)
+    try:
+        documents = parse_documents(decode_text(data, "the body"), "the body", MAX_VALUES)
+        check_size([document.value for document in documents], depth=-1)
+    except (BadInput, ShapeError) as error:
+        raise status.bad_request(f"error decoding YAML: {error}") from None
+    return documents[0].value if documents else None
+
+
+def event_line(event_type: str, obj: bytes) -> bytes:
+    """Return a watch event in JSON, for an object that is encoded already."""
+    return b'{"type":"%s","object":%s}\n' % (event_type.encode(), obj)

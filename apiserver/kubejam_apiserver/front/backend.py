@@ -1,0 +1,56 @@
+"""All that the front knows about whatever serves the Kubernetes API behind it."""
+
+from typing import Protocol
+
+from kubejam_apiserver.front.request import Request
+from kubejam_apiserver.resources.catalog import Catalog
+from kubejam_apiserver.users import User
+from kubejam_wire.server.exchange import Exchange
+
+
+class OpenWatch(Protocol):
+    """What a fault can do to a watch that an emulated backend serves."""
+
+    def encode_event(self, event_type: str, obj: bytes) -> bytes:
+        """Return an event for a JSON object, in the encoding that the watch's client asked for."""
+
+    def force_bookmark(self) -> None:
+        """Send a bookmark, whether the client has asked for bookmarks or not."""
+
+    def pause(self) -> None:
+        """Take no more events from storage."""
+
+    def resume(self) -> None:
+        """Replay from history what was missed while paused, and go on."""
+
+    def neighbours(self) -> list[Exchange]:
+        """Return the other watches on the same resource."""
+
+
+class Emulation(Protocol):
+    """What only an emulated cluster can offer: its clock, its store and its watches."""
+
+    @property
+    def speed(self) -> float: ...
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    async def revision(self) -> int: ...
+
+    async def compact(self, revision: int | None = None) -> None:
+        """Expire what is before a revision, or else every resourceVersion handed out so far."""
+
+    def find_watch(self, exchange: Exchange) -> OpenWatch | None: ...
+
+
+class Backend(Protocol):
+    @property
+    def emulation(self) -> Emulation | None:
+        """None if the backend is a real cluster."""
+
+    async def authenticate(self, request: Request) -> User:
+        """Return the user whose credentials the request shows, or raise StatusError."""
+
+    async def serve(self, request: Request) -> None:
+        """Begin the response, or raise StatusError. A watch goes on after this has returned."""

@@ -1,0 +1,83 @@
+"""The interface of admission plugins, and the chain that runs them in the phases of a write."""
+
+from collections.abc import Awaitable, Callable, Container, Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from kubejam_apiserver.resources.resource import Resource
+from kubejam_apiserver.users import User
+from kubejam_wire.kube.objects import Object
+
+Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+Phase = Literal["mutate", "allocate", "validate"]
+
+
+@dataclass(slots=True)
+class Attributes:
+    """What admission is asked about. Both objects are in the version that the client used."""
+
+    operation: Operation
+    resource: Resource
+    subresource: str
+    namespace: str
+    name: str
+    """It is empty in the phase `mutate` if the server has yet to generate it."""
+    obj: Object
+    """The object to store, which a mutating plugin may change or replace. It is empty for DELETE."""
+    old: Object | None
+    user: User
+    dry_run: bool = False
+    warnings: list[str] = field(default_factory=list)
+    options: Object = field(default_factory=dict)
+    """The fields of the request's CreateOptions, UpdateOptions or DeleteOptions."""
+
+    @property
+    def shown_name(self) -> str:
+        """The name that a refusal gives, which is the prefix if the name is not generated yet."""
+        return self.name or str(self.obj.get("metadata", {}).get("generateName", ""))
+
+
+class Plugin:
+    """A plugin overrides the phases that it takes part in, and refuses by raising StatusError."""
+
+    OPERATIONS: ClassVar[Container[Operation]] = ("CREATE", "UPDATE", "DELETE", "CONNECT")
+    RESOURCES: ClassVar[Container[str] | None] = None
+    """The resources that it sees, such as `pods` or `jobs.batch`. None stands for all of them."""
+
+    async def mutate(self, attributes: Attributes) -> None:
+        """Change the object as the client sent it, before the server sets its own fields."""
+
+    async def allocate(self, attributes: Attributes) -> None:
+        """Fill in what the server hands out, such as a cluster IP, just before validation."""
+
+    async def validate(self, attributes: Attributes) -> None:
+        """Accept or refuse the valid object that is about to be stored."""
+
+
+class AdmissionChain:
+    def __init__(self) -> None:
+        self._plugins: list[Plugin] = []
+        self._steps: dict[tuple[Phase, Operation, str], list[Callable[[Attributes], Awaitable[None]]]] = {}
+
+    def extend(self, plugins: Iterable[Plugin]) -> None:
+        self._plugins += plugins
+        self._steps.clear()
+
+    async def run(self, phase: Phase, attributes: Attributes) -> None:
+        """Run one phase of the plugins that take part in it, in order."""
+        key = phase, attributes.operation, attributes.resource.name
+        if key not in self._steps:
+            self._steps[key] = [
+                getattr(plugin, phase)
+                for plugin in self._plugins
+                if getattr(type(plugin), phase) is not getattr(Plugin, phase)
+                and attributes.operation in plugin.OPERATIONS
+                and (plugin.RESOURCES is None or attributes.resource.name in plugin.RESOURCES)
+            ]
+        for step in self._steps[key]:
+            await step(attributes)
+
+    async def admit(self, attributes: Attributes) -> None:
+        """Run mutating and then validating admission, for a request that stores no object of its own."""
+        await self.run("mutate", attributes)
+        await self.run("validate", attributes)
