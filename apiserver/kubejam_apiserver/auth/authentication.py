@@ -30,8 +30,9 @@ class Authenticator:
             return ANONYMOUS
         if user is None:
             raise StatusError(401, "Unauthorized", "Unauthorized")
-        request.caller = user
-        return _impersonated(request) or user
+        if impersonated := _impersonated(request):
+            request.impersonator = user
+        return impersonated or user
 
     async def review(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> tuple[User | None, list[str]]:
         """Whose token it is, and for which of the audiences."""

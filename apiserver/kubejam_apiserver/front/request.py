@@ -9,7 +9,7 @@ import msgspec
 
 from kubejam_apiserver import status
 from kubejam_apiserver.codecs.media import JSON
-from kubejam_apiserver.users import ANONYMOUS
+from kubejam_apiserver.users import ANONYMOUS, User
 from kubejam_base.durations import parse_duration
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.server.exchange import BodyTooLarge, Exchange
@@ -47,8 +47,8 @@ def parse_query(text: str) -> dict[str, str]:
 class Request:
     __slots__ = (
         "api_version",
-        "caller",
         "exchange",
+        "impersonator",
         "name",
         "namespace",
         "path",
@@ -64,8 +64,9 @@ class Request:
 
     def __init__(self, exchange: Exchange) -> None:
         self.exchange = exchange
-        self.user = self.caller = ANONYMOUS
-        """`caller` showed the credentials. `user` differs from it only under impersonation."""
+        self.user = ANONYMOUS
+        self.impersonator: User | None = None
+        """The user who showed credentials, if the request is made as another."""
         self.trail: Trail | None = None
         self.refusal: status.StatusError | None = None
         """The error to answer with, if the request was refused before it reached the backend."""
@@ -94,6 +95,11 @@ class Request:
             self.verb = "watch"
         elif not self.name:
             self.verb = {"get": "list", "delete": "deletecollection"}.get(self.verb, self.verb)
+
+    @property
+    def caller(self) -> User:
+        """The user who showed credentials."""
+        return self.impersonator or self.user
 
     def header(self, name: str) -> str:
         return self.exchange.headers.get(name, "")
