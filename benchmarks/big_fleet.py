@@ -16,8 +16,8 @@ from pathlib import Path
 
 from benchmarks.filling import CORE, Lines, create_pod
 from benchmarks.gauges import Gauges, exit_by
-from kubejam.load.cluster.objects import a_few_at_a_time
 from kubejam.process import run_until_signalled
+from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.client import MERGE_PATCH, connect
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.objects import micro_timestamp

@@ -42,9 +42,13 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
 @pytest.fixture
 def kubejam_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
     """A fresh kubejam.Cluster, which KUBECONFIG names. Configure it with @pytest.mark.kubejam."""
-    from kubejam.cluster.environment import default_kubeconfig, tidy_death
+    from kubejam.cluster.environment import default_kubeconfig, removing_folders_on_signal
 
-    with tidy_death(), _from_markers(request.node) as cluster, default_kubeconfig(cluster.kubeconfig):
+    with (
+        removing_folders_on_signal(),
+        _from_markers(request.node) as cluster,
+        default_kubeconfig(cluster.kubeconfig),
+    ):
         request.node.stash[_OWN] = cluster
         yield cluster
         del request.node.stash[_OWN]
@@ -54,7 +58,7 @@ def kubejam_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
 def kubejam_cluster_factory(request: pytest.FixtureRequest) -> Iterator[Callable[..., Cluster]]:
     """Starts a kubejam.Cluster with the given arguments. It runs until its `with` or the session ends."""
     from kubejam import Cluster
-    from kubejam.cluster.environment import tidy_death
+    from kubejam.cluster.environment import removing_folders_on_signal
 
     made = request.config.stash.setdefault(_MADE, [])
 
@@ -65,7 +69,7 @@ def kubejam_cluster_factory(request: pytest.FixtureRequest) -> Iterator[Callable
         made.append(cluster)
         return cluster
 
-    with tidy_death(), ExitStack() as stack:
+    with removing_folders_on_signal(), ExitStack() as stack:
         yield start
 
 
@@ -82,7 +86,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Any:
 
 
 def _from_markers(item: pytest.Item) -> Cluster:
-    """A test's own marker wins over its class's and its module's, argument by argument."""
+    """Make a Cluster. For each argument, a test's own marker wins over its class's and its module's."""
     from inspect import signature
 
     from kubejam import Cluster

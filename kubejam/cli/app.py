@@ -25,6 +25,7 @@ app = click.Group(
     commands=[repro, serve, kubelet, etcd, top, load, shard, cleanup, fault],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
+click.version_option(package_name="kubejam", message="%(prog)s %(version)s")(app)
 
 
 def run() -> None:

@@ -1,4 +1,4 @@
-"""`kubejam cleanup`."""
+"""`kubejam cleanup` finds what dead runs have left in a cluster, and deletes it."""
 
 import logging
 import re
@@ -15,7 +15,7 @@ from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.kubeconfig import load_access
-from kubejam_wire.kube.runs import RUN_LABEL, kubejam_clock
+from kubejam_wire.kube.runs import RUN_LABEL, describe_server
 
 log = logging.getLogger(__name__)
 
@@ -41,17 +41,18 @@ def cleanup(
     except ValueError as error:
         raise BadInput(f"--timeout: {error}") from None
     access = load_access(kubeconfig, context)
-    at_home, found = run_until_signalled(lambda: _look(access, run, namespace))
-    if not at_home:
-        ask_first(access, _plan(found), confirmed=confirmed)
+    emulated, found = run_until_signalled(lambda: _look(access, run, namespace))
     if not found.runs:
         print("There is nothing to clean up.")
+        return
+    if not emulated:
+        ask_first(access, _plan(found), confirmed=confirmed)
     run_until_signalled(lambda: _clean(access, found, patience))
 
 
 async def _look(access: Access, run: str | None, namespace: str | None) -> tuple[bool, Survey]:
     async with connect(access, timeout=REQUEST_TIMEOUT) as client:
-        at_home = await kubejam_clock(client) is not None
+        emulated = (await describe_server(client)).emulated
         found = await survey(client, run, namespace)
         if not found.places:
             where = f"in the namespace {namespace}" if namespace else "across the cluster; pass --namespace"
@@ -68,7 +69,7 @@ async def _look(access: Access, run: str | None, namespace: str | None) -> tuple
                 "the run %s is alive, so it is left alone; --run %s deletes it all the same", alive, alive
             )
             del found.runs[alive]
-    return at_home, found
+    return emulated, found
 
 
 def _plan(found: Survey) -> list[str]:
@@ -76,7 +77,7 @@ def _plan(found: Survey) -> list[str]:
         f"delete what has the label {RUN_LABEL}={run}: "
         + ", ".join(sorted(f"{number} {place.resource.name}" for place, number in counts.items()))
         for run, counts in found.runs.items()
-    ] or [f"delete nothing, having found no dead run's objects by the label {RUN_LABEL}"]
+    ]
 
 
 async def _clean(access: Access, found: Survey, patience: float) -> None:

@@ -1,4 +1,4 @@
-"""Asking before anything is done to a cluster that is not kubejam."""
+"""Asks before a command changes a cluster that does not state that it is emulated."""
 
 import sys
 
@@ -18,7 +18,9 @@ def plan_lines(access: Access, plan: list[str]) -> list[str]:
 
 
 def ask_first(access: Access, plan: list[str], *, confirmed: bool) -> None:
-    print("This is not a kubejam server.", *plan_lines(access, plan), sep="\n", file=sys.stderr, flush=True)
+    """Show the plan, and return only if the user agrees to it or has passed --yes."""
+    warning = "This server does not say that its cluster is emulated, so it may be a real one."
+    print(warning, *plan_lines(access, plan), sep="\n", file=sys.stderr, flush=True)
     if confirmed:
         return
     if sys.stdin is None or not sys.stdin.isatty():

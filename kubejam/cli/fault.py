@@ -15,7 +15,7 @@ from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.objects import Object
-from kubejam_wire.kube.runs import kubejam_clock
+from kubejam_wire.kube.runs import describe_server
 
 _PATH = "/kubejam/v1/faults"
 _TIMEOUT = 10.0
@@ -65,7 +65,7 @@ def _row(rule: Object) -> tuple[str, str, str, str, str]:
 def _call(access: Access, method: str, path: str, body: Any = None) -> Object:
     async def call() -> Object:
         async with connect(access, timeout=_TIMEOUT) as client:
-            if await kubejam_clock(client) is None:
+            if not (await describe_server(client)).is_kubejam:
                 raise CannotRun(f"{access.server} is not kubejam, so it takes no fault rules")
             try:
                 return await client.request(method, path, body=body)

@@ -1,4 +1,4 @@
-"""`kubejam kubelet`."""
+"""`kubejam kubelet` runs a fleet of nodes until it is interrupted."""
 
 import asyncio
 import logging
@@ -17,28 +17,28 @@ from kubejam_base.metrics_port import metrics_port
 from kubejam_base.tasks import Tasks
 from kubejam_kubelet import naming
 from kubejam_kubelet.fleet import Fleet
-from kubejam_kubelet.home import RETRY_AFTER, find_home, replacement
 from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.readings import log_waits
 from kubejam_kubelet.releases import Release
+from kubejam_kubelet.restarts import RETRY_AFTER, find_cluster, wait_for_replacement
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.kubeconfig import load_access
-from kubejam_wire.kube.runs import RUN_LABEL, delete_run, kubejam_clock, new_run_id
+from kubejam_wire.kube.runs import RUN_LABEL, ServerInfo, delete_run, describe_server, new_run_id
 
 log = logging.getLogger(__name__)
 
 _REQUEST_TIMEOUT = 15.0
 
 
-class _Page:
-    """/metrics, which outlasts the fleet that it shows."""
+class _MetricsPage:
+    """Serves /metrics for the current fleet. The port stays open when one fleet replaces another."""
 
     def __init__(self, address: tuple[str, int] | None) -> None:
         self.fleet: Fleet | None = None
         self._address = address
 
-    async def serve_during(self, main: Callable[["_Page"], Awaitable[None]]) -> None:
+    async def serve_during(self, main: Callable[["_MetricsPage"], Awaitable[None]]) -> None:
         async with AsyncExitStack() as stack:
             if self._address is not None:
                 url = await stack.enter_async_context(metrics_port(*self._address, self._families))
@@ -61,23 +61,23 @@ def kubelet(
 ) -> None:
     access = load_access(kubeconfig, context)
     stem = None if prefix is None else naming.checked_prefix(prefix)
-    clock = run_until_signalled(lambda: _ask_clock(access))
-    if clock is not None:
-        main = partial(
-            _run_at_home, partial(load_access, kubeconfig, access.context), release, nodes, stem or "node"
-        )
+    server = run_until_signalled(lambda: _describe(access))
+    if server.emulated:
+        reload = partial(load_access, kubeconfig, access.context)
+        main = partial(_run_on_emulated_cluster, reload, release, nodes, stem or "node")
     else:
         run = new_run_id()
         identities = naming.guest_nodes(nodes, stem or "kubejam", run)
         ask_first(access, _plan(identities, release, run), confirmed=confirmed)
-        main = partial(_run_as_guest, access, release, identities, run)
+        main = partial(_run_on_real_cluster, access, Clock(server.speed), release, identities, run)
     with suppress(KeyboardInterrupt):
-        run_until_signalled(lambda: _Page(metrics_address).serve_during(main), may_abandon=clock is not None)
+        page = _MetricsPage(metrics_address)
+        run_until_signalled(lambda: page.serve_during(main), may_abandon=server.emulated)
 
 
-async def _ask_clock(access: Access) -> Clock | None:
+async def _describe(access: Access) -> ServerInfo:
     async with connect(access, timeout=_REQUEST_TIMEOUT) as client:
-        return await kubejam_clock(client)
+        return await describe_server(client)
 
 
 def _plan(identities: list[Identity], release: Release, run: str) -> list[str]:
@@ -95,30 +95,33 @@ def _names(identities: list[Identity]) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-async def _run_at_home(
-    reload: Callable[[], Access], release: Release, nodes: int, prefix: str, page: _Page
+async def _run_on_emulated_cluster(
+    reload: Callable[[], Access], release: Release, nodes: int, prefix: str, page: _MetricsPage
 ) -> None:
-    home, returning = await find_home(reload()), False
+    """Run the nodes, and register them again whenever the server restarts without its data."""
+    cluster = await find_cluster(reload())
+    restarted = False
     while True:
-        identities = naming.native_nodes(nodes, prefix, taken=home.embedded_nodes)
+        identities = naming.native_nodes(nodes, prefix, taken=cluster.embedded_nodes)
         try:
-            async with _running(home.access, Clock(home.speed), release, identities, page) as fleet:
-                home, returning = await replacement(reload, home, fleet.doubt), True
+            async with _running(cluster.access, Clock(cluster.speed), release, identities, page) as fleet:
+                cluster = await wait_for_replacement(reload, cluster, fleet.server_may_have_changed)
+            restarted = True
             log.info("the server has come back as a new cluster; registering again")
         except CannotRun as error:
-            if not returning:
+            if not restarted:
                 raise
             log.warning("%s", error)
             await asyncio.sleep(RETRY_AFTER)
             with suppress(BadInput, CannotRun):
-                home = await find_home(reload())
+                cluster = await find_cluster(reload())
 
 
-async def _run_as_guest(
-    access: Access, release: Release, identities: list[Identity], run: str, page: _Page
+async def _run_on_real_cluster(
+    access: Access, clock: Clock, release: Release, identities: list[Identity], run: str, page: _MetricsPage
 ) -> None:
     try:
-        async with _running(access, Clock(), release, identities, page):
+        async with _running(access, clock, release, identities, page):
             await forever()
     except CannotRun as error:
         try:
@@ -133,7 +136,7 @@ async def _run_as_guest(
 
 @asynccontextmanager
 async def _running(
-    access: Access, clock: Clock, release: Release, identities: list[Identity], page: _Page
+    access: Access, clock: Clock, release: Release, identities: list[Identity], page: _MetricsPage
 ) -> AsyncIterator[Fleet]:
     async with Fleet(access, clock, release) as fleet, aclosing(Tasks()) as tasks:
         page.fleet = fleet

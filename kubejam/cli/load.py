@@ -36,7 +36,7 @@ def load(source: str, spread: Spread, out: Path | None, *, dry_run: bool, confir
     access = load_access(spread.kubeconfig, spread.context)
     run = run_until_signalled(lambda: Run.look(access, profile, spread))
     plan = describe(run.plan, spread)
-    if dry_run or run.at_home:
+    if dry_run or run.emulated:
         print(*plan_lines(access, plan), sep="\n", flush=True)
     else:
         ask_first(access, plan, confirmed=confirmed)

@@ -1,53 +1,45 @@
-"""Checks of what a caller passes, and the built-in exceptions that it gets back."""
+"""Checks the arguments of `Cluster`, and turns kubejam's errors into Python's built-in ones."""
 
-import math
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from kubejam_apiserver import names
 from kubejam_apiserver.controllers import table
 from kubejam_apiserver.status import StatusError
+from kubejam_base.checking import values
+from kubejam_base.checking.errors import Invalid, WrongType
+from kubejam_base.checking.sections import read
 from kubejam_base.errors import BadInput, CannotRun
 from kubejam_kubelet.releases import Release, find_release
 
-T = TypeVar("T")
-
-_WORDS = {int: "a whole number", float: "a number", str: "a string"}
+SECONDS = values.number(0)
 
 
 class PlainErrors:
-    """A class, since `contextmanager` would put a page of its own source in pytest's report."""
+    """Inside its `with` block, errors become TypeError, ValueError or RuntimeError.
+
+    It is a class because `contextmanager` would put a page of its own source in pytest's report.
+    """
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         __tracebackhide__ = True
+        if isinstance(error, Invalid) and error.wrong_type:
+            raise TypeError(str(error)) from None
         if isinstance(error, BadInput | StatusError):
             raise ValueError(str(error)) from None
         if isinstance(error, CannotRun):
             raise RuntimeError(str(error)) from None
 
 
-def checked(name: str, value: Any, kind: type[T]) -> T:
-    if isinstance(value, bool) or not isinstance(value, (int, float) if kind is float else kind):
-        raise TypeError(f"{name} must be {_WORDS[kind]}, not {value!r:.80}")
-    return cast(T, value)
-
-
-def within(name: str, value: Any, least: int, most: int) -> int:
-    number = checked(name, value, int)
-    if not least <= number <= most:
-        raise ValueError(f"{name} must be from {least} to {most}, not {number}")
-    return number
-
-
-def seconds(name: str, value: Any) -> float:
-    number = checked(name, value, float)
-    if not 0 <= number < math.inf:
-        raise ValueError(f"{name} must be zero or more seconds, not {number}")
-    return number
+def checked(name: str, value: Any, kind: Any) -> Any:
+    """Return an argument as a `kind`, which is a type or a reader, or raise TypeError or ValueError."""
+    __tracebackhide__ = True
+    with PlainErrors():
+        return read(kind, value, name)
 
 
 def release(value: Any) -> Release:
@@ -55,26 +47,32 @@ def release(value: Any) -> Release:
 
 
 def controllers(value: Any) -> tuple[str, ...]:
-    choices = value.split(",") if isinstance(value, str) else value
-    if not isinstance(choices, Iterable):
-        raise TypeError(f'controllers must be a string such as "*" or "none", or a list, not {value!r:.80}')
-    chosen = tuple(checked("a controller's name", choice, str).strip() for choice in choices)
+    choices = checked("controllers", checked("controllers", value, _list_of_names), tuple[str, ...])
+    chosen = tuple(choice.strip() for choice in choices)
     table.select(chosen)
     return chosen
 
 
 def labels(value: Any) -> dict[str, str]:
-    if not isinstance(value, Mapping):
-        raise TypeError(f"labels must be a dict, not {value!r:.80}")
-    for key, text in value.items():
-        checked("a label's key", key, str), checked(f'the label "{key}"', text, str)
+    given: dict[str, str] = checked("labels", _as_dict(value), dict[str, str])
+    for key, text in given.items():
+        checked("a label's key", key, str)
         for problem in (*names.qualified_name(key), *names.label_value(text)):
             raise ValueError(f'the label "{key}={text}" is invalid: {problem}')
-    return dict(value)
+    return given
 
 
 def rule(value: Any, keys: dict[str, Any]) -> dict[str, Any]:
-    given = {"fault": value} if isinstance(value, str) else {} if value is None else value
-    if not isinstance(given, Mapping):
-        raise TypeError(f"a rule is a dict, or the name of a fault, not {value!r:.80}")
-    return deepcopy({**given, **keys})
+    """Return a copy of a fault rule that is given as a mapping or a fault's name, with more keys."""
+    given = checked("a rule", _as_dict(value), str | dict[str, Any] | None) or {}
+    return deepcopy(({"fault": given} if isinstance(given, str) else given) | keys)
+
+
+def _as_dict(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else value
+
+
+def _list_of_names(value: Any) -> list[Any]:
+    if not isinstance(value, Iterable):
+        raise WrongType('a string such as "*" or "none", or a list')
+    return value.split(",") if isinstance(value, str) else list(value)

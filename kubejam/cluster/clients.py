@@ -1,12 +1,12 @@
 """httpx clients for a cluster."""
 
-import asyncio
 import ssl
 import weakref
 from typing import Any
 
 import httpx
 
+from kubejam.cluster.loop import on_asyncio
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.client.pool import Pool
 from kubejam_wire.client.transport import PoolTransport
@@ -14,11 +14,11 @@ from kubejam_wire.tls import client_context
 
 _TIMEOUT = 30.0
 # httpx ignores these once it is given a transport.
-_OF_THE_TRANSPORT = {"cert", "http1", "limits", "transport", "verify"}
+_TRANSPORT_OPTIONS = {"cert", "http1", "limits", "transport", "verify"}
 
 
 class Clients:
-    """No transport reads the environment, where a proxy would be sent the token."""
+    """Makes clients. They ignore proxy settings in the environment, so that no proxy sees the token."""
 
     def __init__(self, url: str, ca: str) -> None:
         self._url = url
@@ -46,11 +46,11 @@ class Clients:
             self._closers.pop()()
 
     def _tls(self) -> ssl.SSLContext:
-        """One for each transport, since httpx sets its protocols on the context."""
+        """Return a new context. Transports cannot share one, because httpx sets its protocols on it."""
         return client_context(self._ca)
 
     def _options(self, token: str, given: dict[str, Any]) -> dict[str, Any]:
-        if fixed := given.keys() & _OF_THE_TRANSPORT:
+        if fixed := given.keys() & _TRANSPORT_OPTIONS:
             raise TypeError(f"the cluster sets {min(fixed)} itself; make your own client from its kubeconfig")
         headers = httpx.Headers({"authorization": f"Bearer {token}"})
         headers.update(given.get("headers"))
@@ -65,15 +65,8 @@ class _PoolOnAsyncio(PoolTransport):
         self._otherwise = otherwise
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        send = super().handle_async_request if _on_asyncio() else self._otherwise.handle_async_request
+        send = super().handle_async_request if on_asyncio() else self._otherwise.handle_async_request
         return await send(request)
 
     async def aclose(self) -> None:
-        await (super().aclose() if _on_asyncio() else self._otherwise.aclose())
-
-
-def _on_asyncio() -> bool:
-    try:
-        return asyncio.current_task() is not None
-    except RuntimeError:
-        return False
+        await (super().aclose() if on_asyncio() else self._otherwise.aclose())

@@ -1,4 +1,4 @@
-"""The public face of a cluster. It checks arguments, and does the work on the cluster's thread."""
+"""`Cluster` checks its arguments, and hands the work to the cluster's own thread."""
 
 import atexit
 import time
@@ -8,11 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-import anyio
-
 from kubejam.cluster import arguments
-from kubejam.cluster.arguments import PlainErrors, checked, within
+from kubejam.cluster.arguments import SECONDS, PlainErrors, checked
 from kubejam.cluster.faults import Fault
+from kubejam.cluster.loop import sleep_in_real_time
 from kubejam.cluster.plane import Plane, run_plane
 from kubejam.cluster.postmortem import postmortem
 from kubejam.cluster.sources import Source, read_manifests
@@ -21,7 +20,8 @@ from kubejam.cluster.waiting import Until, Wait, describe
 from kubejam_apiserver.front.journal import connections
 from kubejam_apiserver.front.journal.entry import Entry
 from kubejam_apiserver.settings import ServerSettings
-from kubejam_base.clock import Clock
+from kubejam_base.checking.values import number, whole
+from kubejam_base.clock import MAX_SPEED, MIN_SPEED
 from kubejam_kubelet.releases import DEFAULT_RELEASE
 
 if TYPE_CHECKING:
@@ -64,11 +64,11 @@ class Cluster:
         """
         with PlainErrors():
             settings = ServerSettings(
-                max_streams=within("max_streams", max_streams, 1, 2**31 - 1),
+                max_streams=checked("max_streams", max_streams, whole(1)),
                 controllers=arguments.controllers(controllers),
             )
-            speed = Clock(checked("speed", speed, float)).speed
-            nodes = within("nodes", nodes, 0, 10_000)
+            speed = checked("speed", speed, number(MIN_SPEED, MAX_SPEED))
+            nodes = checked("nodes", nodes, whole(0, 10_000))
             self._thread = LoopThread(partial(run_plane, settings, speed, arguments.release(release), nodes))
         self._state = "not started"
         self._entered = False
@@ -86,9 +86,10 @@ class Cluster:
             pass
 
     def stop(self) -> None:
-        """Close every connection and the port, and remove the kubeconfig. Twice does no harm."""
+        """Close every connection and the port, and remove the kubeconfig. A second call does nothing."""
         if self._state != "not started":
-            self._state, self._running = "stopped", None
+            self._state = "stopped"
+            self._running = None
             self._thread.stop()
             atexit.unregister(self.stop)
             if self._clients is not None:
@@ -110,7 +111,7 @@ class Cluster:
         if self._running is None:
             with self._starting():
                 while self._thread.starting:
-                    await anyio.sleep(_POLL)
+                    await sleep_in_real_time(_POLL)
         return self.__enter__()
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -118,15 +119,15 @@ class Cluster:
             self._explain(error)
             self._thread.ask_to_stop()
             while self._thread.alive:
-                await anyio.sleep(_POLL)
+                await sleep_in_real_time(_POLL)
         finally:
             self.stop()
 
-    # The way in.
+    # Connecting.
 
     @property
     def url(self) -> str:
-        """Such as `https://127.0.0.1:40123`."""
+        """The server's address, such as `https://127.0.0.1:40123`."""
         return self._plane.server.url
 
     @property
@@ -136,18 +137,18 @@ class Cluster:
 
     @property
     def token_file(self) -> Path:
-        """The token alone, as a pod has it. A rotation replaces the file."""
+        """A file with only the token, like the one that a pod mounts. A rotation replaces the file."""
         return self._plane.token_file
 
     def client(self, *, http2: bool = False, **options: Any) -> "httpx.Client":
-        """A new client, with the token of this moment. `options` go to `httpx.Client`."""
+        """Return a new client that has the current token. `options` go to `httpx.Client`."""
         return self._client_maker().blocking(self._plane.server.token, http2, options)
 
     def async_client(self, *, http2: bool = True, **options: Any) -> "httpx.AsyncClient":
-        """The same for asyncio or trio. Its HTTP/2 is kubejam's own; on trio it speaks HTTP/1.1."""
+        """Return a new client for asyncio or trio. On trio it speaks only HTTP/1.1."""
         return self._client_maker().asynchronous(self._plane.server.token, http2, options)
 
-    # Objects. These calls meet no fault, and the journal does not record them.
+    # Objects. Faults do not apply to these calls, and the journal does not record them.
 
     def apply(self, *sources: Source, namespace: str = "default") -> list[dict[str, Any]]:
         """Apply files, folders, YAML text and dicts, server-side, and return the stored objects.
@@ -163,13 +164,15 @@ class Cluster:
         return self._call(lambda plane: plane.objects.apply(manifests, namespace or "default"))
 
     def get(self, target: str, *, namespace: str = "default") -> Any:
-        """For `pod/web` the object or None, and for `pods` a list. The namespace "" is all of them."""
-        checked("target", target, str), checked("namespace", namespace, str)
+        """Return the object or None for `pod/web`, and a list for `pods`. The namespace "" means all."""
+        checked("target", target, str)
+        checked("namespace", namespace, str)
         return self._call(lambda plane: plane.objects.get(target, namespace))
 
     def delete(self, target: str, *, namespace: str = "default") -> None:
         """Delete an object such as `pod/web`, and its dependents. It may take a while to go."""
-        checked("target", target, str), checked("namespace", namespace, str)
+        checked("target", target, str)
+        checked("namespace", namespace, str)
         self._call(lambda plane: plane.objects.delete(target, namespace))
 
     def wait(
@@ -202,11 +205,11 @@ class Cluster:
         namespace: str = "default",
         timeout: float = 30,
     ) -> Any:
-        """As `wait`, but the caller's event loop goes on, and the code under test with it."""
+        """Wait as `wait` does, while the caller's event loop keeps running the code under test."""
         __tracebackhide__ = True
         waiting = self._wait(target, until, namespace, timeout)
         for seconds in waiting.pauses():
-            await anyio.sleep(seconds)
+            await sleep_in_real_time(seconds)
         return waiting.state
 
     # Nodes.
@@ -216,24 +219,24 @@ class Cluster:
         with PlainErrors():
             chosen = None if release is None else arguments.release(release)
             own = arguments.labels({} if labels is None else labels)
-        return self._call(lambda plane: plane.nodes.add(1, chosen, own))[0]
+        return self._call(lambda plane: plane.add_nodes(1, chosen, own))[0]
 
     def stop_node(self, name: str) -> None:
-        """Cut its power. The Node and its pods stay, and 50 emulated seconds later are not Ready."""
-        self._call(lambda plane: plane.nodes.stop(checked("name", name, str)))
+        """Cut a node's power. The Node and its pods stay, and stop being Ready after 50 emulated seconds."""
+        self._call(lambda plane: plane.fleet.stop(checked("name", name, str)))
 
     def resume_node(self, name: str) -> None:
         """Start a stopped node again. It is Ready on return, and its pods soon after."""
-        self._call(lambda plane: plane.nodes.resume(checked("name", name, str)))
+        self._call(lambda plane: plane.fleet.resume(checked("name", name, str), settle=True))
 
     # The wire.
 
     def journal(self, **filters: Any) -> list[Entry]:
-        """The latest requests, oldest first: `journal(verb="watch", resource="secrets")`."""
-        return self._call(lambda plane: plane.server.journal.entries(**filters))
+        """Return the latest requests, oldest first, as in `journal(verb="watch", resource="secrets")`."""
+        return self._call(lambda plane: plane.journal(filters))
 
     def connections(self) -> list[connections.Connection]:
-        """Every open connection, with its streams."""
+        """Return every open connection, with its streams."""
         return self._call(lambda plane: plane.server.journal.connections())
 
     def fault(self, rule: str | Mapping[str, Any] | None = None, /, **keys: Any) -> Fault:
@@ -243,11 +246,12 @@ class Cluster:
             ...
         assert fault.fired == 2
         """
-        engine, whole = self._plane.server.faults, arguments.rule(rule, keys)
-        return Fault(self._thread.call, engine, self._call(lambda _: engine.add(whole)))
+        engine = self._plane.server.faults
+        given = arguments.rule(rule, keys)
+        return Fault(self._thread.call, engine, self._call(lambda _: engine.add(given)))
 
     def faults(self) -> list[Fault]:
-        """The rules in place, whoever added them. One that is spent stays until it is removed."""
+        """Return the fault rules, whoever added them. A rule that is used up stays until it is removed."""
         engine = self._plane.server.faults
         return [Fault(self._thread.call, engine, status) for status in self._call(lambda _: engine.rules())]
 
@@ -258,9 +262,9 @@ class Cluster:
     def restart(self, *, downtime: float = 0) -> None:
         """Restart the apiserver on the same address, with its data, and return once it serves.
 
-        Connections and watch history go. For `downtime` real seconds the port refuses.
+        Connections and watch history are lost. The port refuses connections for `downtime` real seconds.
         """
-        self._call(lambda plane: plane.restart(arguments.seconds("downtime", downtime)))
+        self._call(lambda plane: plane.restart(checked("downtime", downtime, SECONDS)))
 
     @property
     def _plane(self) -> Plane:
@@ -286,14 +290,14 @@ class Cluster:
             raise
 
     def _postmortem(self) -> list[tuple[str, str]]:
-        """Titles and texts for a failure's report."""
+        """Return the titles and texts of the sections for a failure's report."""
         try:
             return self._call(postmortem)
         except RuntimeError:
             return []
 
     def _explain(self, error: BaseException | None) -> None:
-        """A failure that ends the `with` block outlives the journal, so it takes the tail along."""
+        """Add the journal's last entries to an error that ends the `with` block, before they are lost."""
         if isinstance(error, Exception):
             for title, text in self._postmortem():
                 error.add_note(f"{title}:\n{text}")

@@ -1,4 +1,4 @@
-"""A process that is lent to a test's cluster: where its clients look, and how it dies."""
+"""Changes to the test's process while it has a cluster: its default kubeconfig, and its signals."""
 
 import os
 import signal
@@ -19,12 +19,12 @@ _EARLY_READERS = [
     for package in ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
     for module in ("", ".kube_config")
 ]
-_THEIR_COPY = "KUBE_CONFIG_DEFAULT_LOCATION"
+_CACHED_PATH = "KUBE_CONFIG_DEFAULT_LOCATION"
 
 
 @contextmanager
 def default_kubeconfig(path: Path) -> Iterator[None]:
-    """A client that is given no kubeconfig finds this one, and never the user's real cluster."""
+    """Make this the kubeconfig that clients find by default, so that none reaches a real cluster."""
     usual = os.environ.get("KUBECONFIG", "~/.kube/config")
     try:
         with pytest.MonkeyPatch.context() as patch:
@@ -32,17 +32,17 @@ def default_kubeconfig(path: Path) -> Iterator[None]:
             for name in _IN_A_POD:
                 patch.delenv(name, raising=False)
             for module in filter(None, map(sys.modules.get, _EARLY_READERS)):
-                patch.setattr(module, _THEIR_COPY, str(path), raising=False)
+                patch.setattr(module, _CACHED_PATH, str(path), raising=False)
             yield
     finally:
         for module in filter(None, map(sys.modules.get, _EARLY_READERS)):
-            if getattr(module, _THEIR_COPY, None) == str(path):  # It was imported meanwhile.
-                setattr(module, _THEIR_COPY, usual)
+            if getattr(module, _CACHED_PATH, None) == str(path):  # It was imported meanwhile.
+                setattr(module, _CACHED_PATH, usual)
 
 
 @contextmanager
-def tidy_death() -> Iterator[None]:
-    """SIGTERM and SIGHUP end pytest without a teardown. They still do, once the folders are gone."""
+def removing_folders_on_signal() -> Iterator[None]:
+    """Remove the clusters' folders before SIGTERM or SIGHUP ends pytest, which runs no teardown then."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     fatal = (signal.SIGTERM, signal.SIGHUP) if on_main_thread else ()
     taken = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]

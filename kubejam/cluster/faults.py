@@ -1,4 +1,4 @@
-"""A fault rule as a handle, whose count outlasts the rule and the cluster."""
+"""A handle on a fault rule. Its count can still be read after the rule or the cluster has gone."""
 
 import json
 from collections.abc import Callable
@@ -46,16 +46,16 @@ class Fault:
 
     @property
     def fired(self) -> int:
-        """How often it has acted."""
+        """How many times the rule has been applied."""
         return self._current().fired
 
     @property
     def active(self) -> bool:
-        """False once it is removed, or its `times` or `duration` is spent."""
+        """Whether the rule is still in place, and has not used up its `times` or `duration`."""
         return self._current().active and not self._over
 
     def remove(self) -> None:
-        """Twice does no harm."""
+        """Remove the rule. A second call does nothing."""
         with suppress(KeyError, RuntimeError):
             self._status = self._call(lambda: self._engine.remove(self._status.id))
         self._over = True
@@ -65,7 +65,8 @@ class Fault:
             try:
                 self._status = self._call(lambda: self._engine.get(self._status.id))
             except RuntimeError:  # Its loop has ended, so any thread may read it.
-                self._over, self._status = True, self._engine.get(self._status.id)
+                self._over = True
+                self._status = self._engine.get(self._status.id)
         except KeyError:  # Removed long ago.
             self._over = True
         return self._status

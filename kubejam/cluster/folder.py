@@ -17,7 +17,7 @@ KUBECONFIG = "kubeconfig"
 
 _PREFIX = "kubejam-cluster-"
 _held: dict[Path, int] = {}
-"""Each folder, and the process that made it."""
+"""The id of the process that made each folder."""
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def private_folder() -> Iterator[Path]:
 
 
 def remove_own_folders() -> None:
-    """For a process that is about to die without unwinding."""
+    """Remove this process's folders at once, because it is about to end without cleaning up."""
     for folder, owner in list(_held.items()):
         if owner == os.getpid():
             shutil.rmtree(folder, ignore_errors=True)
@@ -52,7 +52,7 @@ def _remove_abandoned(parent: str) -> None:
 
 @contextmanager
 def _lock(folder: Path) -> Iterator[bool]:
-    """False if someone has it, or the file system has no locks."""
+    """Lock a folder. It yields False if another process has the lock, or the file system has no locks."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
     try:
         locked = False

@@ -1,11 +1,12 @@
-"""A test's own reads and writes. Like a controller's they go through the registry, so they meet no
-fault and leave no entry in the journal."""
+"""A test's own reads and writes.
+
+They go through the registry, as a controller's do, so faults do not apply and the journal omits them.
+"""
 
 import asyncio
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from difflib import get_close_matches
 
 from kubejam.manifests import Manifest
 from kubejam_apiserver.admission.definitions import DEFINITIONS
@@ -23,6 +24,7 @@ from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
 from kubejam_apiserver.users import ADMIN
 from kubejam_base.errors import BadInput
+from kubejam_wire.kube.names import ApiResource, closest_resource, find_resource
 from kubejam_wire.kube.objects import Object, condition, condition_is_true
 
 log = logging.getLogger(__name__)
@@ -35,39 +37,46 @@ _ESTABLISH_TIMEOUT = 10.0
 
 
 class UnknownResource(ValueError):
-    pass
+    """The server has no resource of that name, though a definition may still add it."""
 
 
 class Objects:
     """A target is `RESOURCE/NAME` or `RESOURCE`, in any spelling that kubectl takes."""
 
     def __init__(self, server: ControlPlane) -> None:
-        self.turn = asyncio.Lock()
-        """A restart holds it, since there is no registry meanwhile."""
+        self.lock = asyncio.Lock()
+        """A restart holds this lock, because there is no registry while it lasts."""
         self._server = server
 
     async def get(self, target: str, namespace: str) -> Object | list[Object] | None:
-        async with self.turn:
+        async with self.lock:
             collection, namespace, name = await self._locate(target, namespace)
             if name:
                 return await fetch(collection, (namespace, name))
-            selection = Selection(collection.resource.rules, namespace)
-            page = await collection.storage.page(selection, ListOptions())
-            return [collection.load(record) for record in page.records]
+            return [collection.load(record) for record in await _records(collection, namespace)]
+
+    async def names(self, resource: str) -> set[str]:
+        async with self.lock:
+            collection, _, _ = await self._locate(resource, "")
+            return {record.name for record in await _records(collection, "")}
+
+    def served(self) -> dict[ApiResource, Resource]:
+        catalog = self._server.registry.catalog
+        return {ApiResource.from_discovery(each.api_version, each.discovery): each for each in catalog}
 
     async def delete(self, target: str, namespace: str) -> None:
-        async with self.turn:
+        async with self.lock:
             collection, namespace, name = await self._locate(target, namespace)
             if not name:
                 raise BadInput(f'name the object to delete, as in "{target}/NAME"')
             await collection.delete(namespace, name, Deletion(propagation="Background", user=ADMIN))
 
     async def apply(self, manifests: list[Manifest], namespace: str) -> list[Object]:
-        """The stored objects, in the order given."""
+        """Apply the manifests, and return the stored objects in the order given."""
         stored = {}
         for index, manifest in sorted(enumerate(manifests), key=lambda pair: _rank(pair[1])):
             try:
-                async with self.turn:
+                async with self.lock:
                     stored[index] = await self._apply(manifest.obj, namespace)
             except (StatusError, ShapeError, Unmergeable, BadInput) as error:
                 raise manifest.error(f"cannot apply {_title(manifest.obj)}: {error}") from None
@@ -76,8 +85,10 @@ class Objects:
 
     async def _apply(self, obj: Object, namespace: str) -> Object:
         resource = self._by_kind(obj["apiVersion"], obj["kind"])
-        collection, config = await self._server.registry.collection(resource), _stated(resource, obj)
-        meta, write = config["metadata"], Write(user=ADMIN)
+        collection = await self._server.registry.collection(resource)
+        config = _stated(resource, obj)
+        meta = config["metadata"]
+        write = Write(user=ADMIN)
         namespace = (meta.get("namespace") or namespace) if resource.namespaced else ""
 
         def applied(current: Record | None = None) -> Object:
@@ -95,7 +106,7 @@ class Objects:
         return collection.load(record)
 
     async def _established(self, definitions: Collection, name: str) -> Object:
-        with suppress(TimeoutError):  # Other controllers are busy. This one has long had its turn.
+        with suppress(TimeoutError):  # Then it is other controllers that are still busy.
             async with asyncio.timeout(_ESTABLISH_TIMEOUT):
                 await self._server.controllers.settled()
         definition = definitions.load(await definitions.get("", name))
@@ -126,29 +137,22 @@ class Objects:
         return collection, namespace if resource.namespaced else "", name
 
     def _by_word(self, word: str) -> Resource:
-        resources = [r for r in self._server.registry.catalog if "watch" in r.discovery["verbs"]]
-        for resource in resources:
-            if word.lower() in _spellings(resource):
-                return resource
-        close = get_close_matches(word.lower(), [resource.plural for resource in resources], 1)
-        hint = f'; did you mean "{close[0]}"?' if close else ""
+        served = self.served()
+        watchable = [each for each in served if "watch" in each.verbs]
+        if found := find_resource(watchable, word):
+            return served[found]
+        close = closest_resource(watchable, word)
+        hint = f'; did you mean "{close.plural}"?' if close else ""
         raise UnknownResource(f'there is no resource "{word}"{hint}')
 
 
-def _spellings(resource: Resource) -> Iterable[str]:
-    entry = resource.discovery
-    for word in (
-        resource.plural,
-        resource.kind.lower(),
-        entry.get("singularName"),
-        *entry.get("shortNames", ()),
-    ):
-        if word:
-            yield from (word, f"{word}.{resource.group}", f"{word}.{resource.version}.{resource.group}")
+async def _records(collection: Collection, namespace: str) -> Iterable[Record]:
+    selection = Selection(collection.resource.rules, namespace)
+    return (await collection.storage.page(selection, ListOptions())).records
 
 
 def _stated(resource: Resource, obj: Object) -> Object:
-    """Only the fields that are given, but for those that a copy from a server brings along."""
+    """Return the fields that a manifest sets, without those that a server adds to a stored object."""
     check_size(obj)
     meta = {key: value for key, value in obj["metadata"].items() if key not in _FROM_THE_SERVER}
     reading = Reading(partial=True)

@@ -17,7 +17,7 @@ Source: TypeAlias = "str | os.PathLike[str] | Mapping[str, Any] | Iterable[Sourc
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _TEXT = re.compile(r"\n|^[\ufeff\s\[]*\{")
-"""What no path has: a second line, or the start of an object or of a list of them."""
+"""Tells text from a path: it has a second line, or starts as an object or a list of objects."""
 
 
 def read_manifests(source: Source) -> Iterator[Manifest]:
@@ -37,7 +37,7 @@ def read_manifests(source: Source) -> Iterator[Manifest]:
 
 
 def _files(path: Path) -> list[Path]:
-    """A folder's subfolders count too. Hidden entries and kustomize's own file do not."""
+    """List the manifests in a folder and its subfolders, except hidden files and kustomize's own."""
     if not os.path.isdir(path):  # noqa: PTH112 (it answers False where Path.is_dir raises)
         return [path]
     found = [
@@ -54,7 +54,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _as_json(value: Mapping[str, Any]) -> Any:
-    """A copy, so that the caller's own is neither changed nor read from another thread."""
+    """Return a copy, so that the caller's object is neither changed nor read from another thread."""
     try:
         return msgspec.json.decode(msgspec.json.encode(value, enc_hook=_as_dict))
     except (TypeError, ValueError, OverflowError, RecursionError, msgspec.MsgspecError) as error:

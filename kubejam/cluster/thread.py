@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, Generic, TypeVar
 
+from kubejam.cluster.loop import ClusterLoop
 from kubejam_base.tasks import Tasks
 
 V = TypeVar("V")
@@ -32,7 +33,7 @@ class LoopThread(Generic[V]):
 
     @property
     def alive(self) -> bool:
-        """False also in a forked child, which has no threads."""
+        """Whether the thread runs. In a forked child it does not."""
         return self._thread.is_alive()
 
     @property
@@ -43,7 +44,7 @@ class LoopThread(Generic[V]):
         self._thread.start()
 
     def take(self) -> V:
-        """Wait for the context's value. It is handed over, so that a stopped thread keeps nothing."""
+        """Wait for the context's value. The thread forgets it, so that it can be freed after a stop."""
         return self._entered.result().pop()
 
     def ask_to_stop(self) -> None:
@@ -56,7 +57,8 @@ class LoopThread(Generic[V]):
         self.ask_to_stop()
         if self.alive:
             self._thread.join()
-        failure, self._failure = self._failure, None
+        failure = self._failure
+        self._failure = None
         if failure is not None:
             raise failure
 
@@ -76,11 +78,10 @@ class LoopThread(Generic[V]):
             raise RuntimeError(_STOPPED) from None
 
     def _begin(self, work: Callable[[], Any], outcome: Future[Any]) -> None:
-        self._calls.spawn(_settle(work, outcome)).add_done_callback(lambda _: outcome.cancel())
+        self._calls.spawn(_deliver(work, outcome)).add_done_callback(lambda _: outcome.cancel())
 
     def _run(self) -> None:
-        # Not uvloop: under `-W error`, its close never returns if a peer is still in its handshake.
-        runner = asyncio.Runner(debug=False, loop_factory=asyncio.SelectorEventLoop)
+        runner = asyncio.Runner(debug=False, loop_factory=ClusterLoop)
         try:
             with runner, suppress(asyncio.CancelledError):
                 runner.run(self._hold(), context=contextvars.Context())
@@ -106,10 +107,11 @@ class LoopThread(Generic[V]):
                     await self._calls.aclose()
         finally:
             with self._lock:
-                self._stopping, self._main = True, None
+                self._stopping = True
+                self._main = None
 
 
-async def _settle(work: Callable[[], Any], outcome: Future[Any]) -> None:
+async def _deliver(work: Callable[[], Any], outcome: Future[Any]) -> None:
     try:
         result = work()
         outcome.set_result(await result if inspect.isawaitable(result) else result)

@@ -1,15 +1,15 @@
-"""Waiting until a state meets a condition, and saying what the state was if it never does."""
+"""Waits until a state meets a condition, and shows the last state if it never does."""
 
 import inspect
 import pprint
 from collections.abc import Callable, Iterator
-from time import monotonic
 from typing import Any
 
 import yaml
 
-from kubejam.cluster.arguments import seconds
+from kubejam.cluster.arguments import SECONDS, checked
 from kubejam.cluster.objects import UnknownResource
+from kubejam_base import realtime
 from kubejam_wire.kube.objects import dig
 
 Until = str | Callable[[Any], object] | None
@@ -21,7 +21,7 @@ _LONGEST_STATE = 4000
 
 
 class Wait:
-    """`pauses` does the looking, and leaves the sleeping to a caller that may be async."""
+    """One wait. It leaves the sleeping to its caller, so that it serves `wait` and `async_wait`."""
 
     def __init__(self, subject: str, read: Callable[[], Any], until: Until, timeout: float) -> None:
         if not (until is None or isinstance(until, str) or callable(until)):
@@ -30,21 +30,23 @@ class Wait:
         self._subject = subject
         self._read = read
         self._until = until
-        self._timeout = seconds("timeout", timeout)
+        self._timeout: float = checked("timeout", timeout, SECONDS)
         self._note = ""
 
     def pauses(self) -> Iterator[float]:
-        """Ends when the condition holds."""
+        """Yield the seconds to sleep after each failed check, until the condition holds."""
         __tracebackhide__ = True
-        deadline, pause = monotonic() + self._timeout, _FIRST_PAUSE
+        deadline = realtime.monotonic() + self._timeout
+        pause = _FIRST_PAUSE
         while not self._holds():
-            if (left := deadline - monotonic()) <= 0:
+            if (left := deadline - realtime.monotonic()) <= 0:
                 raise TimeoutError(self._report())
             yield min(pause, left)
             pause = min(pause * 1.5, _LONGEST_PAUSE)
 
     def _holds(self) -> bool:
-        self.state, self._note = None, ""
+        self.state = None
+        self._note = ""
         try:
             self.state = _not_awaitable(self._read())
             if isinstance(self._until, str):
@@ -68,7 +70,7 @@ class Wait:
 
 
 def describe(function: object) -> str:
-    """A lambda by the line that it stands on, and any other function by its name."""
+    """Name a function for a message. A lambda is named by its line."""
     name: str = getattr(function, "__name__", None) or repr(function)
     if name != "<lambda>":
         return name
@@ -76,7 +78,7 @@ def describe(function: object) -> str:
 
 
 def _not_awaitable(value: Any) -> Any:
-    """A coroutine is truthy, so it would end every wait at once."""
+    """Refuse a coroutine, which is truthy and would end every wait at once."""
     if inspect.iscoroutine(value):
         value.close()
         raise TypeError("a wait takes plain functions, not async ones")
@@ -115,7 +117,7 @@ def _show(state: Any) -> str:
 
 
 def _brief(obj: dict[str, Any], *, whole: bool) -> dict[str, Any]:
-    """The status comes before the spec, which may be cut off. A Secret's values stay out of logs."""
+    """Return what to show of an object: its status before its spec, and none of a Secret's values."""
     meta = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
     if obj.get("kind") == "Secret":
         obj = obj | {"data": dict.fromkeys(obj.get("data") or (), "(hidden)")}

@@ -23,7 +23,7 @@ from kubejam_wire.client.pool import Pool
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.objects import Object, condition, condition_is_true
-from kubejam_wire.kube.runs import kubejam_clock
+from kubejam_wire.kube.runs import describe_server
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ async def keep_workload(jobs: int) -> None:
         try:
             async with aclosing(Pool(access.endpoint)) as pool:
                 client = _RepeatingClient(access, pool, Clock(), timeout=_REQUEST_TIMEOUT)
-                if await kubejam_clock(client) is None:
+                if not (await describe_server(client)).emulated:
                     break
                 await _follow(client, template, jobs)
             last_problem = ""
@@ -76,7 +76,7 @@ async def keep_workload(jobs: int) -> None:
             if str(error) != last_problem:
                 log.warning("%s; retrying", last_problem := str(error))
         await asyncio.sleep(_RETRY_AFTER)
-    raise CannotRun(f"{access.server} is not a kubejam server; nothing was created")
+    raise CannotRun(f"{access.server} does not say that its cluster is emulated, so nothing was created")
 
 
 async def _follow(client: Client, template: list[Manifest], jobs: int) -> None:

@@ -29,7 +29,7 @@ from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import Client, connect
 from kubejam_wire.kube.objects import timestamp
-from kubejam_wire.kube.runs import kubejam_clock, new_run_id
+from kubejam_wire.kube.runs import describe_server, new_run_id
 
 log = logging.getLogger(__name__)
 
@@ -69,12 +69,12 @@ class Outcome:
 
 
 class Run:
-    def __init__(self, access: Access, plan: Plan, spread: Spread, *, at_home: bool) -> None:
+    def __init__(self, access: Access, plan: Plan, spread: Spread, *, emulated: bool) -> None:
         self.access = access
         self.plan = plan
         self.spread = spread
-        self.at_home = at_home
-        """Whether the server is kubejam."""
+        self.emulated = emulated
+        """Whether the server states that its cluster is emulated."""
         self.outcome = Outcome()
         self._places = (job.job_places(plan) if spread.image else []) + permissions.places(plan)
         self._has_lease = True
@@ -83,21 +83,19 @@ class Run:
     async def look(cls, access: Access, profile: Profile, spread: Spread) -> "Run":
         """It only reads."""
         async with connect(access, timeout=REQUEST_TIMEOUT) as client:
-            clock = await kubejam_clock(client)
-            if clock and spread.image:
+            server = await describe_server(client)
+            if server.emulated and spread.image:
                 raise BadInput(
                     "kubejam's nodes run no containers, so --shards needs a real cluster; use --workers"
                 )
-            plan = make_plan(
-                new_run_id(), profile, await discover(client), spread.shards, clock.speed if clock else 1
-            )
+            plan = make_plan(new_run_id(), profile, await discover(client), spread.shards, server.speed)
             if profile.namespace is not None:
                 await check_namespace(client, profile.namespace)
-        return cls(access, plan, spread, at_home=clock is not None)
+        return cls(access, plan, spread, emulated=server.emulated)
 
     async def check_permissions(self) -> None:
         """A run that may not keep a Lease goes without."""
-        if self.at_home:
+        if self.emulated:
             return
         needs = permissions.of_run(self.plan, self._places) | (
             job.pod_needs(self.plan) if self.spread.image else set()

@@ -13,7 +13,7 @@ from kubejam_wire.client.pool import Pool
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client, refusal
 from kubejam_wire.kube.objects import Object, condition, condition_is_true, parse_timestamp
-from kubejam_wire.kube.runs import kubejam_clock
+from kubejam_wire.kube.runs import describe_server
 
 USER_AGENT = "kubejam-top"
 ETCD = {noun: f"kubejam_etcd_{noun}s" for noun in ("client", "connection", "stream")}
@@ -40,7 +40,7 @@ class Reader:
         await self._ordinary.pool.aclose()
 
     async def read(self) -> Snapshot:
-        if (clock := await kubejam_clock(self._control)) is None:
+        if not (server := await describe_server(self._control)).is_kubejam:
             raise CannotRun(f"{self._server} is not a kubejam server, and only kubejam shows its streams")
         nodes = await self._read_nodes()
         try:
@@ -53,7 +53,7 @@ class Reader:
             raise CannotRun(f"cannot read from {self._server}: {str(error) or 'timed out'}") from error
         others = [connection for connection in connections if connection.user_agent != USER_AGENT]
         active = [fault for fault in faults if fault.active]
-        return Snapshot(self._server, clock.speed, others, active, nodes, metrics)
+        return Snapshot(self._server, server.speed, others, active, nodes, metrics)
 
     async def _read_nodes(self) -> Nodes | str:
         if time.monotonic() >= self._nodes_due:

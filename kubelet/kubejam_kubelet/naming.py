@@ -1,4 +1,4 @@
-"""What nodes are called and marked with: plainly on kubejam, and as guests anywhere else."""
+"""The names, labels and taints of nodes, on an emulated cluster and on a real one."""
 
 import re
 from collections.abc import Container
@@ -12,9 +12,9 @@ from kubejam_wire.kube.runs import RUN_LABEL
 
 FAKE_TAINT = "kubejam/fake"
 EMBEDDED_LABEL = "kubejam/embedded"
-"""On the nodes that run inside the server's own process, which no other kubelet may take over."""
+"""Marks the nodes that run inside the server's own process. No other kubelet may take them over."""
 CREATED_IN = ("/api/v1/nodes", LEASES, "/api/v1/events")
-"""Where a node leaves objects behind."""
+"""The collections in which a node creates objects."""
 
 _PREFIX = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
 _KEEP_OUT = {
@@ -24,6 +24,7 @@ _KEEP_OUT = {
 
 
 def checked_prefix(prefix: str) -> str:
+    """Return the prefix without a final hyphen, or refuse it if it cannot start a node's name."""
     stem = prefix.removesuffix("-")
     if not _PREFIX.fullmatch(stem):
         raise BadInput(f'the name prefix "{prefix}" must be at most 40 of a-z, 0-9 and inner hyphens')
@@ -33,6 +34,7 @@ def checked_prefix(prefix: str) -> str:
 def native_nodes(
     number: int, prefix: str = "node", *, embedded: bool = False, taken: Container[str] = ()
 ) -> list[Identity]:
+    """Return nodes for an emulated cluster: `node-0`, `node-1` and so on, without the `taken` names."""
     labels = {EMBEDDED_LABEL: "true"} if embedded else {}
     free = (name for index in count() if (name := f"{prefix}-{index}") not in taken)
     return [
@@ -41,5 +43,6 @@ def native_nodes(
 
 
 def guest_nodes(number: int, prefix: str, run: str) -> list[Identity]:
+    """Return nodes for a real cluster. They are tainted, and carry the run in their names and labels."""
     names = (f"{prefix}-{run}-{index}" for index in range(number))
     return [Identity(*node, {RUN_LABEL: run}, _KEEP_OUT, FAKE_TAINT) for node in with_addresses(names)]

@@ -11,7 +11,9 @@ import pytest
 import kubejam
 from kubejam.load.library import parse_profile
 from kubejam.load.run import Run, Spread
+from kubejam_base import realtime
 from kubejam_wire.kube.kubeconfig import load_access
+from kubejam_wire.kube.objects import parse_timestamp, timestamp
 from tests import commands
 from tests.load.running import GETS, WIDGETS, Load, leftovers, load, operation
 
@@ -75,13 +77,12 @@ def test_without_samples_there_is_no_data_and_the_threshold_is_missed(cluster):
 
 
 def test_a_skewed_server_clock_changes_no_latency(cluster, monkeypatch):
-    now, gmtime = time.time, time.gmtime
-    monkeypatch.setattr(time, "time", lambda: now() - 3600)
-    monkeypatch.setattr(time, "gmtime", lambda seconds=None: gmtime(seconds or now() - 3600))
+    now = time.time
+    monkeypatch.setattr(realtime, "time", lambda: now() - 3600)
     cluster.fault("delay", match=OURS | {"verb": "patch"}, duration="200ms")
     fleet = {"nodes": 1, "pods_per_node": 2, "configmaps_per_pod": 1, "updates": 10}
     _, result = load(cluster.kubeconfig, duration="0.5s", fleet=fleet)
-    assert all(each.time < now() - 3000 for each in cluster.journal(**OURS))
+    assert parse_timestamp(timestamp()) < now() - 3000
     measured, patches = result["measured"], operation(result, "patch", "configmaps", "fleet")["latency"]
     for timing, least in ((patches, 0.2), (measured["watch_delay"], 0.2), (measured["pod_start"], 0.001)):
         assert least <= timing["p50"] <= timing["max"] < 20

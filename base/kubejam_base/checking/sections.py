@@ -134,7 +134,7 @@ def _read_section(section: type, value: Any, place: Place) -> Any:
 
 
 @cache
-def _fields(section: type) -> dict[str, _Field]:
+def _fields(section: Any) -> dict[str, _Field]:
     if issubclass(section, msgspec.Struct):
         return {f.encode_name: _Field(f.name, f.type, f.required) for f in msgspec.structs.fields(section)}
     return {

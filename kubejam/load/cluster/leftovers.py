@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from kubejam.load.cluster import liveness
 from kubejam.load.cluster.discovery import LEASES, Resource, discover, removable
-from kubejam.load.cluster.objects import a_few_at_a_time
 from kubejam.load.cluster.permissions import Place
 from kubejam_base.errors import CannotRun
+from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.runs import RUN_LABEL, labelled
 

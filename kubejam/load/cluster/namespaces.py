@@ -8,7 +8,7 @@ import asyncio
 import time
 
 from kubejam.load.cluster.discovery import ACCOUNTS, NAMESPACES, Resource, discover, removable
-from kubejam.load.cluster.objects import a_few_at_a_time
+from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.client import ApiError, Client
 from kubejam_wire.kube.objects import Object, dig
 from kubejam_wire.kube.runs import delete_objects, metadata_of, name_with_finalizers

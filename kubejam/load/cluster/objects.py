@@ -1,23 +1,18 @@
 """Making the objects that a run needs. Each has the run's label, and a name that is the run's."""
 
 import base64
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import count
-from typing import Any, TypeVar
 
 from kubejam.load.cluster.discovery import CONFIGMAPS, NODES, SECRETS, Resource
 from kubejam.load.cluster.templates import template
 from kubejam.load.profile import Objects
 from kubejam_base.errors import BadInput, CannotRun
-from kubejam_base.tasks import together
+from kubejam_base.tasks import a_few_at_a_time
 from kubejam_kubelet.naming import guest_nodes
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.runs import RUN_LABEL
-
-T = TypeVar("T")
-
-_AT_ONCE = 16
 
 
 class Factory:
@@ -93,14 +88,3 @@ async def current_version(client: Client, path: str) -> str:
     except REQUEST_ERRORS as error:
         raise CannotRun(f"cannot list {path.rpartition('/')[2]}: {error}") from error
     return str(listing["metadata"]["resourceVersion"])
-
-
-async def a_few_at_a_time(items: Iterable[T], work: Callable[[T], Coroutine[Any, Any, object]]) -> None:
-    """The first failure ends the rest."""
-    pending = iter(items)
-
-    async def take_turns() -> None:
-        for item in pending:
-            await work(item)
-
-    await together(take_turns() for _ in range(_AT_ONCE))

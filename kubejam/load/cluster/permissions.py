@@ -13,10 +13,10 @@ from kubejam.load.cluster.discovery import (
     PODS,
     Resource,
 )
-from kubejam.load.cluster.objects import a_few_at_a_time
 from kubejam.load.plan import FLEET_RESOURCES, Plan
 from kubejam.load.profile import Fleet
 from kubejam_base.errors import CannotRun
+from kubejam_base.tasks import a_few_at_a_time
 from kubejam_kubelet.releases import find_release
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client
 from kubejam_wire.kube.objects import LEASE_NAMESPACE

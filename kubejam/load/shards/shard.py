@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
-from kubejam.load.cluster.objects import a_few_at_a_time, current_version
+from kubejam.load.cluster.objects import current_version
 from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation, Tally, Tick
@@ -23,7 +23,7 @@ from kubejam.load.traffic.sender import USER_AGENT, Sender
 from kubejam.load.traffic.watches import HeldWatch, Subject
 from kubejam_base.clock import Clock
 from kubejam_base.errors import CannotRun
-from kubejam_base.tasks import Tasks, together
+from kubejam_base.tasks import Tasks, a_few_at_a_time, together
 from kubejam_kubelet.naming import guest_nodes
 from kubejam_kubelet.releases import find_release
 from kubejam_wire.client.pool import Pool

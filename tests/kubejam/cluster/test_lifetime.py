@@ -149,14 +149,14 @@ def test_the_folder_of_a_running_cluster_is_not_taken_for_abandoned(cluster):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"nodes": -1}, ValueError, "nodes must be from 0"),
+        ({"nodes": -1}, ValueError, "nodes must be a whole number from 0"),
         ({"nodes": "2"}, TypeError, "nodes must be a whole number"),
         ({"nodes": True}, TypeError, "nodes must be a whole number"),
         ({"release": "1.99"}, ValueError, "choose from: 1.11"),
         ({"release": 1.34}, TypeError, "release must be a string"),
-        ({"speed": 21}, ValueError, "at most 20"),
-        ({"speed": float("nan")}, ValueError, "at most 20"),
-        ({"max_streams": 0}, ValueError, "max_streams must be from 1"),
+        ({"speed": 21}, ValueError, "from 0.01 to 20"),
+        ({"speed": float("nan")}, ValueError, "from 0.01 to 20"),
+        ({"max_streams": 0}, ValueError, "max_streams must be a whole number from 1"),
         ({"controllers": "job,shceduler"}, ValueError, 'no controller "shceduler"'),
         ({"controllers": None}, TypeError, "controllers must be"),
     ],

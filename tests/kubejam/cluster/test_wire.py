@@ -96,3 +96,13 @@ def test_a_failure_that_ends_the_block_takes_the_journal_along():
         cluster.client().get(SECRETS).json()["items"]
     journal, faults = failure.value.__notes__
     assert "list /api/v1/secrets 429" in journal and "leases" not in journal and faults.endswith("fired 1")
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [("secret", "secrets"), (["pods", "!cm"], "configmaps"), ("Deploy.apps/scale", "deployments.apps")],
+)
+def test_a_journal_query_for_a_resource_that_no_request_names_gives_the_plural(cluster, given, meant):
+    with pytest.raises(ValueError, match=f'its plural in lower case: "{meant}"'):
+        cluster.journal(resource=given)
+    assert cluster.journal(resource=["widgets", "secret*"]) == []

@@ -1,8 +1,8 @@
 """Resources as discovery lists them, found by any name that kubectl would take."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
-from typing import Self
+from typing import Any, Self
 
 from msgspec import Struct
 
@@ -76,6 +76,14 @@ def closest_resource(resources: Iterable[ApiResource], name: str, cutoff: float 
             by_noun.setdefault(noun, resource)
     close = get_close_matches(name.lower().partition(".")[0], by_noun, 1, cutoff)
     return by_noun[close[0]] if close else None
+
+
+def check_resource_filter(resources: Iterable[ApiResource], filters: Mapping[str, Any]) -> None:
+    """Check the `resource` patterns of a fault's `match` or of a journal query, such as `!pods/status`."""
+    if (given := filters.get("resource")) is not None:
+        known = list(resources)
+        for pattern in given if isinstance(given, list | tuple) else [given]:
+            require_plural(known, str(pattern).lstrip("!").partition("/")[0], has_group="group" in filters)
 
 
 def require_plural(resources: Iterable[ApiResource], name: str, *, has_group: bool = False) -> None:

@@ -1,19 +1,19 @@
-"""Being a guest on a real cluster: knowing that it is one, and leaving it as it was found."""
+"""Tells a real cluster from an emulated one, and deletes what a run has created in it."""
 
 import secrets
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from urllib.parse import quote
 
 from kubejam_base.clock import Clock
 from kubejam_base.errors import BadInput, CannotRun
-from kubejam_base.tasks import together
+from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client, Params
 from kubejam_wire.kube.objects import CLOCK_PATH, Object
 
 RUN_LABEL = "kubejam/run"
 
-_DELETING_AT_ONCE = 16
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -21,26 +21,38 @@ def new_run_id() -> str:
     return secrets.token_hex(4)
 
 
-async def kubejam_clock(client: Client) -> Clock | None:
-    """The server's clock if it is kubejam, and None if it is anything else."""
+@dataclass(frozen=True, slots=True)
+class ServerInfo:
+    """What a server says about itself at /kubejam/v1/clock. The defaults describe any other server."""
+
+    is_kubejam: bool = False
+    """It has the control routes. So has a kubejam proxy in front of a real cluster."""
+    emulated: bool = False
+    """It states that its cluster is emulated. Only then may a command change it without asking."""
+    speed: float = 1
+
+
+async def describe_server(client: Client) -> ServerInfo:
     try:
-        return Clock(float((await client.get(CLOCK_PATH))["speed"]))
+        answer = await client.get(CLOCK_PATH)
+        return ServerInfo(True, answer.get("emulated") is True, Clock(float(answer["speed"])).speed)
     except (KeyError, TypeError, ValueError, BadInput):
-        return None
+        return ServerInfo()
     except REQUEST_ERRORS as error:
         if not isinstance(error, ApiError):
             raise CannotRun(str(error)) from error
         if error.code == 401:
             raise CannotRun("the server refused the kubeconfig's credentials") from error
-        return None
+        return ServerInfo()
 
 
 async def delete_run(client: Client, run: str, collections: Sequence[str]) -> int:
-    """Delete what carries the run's label in collections such as `/api/v1/nodes`. Returns how many.
+    """Delete what carries the run's label in collections such as `/api/v1/nodes`, and return the count.
 
     A collection that fails does not keep the others from being cleaned.
     """
-    deleted, problems = set[str](), dict[str, str]()
+    deleted: set[str] = set()
+    problems: dict[str, str] = {}
     # A create that was in flight when the run stopped can land after the first list.
     for path in chain(collections, collections):
         try:
@@ -58,14 +70,14 @@ async def delete_run(client: Client, run: str, collections: Sequence[str]) -> in
 
 
 async def labelled(client: Client, collection: str, run: str | None) -> list[Object]:
-    """The objects of one run, or of any."""
+    """List the metadata of the objects of one run, or of every run if `run` is None."""
     return await metadata_of(
         client, collection, {"labelSelector": RUN_LABEL if run is None else f"{RUN_LABEL}={run}"}
     )
 
 
 async def metadata_of(client: Client, collection: str, params: Params) -> list[Object]:
-    """Without the objects' contents, which may be large or secret."""
+    """List objects without their contents, which may be large or secret."""
     try:
         listing = await client.accepting(_METADATA_ONLY).list(collection, {**params, "limit": "500"})
     except ApiError as error:
@@ -77,18 +89,17 @@ async def metadata_of(client: Client, collection: str, params: Params) -> list[O
 
 
 async def delete_objects(client: Client, collection: str, objects: Iterable[Object]) -> None:
-    """One that the server refuses to delete does not spare the others."""
-    pending, refusals = iter(objects), list[ApiError]()
+    """Try to delete every object, and then raise the first refusal if there was one."""
+    refusals: list[ApiError] = []
 
-    async def delete_some() -> None:
-        for obj in pending:
-            try:
-                await _delete(client, collection, obj["metadata"])
-            except ApiError as error:
-                if error.code not in (404, 409):  # Gone already, or the name is now someone else's.
-                    refusals.append(error)
+    async def delete_one(obj: Object) -> None:
+        try:
+            await _delete(client, collection, obj["metadata"])
+        except ApiError as error:
+            if error.code not in (404, 409):  # It has gone already, or the name is now someone else's.
+                refusals.append(error)
 
-    await together(delete_some() for _ in range(_DELETING_AT_ONCE))
+    await a_few_at_a_time(objects, delete_one)
     if refusals:
         raise refusals[0]
 

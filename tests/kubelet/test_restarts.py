@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from kubejam_kubelet.fleet import Fleet
-from kubejam_kubelet.home import find_home, replacement
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import RELEASES
+from kubejam_kubelet.restarts import find_cluster, wait_for_replacement
 from kubejam_wire.kube.objects import LEASE_NAMESPACE
 
 
@@ -18,21 +18,23 @@ async def fleet(rig, request):
 
 
 @pytest.mark.parametrize("fleet", ["1.34"], indirect=True)
-async def test_a_lost_lease_raises_a_doubt_that_the_same_cluster_settles(rig, fleet):
-    assert not fleet.doubt.is_set()
+async def test_a_lost_lease_makes_the_fleet_check_that_the_cluster_is_the_same(rig, fleet):
+    assert not fleet.server_may_have_changed.is_set()
     await rig.client.delete(rig.path("leases", "node-0", LEASE_NAMESPACE))
-    await rig.until(fleet.doubt.is_set)
+    await rig.until(fleet.server_may_have_changed.is_set)
 
     access = rig.server.access()
-    waiting = asyncio.create_task(replacement(rig.server.access, await find_home(access), fleet.doubt))
+    waiting = asyncio.create_task(
+        wait_for_replacement(rig.server.access, await find_cluster(access), fleet.server_may_have_changed)
+    )
     await rig.clock.sleep(30)
-    assert not waiting.done() and not fleet.doubt.is_set()
+    assert not waiting.done() and not fleet.server_may_have_changed.is_set()
     waiting.cancel()
 
 
 @pytest.mark.parametrize("fleet", ["1.13.3", "1.34"], indirect=True)
-async def test_a_server_that_refuses_connections_raises_a_doubt_at_once(rig, fleet):
-    assert not fleet.doubt.is_set()
+async def test_a_server_that_refuses_connections_makes_the_fleet_check_at_once(rig, fleet):
+    assert not fleet.server_may_have_changed.is_set()
     await rig.server.listener.aclose()
     await rig.clock.sleep(1)
-    assert fleet.doubt.is_set()
+    assert fleet.server_may_have_changed.is_set()
