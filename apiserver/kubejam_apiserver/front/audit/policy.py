@@ -1,15 +1,17 @@
 """An audit.k8s.io/v1 Policy. The first rule that matches a request decides, and no match means None."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import msgspec
 
 from kubejam_apiserver.front.audit.settings import API_VERSION
 from kubejam_apiserver.users import User
+from kubejam_base.checking.errors import Invalid
+from kubejam_base.checking.files import naming_lines, only_document
+from kubejam_base.checking.sections import read
 from kubejam_base.documents import parse_documents, read_text
 from kubejam_base.errors import BadInput
 
@@ -34,7 +36,7 @@ class Attributes:
     name: str = ""
 
 
-class _Part(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class _Part(msgspec.Struct, frozen=True, rename="camel"):
     """A mistyped field is refused, because a rule without it would match more than was meant."""
 
 
@@ -43,24 +45,39 @@ class GroupResources(_Part, frozen=True):
     resources: tuple[str, ...] = ()
     resource_names: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not _GROUP.fullmatch(self.group):
+            raise Invalid.at(("group",), f'"{self.group}" is not a group\'s name, such as "" or apps')
+        if self.resource_names and not self.resources:
+            raise Invalid.at(("resourceNames",), "name at least one resource as well")
+
     def matches(self, asked: Attributes) -> bool:
         if self.group != asked.group or (self.resource_names and asked.name not in self.resource_names):
             return False
-        resource, part = asked.resource, asked.subresource
+        resource = asked.resource
+        part = asked.subresource
         spellings = ("*", f"{resource}/*", *((f"{resource}/{part}", f"*/{part}") if part else (resource,)))
         return not self.resources or any(spelling in self.resources for spelling in spellings)
 
 
 class Rule(_Part, frozen=True):
-    level: str
+    level: Level
     users: tuple[str, ...] = ()
     user_groups: tuple[str, ...] = ()
     verbs: tuple[str, ...] = ()
     resources: tuple[GroupResources, ...] = ()
     namespaces: tuple[str, ...] = ()
     urls: tuple[str, ...] = msgspec.field(default=(), name="nonResourceURLs")
-    omit_stages: tuple[str, ...] = ()
+    omit_stages: tuple[Stage, ...] = ()
     omit_managed_fields: bool | None = None
+
+    def __post_init__(self) -> None:
+        place = ("nonResourceURLs",)
+        if self.urls and (self.resources or self.namespaces):
+            raise Invalid.at(place, "a rule cannot also have resources or namespaces; split it in two")
+        for url in self.urls:
+            if url != "*" and (not url.startswith("/") or "*" in url[:-1]):
+                raise Invalid.at(place, f'"{url}" must start with /, and may have a * only at its end')
 
     def matches(self, asked: Attributes) -> bool:
         user = asked.user
@@ -84,8 +101,12 @@ class Policy(_Part, frozen=True):
     kind: str
     metadata: dict[str, Any] = {}
     rules: tuple[Rule, ...] = ()
-    omit_stages: tuple[str, ...] = ()
+    omit_stages: tuple[Stage, ...] = ()
     omit_managed_fields: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.rules:
+            raise ValueError("the policy has no rules; to audit everything, write rules: [{level: Metadata}]")
 
     def rule_for(self, asked: Attributes) -> Rule:
         return next((rule for rule in self.rules if rule.matches(asked)), _NO_MATCH)
@@ -100,29 +121,14 @@ def load_policy(file: Path) -> Policy:
 
 
 def parse_policy(text: str, source: str) -> Policy:
-    """In the result, each rule has inherited what the policy omits."""
-    documents = parse_documents(text, source)
-    if len(documents) != 1:
-        raise BadInput(f"{source} must hold one audit Policy, but it holds {len(documents)} documents")
-    value = documents[0].value
+    """Return the policy, in which each rule has inherited the policy's own omitStages and the like."""
+    document = only_document(parse_documents(text, source), source)
+    value = document.value
     if not isinstance(value, dict) or (value.get("apiVersion"), value.get("kind")) != (API_VERSION, "Policy"):
         raise BadInput(f"{source}: an audit policy must state apiVersion: {API_VERSION} and kind: Policy")
-    try:
-        policy = msgspec.convert(_without_nulls(value), Policy)
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$.")
-        where = f"{place.rstrip('`')}: " if place else ""
-        raise BadInput(f"{source}: {where}{problem.removeprefix('Object ')}") from None
-    if problems := list(_problems(policy)):
-        raise BadInput(f"{source}: {'; '.join(problems)}")
+    with naming_lines(text, source, document.line):
+        policy: Policy = read(Policy, value)
     return msgspec.structs.replace(policy, rules=tuple(_inheriting(rule, policy) for rule in policy.rules))
-
-
-def _without_nulls(value: Any) -> Any:
-    """Go reads a key without a value as one left out."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _inheriting(rule: Rule, policy: Policy) -> Rule:
@@ -131,34 +137,4 @@ def _inheriting(rule: Rule, policy: Policy) -> Rule:
         rule,
         omit_stages=policy.omit_stages + rule.omit_stages,
         omit_managed_fields=policy.omit_managed_fields if own is None else own,
-    )
-
-
-def _problems(policy: Policy) -> Iterator[str]:
-    if not policy.rules:
-        yield "the policy has no rules; to audit everything, write rules: [{level: Metadata}]"
-    yield from _not_among("omitStages", policy.omit_stages, Stage)
-    for number, rule in enumerate(policy.rules):
-        yield from (f"rules[{number}].{problem}" for problem in _rule_problems(rule))
-
-
-def _rule_problems(rule: Rule) -> Iterator[str]:
-    yield from _not_among("level", (rule.level,), Level)
-    yield from _not_among("omitStages", rule.omit_stages, Stage)
-    if rule.urls and (rule.resources or rule.namespaces):
-        yield "nonResourceURLs: a rule cannot also have resources or namespaces; split it in two"
-    for url in rule.urls:
-        if url != "*" and (not url.startswith("/") or "*" in url[:-1]):
-            yield f'nonResourceURLs: "{url}" must start with /, and may have a * only at its end'
-    for number, each in enumerate(rule.resources):
-        if not _GROUP.fullmatch(each.group):
-            yield f'resources[{number}].group: "{each.group}" is not a group\'s name, such as "" or apps'
-        if each.resource_names and not each.resources:
-            yield f"resources[{number}].resourceNames: name at least one resource as well"
-
-
-def _not_among(field: str, values: tuple[str, ...], literal: Any) -> Iterator[str]:
-    choices = get_args(literal)
-    return (
-        f'{field}: "{value}" is not one of {", ".join(choices)}' for value in values if value not in choices
     )
