@@ -2,7 +2,7 @@
 
 import asyncio
 
-from kubejam.load.cluster.objects import a_few_at_a_time
+from kubejam_base.tasks import a_few_at_a_time
 from tests.objects import configmap, pod, secret
 
 CORE = "/api/v1/namespaces/default"

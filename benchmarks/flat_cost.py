@@ -15,8 +15,8 @@ from statistics import median
 
 from benchmarks.filling import CORE, DEFINITIONS, Lines, create_all, hold_watches
 from benchmarks.gauges import Gauges, exit_by
-from kubejam.load.cluster.objects import a_few_at_a_time
 from kubejam.process import run_until_signalled
+from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.client import MERGE_PATCH, connect
 from kubejam_wire.kube.kubeconfig import load_access
 from tests.commands import Serve

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from kubejam_base import realtime
 from tests.rig import Rig
 
 settings.register_profile(
@@ -51,6 +52,7 @@ async def virtual_time(monkeypatch):
 
     monkeypatch.setattr(selector, "select", impatient_select)
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + skipped)
+    monkeypatch.setattr(realtime, "monotonic", lambda: time.monotonic())  # noqa: PLW0108 (looked up late)
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ Emulated timers run `speed` times faster than the wall clock. The wire never doe
 
 import asyncio
 import math
-import time
 from collections.abc import Callable
 
+from kubejam_base import realtime
 from kubejam_base.errors import BadInput
 
 MIN_SPEED = 0.01
@@ -20,21 +20,21 @@ class Clock:
         if not MIN_SPEED <= speed <= MAX_SPEED:
             raise BadInput(f"the speed must be at least {MIN_SPEED} and at most {MAX_SPEED}, not {speed:g}")
         self.speed = speed
-        self._origin = time.monotonic()
+        self._origin = realtime.monotonic()
 
     def __repr__(self) -> str:
         return f"<Clock {self.now():.1f}s at speed {self.speed:g}>"
 
     def now(self) -> float:
         """Emulated seconds since the clock was made."""
-        return self.at(time.monotonic())
+        return self.at(realtime.monotonic())
 
     def at(self, monotonic: float) -> float:
-        """What the clock showed at a reading of `time.monotonic()`."""
+        """What the clock showed at a reading of `realtime.monotonic()`."""
         return (monotonic - self._origin) * self.speed
 
     def monotonic(self, emulated: float) -> float:
-        """The reading of `time.monotonic()` at which the clock shows a time."""
+        """The reading of `realtime.monotonic()` at which the clock shows a time."""
         return self._origin + self.real(emulated)
 
     def real(self, seconds: float) -> float:

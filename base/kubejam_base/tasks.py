@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_AT_ONCE = 16
 
 
 class Tasks:
@@ -44,3 +46,14 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [task.result() for task in tasks]
+
+
+async def a_few_at_a_time(items: Iterable[T], work: Callable[[T], Coroutine[Any, Any, object]]) -> None:
+    """Do the work for each item, sixteen at a time. The first failure cancels the rest."""
+    pending = iter(items)
+
+    async def take_turns() -> None:
+        for item in pending:
+            await work(item)
+
+    await together(take_turns() for _ in range(_AT_ONCE))

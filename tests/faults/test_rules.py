@@ -50,11 +50,11 @@ async def statuses(stage, count):
         ({"fault": "delay", "duration": "soon"}, "forever, or a duration such as 500ms"),
         ({"fault": "delay", "duration": -1}, "a duration"),
         ({"fault": "delay", "after_bytes": 1, "after_events": 1}, "one point"),
-        ({"fault": "goaway", "code": "BAD"}, "one of: NO_ERROR, PROTOCOL_ERROR"),
+        ({"fault": "goaway", "code": "BAD"}, "one of NO_ERROR, PROTOCOL_ERROR"),
         ({"fault": "inject", "type": "ADDED"}, "needs an object"),
         ({"fault": "inject", "match": {"verb": "list"}}, "watches only"),
         ({"fault": "compact", "times": 1}, "choose from: fault, format, revision"),
-        ({"fault": "expire_watch", "form": "410"}, "one of: event, status, empty"),
+        ({"fault": "expire_watch", "form": "410"}, "one of event, status, empty"),
     ],
 )
 def test_a_bad_rule_is_refused_with_the_valid_choices(rule, complaint):

@@ -1,6 +1,7 @@
 """A small certificate authority."""
 
 import datetime
+import functools
 import ipaddress
 import re
 import ssl
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from kubejam_base import realtime
 from kubejam_base.errors import BadInput
 from kubejam_wire.tls import load_identity
 
@@ -72,7 +74,7 @@ class Authority:
         return self._sign(builder) + _private_pem(key)
 
     def _builder(self, name: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
-        now = datetime.datetime.now(datetime.UTC)
+        now = _datetime_class().fromtimestamp(realtime.time(), datetime.UTC)
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         lifetime = _AUTHORITY_VALID_FOR if key is self._key else _VALID_FOR
         return (
@@ -124,3 +126,9 @@ def _key_usage(*, authority: bool) -> x509.KeyUsage:
         encipher_only=False,
         decipher_only=False,
     )
+
+
+@functools.cache
+def _datetime_class() -> type[datetime.datetime]:
+    """cryptography keeps the class that it sees first, which may be the stand-in of freezegun."""
+    return datetime.datetime

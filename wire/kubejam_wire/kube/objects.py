@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from kubejam_base import realtime
+
 Object = dict[str, Any]
 
 CLOCK_PATH = "/kubejam/v1/clock"
@@ -15,11 +17,11 @@ HEARTBEAT_ANNOTATION = "kubejam/heartbeat"
 
 
 def timestamp(seconds: float | None = None) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(realtime.time() if seconds is None else seconds))
 
 
 def micro_timestamp() -> str:
-    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return realtime.utc_now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def parse_timestamp(text: str) -> float:

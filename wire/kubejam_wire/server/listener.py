@@ -5,6 +5,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks
@@ -55,6 +56,8 @@ class Listener:
         if server is None:
             self._socket.close()
             return
+        with suppress(OSError):  # Otherwise a forked child's copy of the socket would keep the port.
+            self._socket.shutdown(socket.SHUT_RDWR)
         server.close()
         for link in list(self.links):
             link.http.go_away()

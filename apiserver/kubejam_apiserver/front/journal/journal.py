@@ -11,8 +11,9 @@ from kubejam_apiserver.calls import WebhookCall
 from kubejam_apiserver.front.chain import Handler
 from kubejam_apiserver.front.journal.connections import Connection, describe, open_records
 from kubejam_apiserver.front.journal.entry import Client, Entry, Record, client_of, current_epoch
-from kubejam_apiserver.front.journal.match import OUTCOME_KEYS, REQUEST_KEYS, Match, unknown
+from kubejam_apiserver.front.journal.match import OUTCOME_KEYS, REQUEST_KEYS, Match
 from kubejam_apiserver.front.request import Request
+from kubejam_base.checking.errors import unknown
 from kubejam_base.errors import BadInput
 from kubejam_wire.server.link import Link
 

@@ -5,10 +5,10 @@ and a leading `!` excludes.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from difflib import get_close_matches
 from typing import Any
 
 from kubejam_apiserver.front.journal.entry import KEPT_PARAMETERS, WEBHOOK, Client, Record
+from kubejam_base.checking.errors import unknown
 from kubejam_base.errors import BadInput
 
 Spellings = Callable[[Record], tuple[str, ...]]
@@ -54,13 +54,6 @@ _CHOICES = {
     "protocol": ("HTTP/1.1", "HTTP/2"),
     "state": ("open", "complete", "reset", "cancelled", "disconnected", "failed", "skipped"),
 }
-
-
-def unknown(what: str, given: object, choices: Iterable[str]) -> BadInput:
-    choices = list(choices)
-    close = get_close_matches(str(given), choices, 1)
-    hint = f' (did you mean "{close[0]}"?)' if close else ""
-    return BadInput(f'there is no {what} "{given}"{hint}; choose from: {", ".join(choices)}')
 
 
 class Match:
