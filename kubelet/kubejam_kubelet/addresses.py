@@ -30,7 +30,7 @@ class PodAddresses:
         self.held: set[str] = set()
 
     def take(self) -> str:
-        """The next that no running pod holds. A node with more pods than addresses shares them."""
+        """Return the next free address. If every address is in use, pods share one."""
         for _ in range(_BLOCK):
             self._last_offset = self._last_offset % (_BLOCK - 2) + 1
             if (address := str(self._first + self._last_offset)) not in self.held:

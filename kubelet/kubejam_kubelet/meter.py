@@ -1,4 +1,4 @@
-"""What the nodes of one fleet count together. No label names a node."""
+"""The counters that all nodes of a fleet share. No metric has a label for the node."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
 class Meter:
     def __init__(self, host: str) -> None:
         self.watches: Counter[str] = Counter()
-        """Established watches, by resource."""
+        """The number of established watches for each resource."""
         self.heartbeat_failures = dict.fromkeys(HEARTBEAT_FAILURE_CAUSES, 0)
         self._host = host
         self._requests: Counter[tuple[int, str]] = Counter()

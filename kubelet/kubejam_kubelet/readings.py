@@ -1,4 +1,4 @@
-"""What is read from a fleet's nodes when someone looks: for /metrics, and for the log."""
+"""Figures that are read from a fleet's nodes on demand, for /metrics and for the log."""
 
 import asyncio
 import logging
@@ -11,8 +11,8 @@ from kubejam_kubelet.kubelet import Kubelet
 log = logging.getLogger(__name__)
 
 _OWN = "kubejam_kubelet"
-_LOOK_EVERY = 1.0
-_LOOKS_BETWEEN_LINES = 10
+_CHECK_PERIOD = 1.0
+_LOG_PERIOD = 10.0
 
 
 def families(kubelets: Collection[Kubelet]) -> Iterator[Family]:
@@ -33,10 +33,10 @@ def families(kubelets: Collection[Kubelet]) -> Iterator[Family]:
 
 
 async def log_waits(kubelets: Collection[Kubelet]) -> None:
-    """A request that waits for a stream sends nothing and fails nowhere, so only this tells of it."""
+    """Log a warning while requests wait for a stream. They send nothing, so no error shows them."""
     logged = False
     while True:
-        await asyncio.sleep(_LOOK_EVERY * (_LOOKS_BETWEEN_LINES if logged else 1))
+        await asyncio.sleep(_LOG_PERIOD if logged else _CHECK_PERIOD)
         stuck = [kubelet for kubelet in kubelets if kubelet.pool.waiting and kubelet.pool.full]
         if stuck:
             worst = max(stuck, key=lambda kubelet: kubelet.pool.waiting)

@@ -1,1 +1,1 @@
-"""How a kubelet gets the ConfigMaps and Secrets that its pods refer to."""
+"""This package reads the ConfigMaps and Secrets that a node's pods refer to."""

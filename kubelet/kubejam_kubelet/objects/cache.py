@@ -1,4 +1,4 @@
-"""The Cache strategy: a GET when the entry is empty, stale or failed. It holds no watch."""
+"""The Cache strategy sends a GET when an entry is empty, stale or failed. It holds no watch."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,14 +11,14 @@ from kubejam_wire.kube.client import Client
 
 @dataclass(slots=True)
 class _Entry:
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     fetched: float | None = None
     version: Version | None = None
 
 
 class CacheManager(Manager):
     def __init__(self, client: Client, ttl: Callable[[], float], *, invalidate_all: bool) -> None:
-        """`invalidate_all`: registering a pod again empties all its entries, not only new ones."""
+        """With `invalidate_all`, registering a pod again empties all its entries, not only new ones."""
         super().__init__()
         self._client = client
         self._ttl = ttl
@@ -28,8 +28,9 @@ class CacheManager(Manager):
     async def read(self, reference: Reference) -> Version | None:
         if (entry := self._entries.get(reference)) is None:
             raise not_registered(reference)
-        async with entry.turn:
-            clock, known = self._client.clock, entry.version
+        async with entry.lock:
+            clock = self._client.clock
+            known = entry.version
             if known and entry.fetched is not None and clock.now() < entry.fetched + self._ttl():
                 return known
             try:
@@ -39,7 +40,8 @@ class CacheManager(Manager):
                     raise
                 return known
             if not (version and known and version.resource_version < known.resource_version):
-                entry.version, entry.fetched = version, clock.now()
+                entry.version = version
+                entry.fetched = clock.now()
             return entry.version
 
     def _apply(self, difference: Difference, held: frozenset[Reference]) -> None:

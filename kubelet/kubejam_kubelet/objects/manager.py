@@ -1,4 +1,4 @@
-"""What the three strategies have in common, and the simplest of them."""
+"""The base class of the three strategies for reading objects, and the Get strategy."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from kubejam_wire.kube.objects import Object
 
 
 class Version(NamedTuple):
-    """All that is kept of an object. Its values, which may be secret, are dropped on arrival."""
+    """The part of an object that is kept. Its values, which may be secret, are dropped on arrival."""
 
     resource_version: int
     immutable: bool
@@ -23,7 +23,7 @@ class Version(NamedTuple):
 
 
 class ReadError(Exception):
-    """Whether the object exists could not be learned."""
+    """The read failed, so it is unknown whether the object exists."""
 
 
 class Manager(ABC):
@@ -38,7 +38,7 @@ class Manager(ABC):
 
     @abstractmethod
     async def read(self, reference: Reference) -> Version | None:
-        """None if the object does not exist."""
+        """Return the object's version, or None if the object does not exist."""
 
     @abstractmethod
     def _apply(self, difference: Difference, held: frozenset[Reference]) -> None: ...
@@ -55,7 +55,7 @@ class GetManager(Manager):
         return await fetch(self._client, reference)
 
     def _apply(self, difference: Difference, held: frozenset[Reference]) -> None:
-        """Nothing is kept."""
+        """This strategy keeps no entries, so there is nothing to update."""
 
 
 async def fetch(client: Client, reference: Reference, params: Params | None = None) -> Version | None:

@@ -35,7 +35,7 @@ class Use(NamedTuple):
     reference: Reference
     optional: bool
     keys: tuple[str, ...]
-    """Those that must be in it."""
+    """The keys that the object must contain."""
     volume: str | None = None
     """The volume that mounts it, or None for an environment variable or a pull secret."""
     at_start_only: bool = False
@@ -83,23 +83,24 @@ def _sources(spec: Object) -> Iterator[tuple[str, Object | None, str, str | None
 class Difference(NamedTuple):
     first_held: list[Reference]
     added: list[Reference]
-    """New to this pod, whether or not others hold them."""
+    """The references that are new to this pod, whether or not other pods hold them."""
     last_released: list[Reference]
 
 
 class ReferenceCounts:
-    """A pod's new references count before its old ones go, so one that stays is never dropped."""
+    """Counts the pods that hold each reference. A reference that a pod keeps never drops to zero."""
 
     def __init__(self) -> None:
         self._by_pod: dict[str, frozenset[Reference]] = {}
         self._counts: Counter[Reference] = Counter()
 
     def hold(self, pod_uid: str, references: frozenset[Reference]) -> Difference:
-        """Replace what a pod holds. An empty set forgets the pod."""
+        """Replace the references that a pod holds. An empty set forgets the pod."""
         before = self._by_pod.pop(pod_uid, frozenset())
         if references:
             self._by_pod[pod_uid] = references
-        added, dropped = sorted(references - before), sorted(before - references)
+        added = sorted(references - before)
+        dropped = sorted(before - references)
         self._counts.update(added)
         self._counts.subtract(dropped)
         released = [reference for reference in dropped if not self._counts[reference]]

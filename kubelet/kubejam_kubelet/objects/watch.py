@@ -1,4 +1,4 @@
-"""The Watch strategy: one reflector, and so one HTTP/2 stream, per object that any pod holds."""
+"""The Watch strategy runs one reflector, and so one HTTP/2 stream, for each object that a pod uses."""
 
 import asyncio
 import re
@@ -28,7 +28,8 @@ class _Entry:
         self.waiters: asyncio.Event | None = None
 
     def replace(self, items: list[Object]) -> None:
-        self.version, self.synced = Version.of(items[0]) if items else None, True
+        self.version = Version.of(items[0]) if items else None
+        self.synced = True
         if self.waiters is not None:
             self.waiters.set()
             self.waiters = None
@@ -49,7 +50,7 @@ class WatchManager(Manager):
             context.tasks.spawn(self._stop_idle_watches())
 
     async def read(self, reference: Reference) -> Version | None:
-        """Needs a finished list, but no established watch: it may well serve a stale object."""
+        """Wait for the first list, but not for the watch. The result may therefore be stale."""
         if (entry := self._entries.get(reference)) is None:
             raise not_registered(reference)
         entry.last_read = self._clock.now()
