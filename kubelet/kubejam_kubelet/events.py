@@ -1,80 +1,179 @@
-"""Events, sent one at a time through their own QPS bucket. Repeats raise a count."""
+"""Records Events as client-go does. They are sent one at a time, through a QPS bucket of their own.
+
+- An Event that repeats is a PATCH that raises its count.
+- From the tenth different message for one reason, the messages share one combined Event.
+- The spam filter lets 25 Events of each type through for an object, and then one every five minutes.
+"""
 
 import asyncio
 import logging
+import random
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubejam_base.tasks import Tasks
-from kubejam_wire.kube.client import REQUEST_ERRORS, Client
+from kubejam_wire.client.errors import TransportError
+from kubejam_wire.kube.client import ApiError, Client
 from kubejam_wire.kube.objects import Object, timestamp
 
 log = logging.getLogger(__name__)
 
-_QUEUED = 1000
-_REMEMBERED = 256
+NORMAL = "Normal"
+WARNING = "Warning"
+
+_MAX_QUEUED = 1000
+_MAX_SERIES = 64
+_SPAM_BURST = 25
+_SPAM_PERIOD = 300.0
+_ROUNDING = 1e-6
+_COMBINE_FROM = 10
+_COMBINE_WINDOW = 600.0
+_COMBINED = "(combined from similar events): "
+_TRIES = 12
+_RETRY_AFTER = 10.0
+
+
+@dataclass(slots=True, eq=False)
+class _Series:
+    """The occurrences that share one Event object."""
+
+    reason: str
+    key: int | None
+    """A hash of the type, field and message. The combined Event of a reason has None."""
+    first_nanoseconds: int
+    count: int = 0
+    last_seen: float = 0
+
+
+class Subject:
+    """A pod or a node, with the history of the Events about it. A node has no namespace."""
+
+    __slots__ = ("_normal_refilled", "_series", "_warning_refilled", "name", "namespace", "uid")
+
+    def __init__(self, namespace: str, name: str, uid: str) -> None:
+        self.namespace = namespace
+        self.name = name
+        self.uid = uid
+        self._series: list[_Series] = []
+        # The times at which the spam filter's two buckets are full again.
+        self._normal_refilled = self._warning_refilled = 0.0
+
+    def count(self, reason: str, key: int, now: float) -> _Series:
+        """Add an occurrence to the series that it belongs to, and return that series."""
+        similar = [series for series in self._series if series.reason == reason]
+        recent = {s.key for s in similar if now - s.last_seen <= _COMBINE_WINDOW} | {key}
+        wanted = None if None in recent or len(recent) >= _COMBINE_FROM else key
+        series = next((s for s in similar if s.key == wanted), None)
+        if series is None:
+            series = _Series(reason, wanted, time.time_ns())
+        else:
+            self._series.remove(series)
+        self._series = [*self._series[1 - _MAX_SERIES :], series]
+        series.count += 1
+        series.last_seen = now
+        return series
+
+    def passes_spam_filter(self, kind: str, now: float) -> bool:
+        refilled = max(now, self._normal_refilled if kind == NORMAL else self._warning_refilled)
+        if refilled - now > (_SPAM_BURST - 1) * _SPAM_PERIOD + _ROUNDING:
+            return False
+        if kind == NORMAL:
+            self._normal_refilled = refilled + _SPAM_PERIOD
+        else:
+            self._warning_refilled = refilled + _SPAM_PERIOD
+        return True
 
 
 class _Occurrence(NamedTuple):
-    namespace: str
-    pod: str
-    uid: str
+    subject: Subject
+    field: str
     type: str
     reason: str
     message: str
+    first_nanoseconds: int
+    number: int
+    time: float
 
 
 class EventRecorder:
-    def __init__(self, client: Client, tasks: Tasks, node: str, labels: Mapping[str, str]) -> None:
+    def __init__(
+        self, client: Client, tasks: Tasks, rng: random.Random, node: str, labels: Mapping[str, str]
+    ) -> None:
         self._client = client
         self._tasks = tasks
+        self._rng = rng
         self._node = node
         self._labels = labels
         self._queue: deque[_Occurrence] = deque()
-        self._sent: OrderedDict[_Occurrence, tuple[str, int]] = OrderedDict()
         self._sender: asyncio.Task[None] | None = None
 
-    def record(self, pod: Object, kind: str, reason: str, message: str) -> None:
-        """When the queue is full, the event is dropped, as client-go drops it."""
-        if len(self._queue) < _QUEUED:
-            self._queue.append(_Occurrence(pod["namespace"], pod["name"], pod["uid"], kind, reason, message))
-            if self._sender is None:
-                self._sender = self._tasks.spawn(self._send_all())
+    def record(self, subject: Subject, kind: str, reason: str, message: str, field: str = "") -> None:
+        """Queue an Event. It is dropped if the queue is full. `field` names a container of a pod."""
+        now = self._client.clock.now()
+        series = subject.count(reason, hash((kind, field, message)), now)
+        if len(self._queue) >= _MAX_QUEUED or not subject.passes_spam_filter(kind, now):
+            return
+        if series.key is None:
+            message = _COMBINED + message
+        first = series.first_nanoseconds
+        self._queue.append(
+            _Occurrence(subject, field, kind, reason, message, first, series.count, time.time())
+        )
+        if self._sender is None:
+            self._sender = self._tasks.spawn(self._send_all())
 
     async def _send_all(self) -> None:
-        while self._queue:
+        try:
+            while self._queue:
+                await self._send_with_retries(self._queue.popleft())
+        finally:
+            self._sender = None
+
+    async def _send_with_retries(self, event: _Occurrence) -> None:
+        for tried in range(1, _TRIES + 1):
             try:
-                await self._send(self._queue.popleft())
-            except REQUEST_ERRORS as error:
-                log.debug("%s: an event was lost: %s", self._node, error)
-        self._sender = None
+                await self._send(event)
+                return
+            except ApiError as error:
+                log.debug("%s: the server refused an event: %s", self._node, error)
+                return
+            except TransportError as error:
+                log.debug("%s: an event was not sent: %s", self._node, error)
+            if tried < _TRIES:
+                await self._client.clock.sleep(_RETRY_AFTER * (self._rng.random() if tried == 1 else 1))
 
     async def _send(self, event: _Occurrence) -> None:
-        path, now = f"/api/v1/namespaces/{event.namespace}/events", timestamp()
-        name, count = self._sent.pop(event, (f"{event.pod[:230]}.{time.time_ns():x}", 0))
-        if count:
-            await self._client.patch(f"{path}/{name}", {"count": count + 1, "lastTimestamp": now})
-        else:
-            await self._client.post(path, self._manifest(event, name, now))
-        if event.type == "Warning":
-            self._sent[event] = name, count + 1
-            if len(self._sent) > _REMEMBERED:
-                self._sent.popitem(last=False)
+        path = f"/api/v1/namespaces/{event.subject.namespace or 'default'}/events"
+        name = f"{event.subject.name[:230].rstrip('.-')}.{event.first_nanoseconds:x}"
+        latest = {"count": event.number, "lastTimestamp": timestamp(event.time), "message": event.message}
+        if event.number > 1:
+            try:
+                await self._client.patch(f"{path}/{name}", latest)
+                return
+            except ApiError as error:
+                if error.code != 404:
+                    raise
+        await self._client.post(path, self._manifest(event, name) | latest)
 
-    def _manifest(self, event: _Occurrence, name: str, now: str) -> Object:
-        about = {"namespace": event.namespace, "name": event.pod, "uid": event.uid}
+    def _manifest(self, event: _Occurrence, name: str) -> Object:
+        subject = event.subject
+        about = {"kind": "Node", "name": subject.name, "uid": subject.uid}
+        if subject.namespace:
+            about |= {"apiVersion": "v1", "kind": "Pod", "namespace": subject.namespace}
+        if event.field:
+            about["fieldPath"] = event.field
         return {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"name": name, "labels": dict(self._labels)},
-            "involvedObject": {"apiVersion": "v1", "kind": "Pod", **about},
+            "involvedObject": about,
             "source": {"component": "kubelet", "host": self._node},
+            "reportingComponent": "kubelet",
+            "reportingInstance": self._node,
             "type": event.type,
             "reason": event.reason,
-            "message": event.message,
-            "count": 1,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
+            "firstTimestamp": timestamp(event.first_nanoseconds / 1e9),
         }

@@ -9,6 +9,7 @@ from kubejam_base.clock import Clock
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks
 from kubejam_kubelet.addresses import PodAddresses
+from kubejam_kubelet.behaviour.rules import Rules
 from kubejam_kubelet.events import EventRecorder
 from kubejam_kubelet.meter import Meter
 from kubejam_kubelet.node import heartbeat
@@ -17,9 +18,9 @@ from kubejam_kubelet.node.identity import Identity, manifest
 from kubejam_kubelet.objects.cache import CacheManager
 from kubejam_kubelet.objects.manager import GetManager, Manager
 from kubejam_kubelet.objects.watch import WatchManager
-from kubejam_kubelet.pods.status import StatusManager
+from kubejam_kubelet.pods.context import PodContext
+from kubejam_kubelet.pods.status_manager import StatusManager
 from kubejam_kubelet.pods.store import Pods
-from kubejam_kubelet.pods.worker import PodContext
 from kubejam_kubelet.releases import Release, Strategy
 from kubejam_wire.client.connection import HealthCheck
 from kubejam_wire.client.pool import Pool
@@ -45,11 +46,13 @@ class Kubelet:
         identity: Identity,
         rng: random.Random,
         meter: Meter | None = None,
-        on_doubt: Callable[[], None] = lambda: None,
+        on_server_changed: Callable[[], None] = lambda: None,
+        *,
+        behaviour: Rules | None = None,
     ) -> None:
-        """`on_doubt` is called when the server is unreachable, or has lost something of the node's."""
+        """`on_server_changed` is called when the server is unreachable, or has lost the Node or its Lease."""
         self.identity = identity
-        self._release = release
+        self._release = release = release.embedded() if identity.embedded else release
         meter = meter or Meter(access.endpoint.authority)
         self._tasks = tasks = Tasks()
         pings = HealthCheck(clock.real(_PING_AFTER), clock.real(_PING_TIMEOUT))
@@ -62,8 +65,12 @@ class Kubelet:
             return client(bucket=TokenBucket(clock, release.qps, release.burst))
 
         self._client = throttled_client()
-        self.heartbeat = Heartbeat(client(timeout=heartbeat.TIMEOUT), identity, release, rng, meter, on_doubt)
-        context = ReflectorContext(self._client, release.reflector, tasks, rng, meter.watches, on_doubt)
+        self.heartbeat = Heartbeat(
+            client(timeout=heartbeat.TIMEOUT), identity, release, rng, meter, on_server_changed
+        )
+        context = ReflectorContext(
+            self._client, release.reflector, tasks, rng, meter.watches, on_server_changed
+        )
         self.objects = self._manager(context)
         self.pods = Pods(
             PodContext(
@@ -71,9 +78,11 @@ class Kubelet:
                 clock,
                 rng,
                 tasks,
+                self._client,
                 self.objects,
-                StatusManager(self._client, tasks),
-                EventRecorder(throttled_client(), tasks, identity.name, identity.labels),
+                StatusManager(self._client, tasks, each_step=release.reports_each_pod_step),
+                EventRecorder(throttled_client(), tasks, rng, identity.name, identity.labels),
+                behaviour or Rules(),
                 identity.address,
                 PodAddresses(identity.address),
             ),

@@ -40,6 +40,17 @@ class Release:
     stops_idle_watches: bool
     sync_timeout_message: str
     cache_invalidates_on_pod_update: bool
+    requests_tokens: bool
+    """Whether the token in a projected volume is requested from the server."""
+    reports_each_pod_step: bool
+    """Whether a pod's admission, the start of its deletion and its removal each get a status update."""
+
+    def embedded(self) -> "Release":
+        """Return the release without the requests that change nothing that a test could wait for.
+
+        They would slow a test down, and use up the fault rules that it meant for its own client.
+        """
+        return replace(self, requests_tokens=False, reports_each_pod_step=False)
 
 
 _SERVICES = ("/api/v1/services", "")
@@ -67,6 +78,8 @@ _1_11 = Release(
     stops_idle_watches=False,
     sync_timeout_message="couldn't propagate object cache",
     cache_invalidates_on_pod_update=True,
+    requests_tokens=False,
+    reports_each_pod_step=False,
 )
 _1_13_3 = replace(_1_11, version="v1.13.3", strategy=Strategy.WATCH)
 _1_13_5 = replace(_1_13_3, version="v1.13.5", strategy=Strategy.CACHE)
@@ -96,6 +109,8 @@ _1_34 = replace(
     stops_idle_watches=True,
     sync_timeout_message="failed to sync {kind} cache",
     cache_invalidates_on_pod_update=False,
+    requests_tokens=True,
+    reports_each_pod_step=True,
 )
 
 RELEASES = {"1.11": _1_11, "1.13.3": _1_13_3, "1.13.5": _1_13_5, "1.15": _1_15, "1.34": _1_34}

@@ -100,7 +100,7 @@ async def test_a_missing_key_holds_the_pod_back(rig, kubelet):
     await rig.create(configmap())
     variable = {"name": "X", "valueFrom": {"configMapKeyRef": {"name": "a", "key": "x"}}}
     await rig.create(pod(containers=[container(env=[variable])]))
-    await until_container(rig, "state.waiting.message", 'couldn\'t find key x in configmap "a"')
+    await until_container(rig, "state.waiting.message", "couldn't find key x in ConfigMap default/a")
     await rig.patch("configmaps", "a", {"data": {"x": "1"}})
     await until_container(rig, "ready", True)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from kubejam_wire.kube.objects import Object, condition, timestamp
 
+_USUAL_PORT = 10250
 _CAPACITY = {"cpu": "32", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
 _CONDITIONS = (
     ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
@@ -25,6 +26,10 @@ class Identity:
     """Keeps other pods off the node. Only pods that tolerate it by key are run."""
     may_adopt: bool = False
     """Whether a Node that already has the name is taken over, as after a kubelet's restart."""
+    embedded: bool = False
+    """Whether the node runs in the server's process. It then leaves out the requests that are only load."""
+    port: int = 0
+    """The port that serves logs and exec. A node that has none reports the kubelet's usual port."""
 
     @property
     def path(self) -> str:
@@ -53,6 +58,7 @@ def manifest(identity: Identity, version: str) -> Object:
                 {"type": "InternalIP", "address": identity.address},
                 {"type": "Hostname", "address": identity.name},
             ],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": identity.port or _USUAL_PORT}},
             "nodeInfo": {
                 "kubeletVersion": version,
                 "containerRuntimeVersion": "kubejam://emulated",

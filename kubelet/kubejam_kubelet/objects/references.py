@@ -38,8 +38,8 @@ class Use(NamedTuple):
     """The keys that the object must contain."""
     volume: str | None = None
     """The volume that mounts it, or None for an environment variable or a pull secret."""
-    at_start_only: bool = False
-    """Environment variables are read once. Volumes and pull secrets are read on every sync."""
+    container: str | None = None
+    """The container whose environment needs it. That is read at each start, and all else at each sync."""
 
 
 def uses(pod: Object) -> list[Use]:
@@ -50,9 +50,9 @@ def uses(pod: Object) -> list[Use]:
             bool(source.get("optional")),
             _keys(source),
             volume,
-            once,
+            container,
         )
-        for kind, source, field, volume, once in _sources(pod["spec"])
+        for kind, source, field, volume, container in _sources(pod["spec"])
         if source and source.get(field)
     ]
 
@@ -61,23 +61,23 @@ def _keys(source: Object) -> tuple[str, ...]:
     return tuple(item["key"] for item in (source, *(source.get("items") or ())) if "key" in item)
 
 
-def _sources(spec: Object) -> Iterator[tuple[str, Object | None, str, str | None, bool]]:
+def _sources(spec: Object) -> Iterator[tuple[str, Object | None, str, str | None, str | None]]:
     for volume in spec.get("volumes") or ():
         for kind, path, field in _VOLUME_FIELDS:
             if path[0] in volume:
-                yield kind, dig(volume, *path), field, volume["name"], False
+                yield kind, dig(volume, *path), field, volume["name"], None
         for source in dig(volume, "projected", "sources") or ():
-            yield CONFIGMAP, source.get("configMap"), "name", volume["name"], False
-            yield SECRET, source.get("secret"), "name", volume["name"], False
+            yield CONFIGMAP, source.get("configMap"), "name", volume["name"], None
+            yield SECRET, source.get("secret"), "name", volume["name"], None
     for secret in spec.get("imagePullSecrets") or ():  # A missing one never holds a pod back.
-        yield SECRET, secret | {"optional": True}, "name", None, False
+        yield SECRET, secret | {"optional": True}, "name", None, None
     for container in containers(spec):
         for source in container.get("envFrom") or ():
-            yield CONFIGMAP, source.get("configMapRef"), "name", None, True
-            yield SECRET, source.get("secretRef"), "name", None, True
+            yield CONFIGMAP, source.get("configMapRef"), "name", None, container["name"]
+            yield SECRET, source.get("secretRef"), "name", None, container["name"]
         for variable in container.get("env") or ():
-            yield CONFIGMAP, dig(variable, "valueFrom", "configMapKeyRef"), "name", None, True
-            yield SECRET, dig(variable, "valueFrom", "secretKeyRef"), "name", None, True
+            yield CONFIGMAP, dig(variable, "valueFrom", "configMapKeyRef"), "name", None, container["name"]
+            yield SECRET, dig(variable, "valueFrom", "secretKeyRef"), "name", None, container["name"]
 
 
 class Difference(NamedTuple):

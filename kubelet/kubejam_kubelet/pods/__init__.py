@@ -1,1 +1,1 @@
-"""Pods on a node: their phases, and the status that the API is told."""
+"""This package runs a node's pods and reports their status."""

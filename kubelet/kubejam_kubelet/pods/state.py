@@ -1,108 +1,99 @@
-"""Where a pod is in its life, and that as the status that the API holds."""
+"""The state of a pod and of its containers. The worker changes it, and `status` presents it."""
 
+import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from kubejam_wire.kube.objects import Object, condition, condition_is_true, timestamp
+from kubejam_kubelet.behaviour.matching import Target
+from kubejam_kubelet.events import Subject
+from kubejam_kubelet.pods.context import PodContext
+from kubejam_kubelet.pods.run import Run
+from kubejam_kubelet.pods.spec import ContainerSpec, PodSpec, Role
+
+DEADLINE_EXCEEDED = "DeadlineExceeded"
+DEADLINE_MESSAGE = "Pod was active on the node longer than the specified deadline"
 
 
-@dataclass(slots=True)
-class PodState:
-    """A pod's containers all move together."""
+class Waiting(NamedTuple):
+    reason: str
+    message: str | None = None
 
-    host_ip: str
-    phase: str = "Pending"
-    reason: str | None = None
+
+CREATING = Waiting("ContainerCreating")
+INITIALIZING = Waiting("PodInitializing")
+
+
+@dataclass(slots=True, eq=False)
+class PodState(ABC):
+    context: PodContext
+    subject: Subject
+    spec: PodSpec
+    generation: int = 0
+    started: float = field(default_factory=time.time)
     pod_ip: str | None = None
-    start_time: str = field(default_factory=timestamp)
-    container: Object = field(default_factory=lambda: {"waiting": {"reason": "ContainerCreating"}})
-    last_exit: Object | None = None
+    """The pod gets its address when its volumes are mounted, and keeps it when it finishes."""
+    initialized: bool = False
+    final_phase: str | None = None
+    missed_deadline: bool = False
+
+    @property
+    def full_name(self) -> str:
+        """The pod's name as the kubelet writes it in messages."""
+        return f"{self.subject.name}_{self.subject.namespace}({self.subject.uid})"
+
+    @abstractmethod
+    def changed(self) -> None:
+        """A container calls this after each change of its state."""
+
+
+@dataclass(slots=True, eq=False)
+class ContainerState:
+    pod: PodState
+    spec: ContainerSpec
+    run: Run | None = None
+    """The current run, or the latest one if the container is not running."""
+    earlier_run: Run | None = None
+    waiting: Waiting | None = None
+    """Why the next run has not started yet."""
     ready: bool = False
-    restart_count: int = 0
 
+    @property
+    def running(self) -> bool:
+        return self.run is not None and self.run.finished is None
 
-def status_of(state: PodState, pod: Object) -> Object:
-    """The kubelet's part of the status. `pod` is the API's copy, whose transition times stay."""
-    spec = pod["spec"]
-    status: Object = {
-        "phase": state.phase,
-        "startTime": pod["status"].get("startTime") or state.start_time,
-        "hostIP": state.host_ip,
-        "conditions": _conditions(state, pod),
-        "containerStatuses": [_container(state, pod, c) for c in spec["containers"]],
-    }
-    if state.reason:
-        status["reason"] = state.reason
-    if state.pod_ip:
-        status |= {"podIP": state.pod_ip, "podIPs": [{"ip": state.pod_ip}]}
-    if spec.get("initContainers"):
-        status["initContainerStatuses"] = [_init(state, pod, c) for c in spec["initContainers"]]
-    return status
+    @property
+    def exited(self) -> bool:
+        """Whether the container has ended, and will not be restarted."""
+        return self.run is not None and self.run.finished is not None and self.waiting is None
 
+    @property
+    def succeeded(self) -> bool:
+        return self.exited and self.run is not None and self.run.exit_code == 0
 
-def gates_open(pod: Object) -> bool:
-    gates = pod["spec"].get("readinessGates") or ()
-    return all(condition_is_true(pod, gate["conditionType"]) for gate in gates)
+    @property
+    def lets_next_start(self) -> bool:
+        """Whether the containers after it may start. An init container must succeed, and a sidecar run."""
+        role = self.spec.role
+        return self.succeeded if role is Role.INIT else self.running or role is not Role.SIDECAR
 
+    @property
+    def previous_run(self) -> Run | None:
+        """The run that `lastState` and `kubectl logs --previous` show."""
+        return self.run if self.waiting else self.earlier_run
 
-def _conditions(state: PodState, pod: Object) -> list[Object]:
-    names = " ".join(container["name"] for container in pod["spec"]["containers"])
-    not_ready = {"reason": "ContainersNotReady", "message": f"containers with unready status: [{names}]"}
-    if state.phase in ("Succeeded", "Failed"):
-        not_ready = {"reason": "PodCompleted" if state.phase == "Succeeded" else "PodFailed"}
-    initialized = state.phase != "Pending" or not pod["spec"].get("initContainers")
-    conditions = []
-    for kind, holds, why in (
-        ("Initialized", initialized, {"reason": "ContainersNotInitialized"}),
-        (
-            "Ready",
-            state.ready and gates_open(pod),
-            {"reason": "ReadinessGatesNotReady"} if state.ready else not_ready,
-        ),
-        ("ContainersReady", state.ready, not_ready),
-        ("PodScheduled", True, {}),
-    ):
-        old = condition(pod, kind) or {}
-        since = old.get("lastTransitionTime") if old.get("status") == str(holds) else None
-        # Nulls clear an earlier reason, since the patch merges conditions by type.
-        entry = {"type": kind, "status": str(holds), "reason": None, "message": None}
-        conditions.append(entry | {"lastTransitionTime": since or timestamp()} | ({} if holds else why))
-    return conditions
+    @property
+    def target(self) -> Target:
+        subject, spec = self.pod.subject, self.spec
+        image = self.run.image if self.run and self.running else spec.image
+        regular = spec.role is Role.REGULAR
+        return Target(subject.namespace, subject.name, self.pod.spec.labels, spec.name, image, regular)
 
+    def record(self, kind: str, reason: str, message: str) -> None:
+        """Record an Event about the container."""
+        self.pod.context.events.record(self.pod.subject, kind, reason, message, self.spec.field_path)
 
-def _container(state: PodState, pod: Object, container: Object) -> Object:
-    status = {
-        "name": container["name"],
-        "image": container.get("image", ""),
-        "imageID": "",
-        "state": state.container,
-        "lastState": {"terminated": state.last_exit} if state.last_exit else {},
-        "ready": state.ready,
-        "started": "running" in state.container,
-        "restartCount": state.restart_count,
-    }
-    if state.phase != "Pending":
-        status["containerID"] = f"kubejam://{pod['metadata']['uid']}-{container['name']}"
-    return status
-
-
-def _init(state: PodState, pod: Object, container: Object) -> Object:
-    status = _container(state, pod, container)
-    if state.phase == "Pending" or container.get("restartPolicy") == "Always":
-        return status
-    done = termination(0, state.start_time, state.start_time)
-    fixed = {"state": {"terminated": done}, "lastState": {}, "restartCount": 0}
-    return status | fixed | {"ready": True, "started": False}
-
-
-def termination(exit_code: int, started: str, finished: str) -> Object:
-    reason = "Error" if exit_code else "Completed"
-    return {"exitCode": exit_code, "reason": reason, "startedAt": started, "finishedAt": finished}
-
-
-def already_holds(actual: object, wanted: object) -> bool:
-    """Whether patching `wanted` into `actual` would change nothing."""
-    if isinstance(wanted, dict) and isinstance(actual, dict):
-        return all(already_holds(actual.get(key), value) for key, value in wanted.items())
-    if isinstance(wanted, list) and isinstance(actual, list):
-        return all(any(already_holds(have, want) for have in actual) for want in wanted)
-    return actual == wanted or (wanted == {} and actual is None)
+    def wait(self, reason: str, message: str | None = None) -> None:
+        if self.waiting != (reason, message):
+            self.waiting = Waiting(reason, message)
+            self.pod.changed()

@@ -1,90 +1,197 @@
-"""Tells the API about pods, one at a time, as the real status manager does.
+"""Turns the state of a pod into the status that the API holds, and reads it back after a restart."""
 
-Each update is a GET and then a PATCH, both through the QPS bucket. Only a pod's latest state is
-sent, so under a backlog a short pod can go from Pending straight to Succeeded.
-"""
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-import asyncio
-import logging
-from collections import OrderedDict
-from dataclasses import dataclass
+from kubejam_kubelet.behaviour.matching import repository
+from kubejam_kubelet.pods.run import KILLED, Run
+from kubejam_kubelet.pods.spec import FIELDS, Role
+from kubejam_kubelet.pods.state import DEADLINE_EXCEEDED, DEADLINE_MESSAGE, ContainerState, PodState, Waiting
+from kubejam_wire.kube.objects import Object, condition, containers, dig, parse_timestamp, timestamp
 
-from kubejam_base.tasks import Tasks
-from kubejam_kubelet.pods.state import PodState, already_holds, status_of
-from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
-from kubejam_wire.kube.objects import Object, pod_is_finished
+_NEVER_STARTED = {
+    "exitCode": KILLED,
+    "reason": "ContainerStatusUnknown",
+    "message": "The container could not be located when the pod was terminated",
+}
 
-log = logging.getLogger(__name__)
-
-_RETRY_AFTER = 10.0
-
-
-@dataclass(frozen=True, slots=True)
-class Report:
-    namespace: str
-    name: str
-    uid: str
-    state: PodState
+_Verdict = tuple[bool, str | None, str | None]
+"""A condition's status, reason and message."""
 
 
-class StatusManager:
-    def __init__(self, client: Client, tasks: Tasks) -> None:
-        self._client = client
-        self._tasks = tasks
-        self._due: OrderedDict[str, Report] = OrderedDict()
-        self._failed: dict[str, Report] = {}
-        self._sender: asyncio.Task[None] | None = None
-
-    def report(self, report: Report) -> None:
-        self._due[report.uid] = report
-        if self._sender is None:
-            self._sender = self._tasks.spawn(self._send_all())
-
-    def forget(self, uid: str) -> None:
-        self._due.pop(uid, None)
-        self._failed.pop(uid, None)
-
-    async def _send_all(self) -> None:
-        try:
-            while self._due:
-                await self._send_next()
-        finally:
-            self._sender = None
-
-    async def _send_next(self) -> None:
-        _, report = self._due.popitem(last=False)
-        try:
-            await self._send(report)
-        except REQUEST_ERRORS as error:
-            if not (isinstance(error, ApiError) and error.code == 404):
-                log.debug("the status of %s/%s was not updated: %s", report.namespace, report.name, error)
-                if not self._failed:
-                    self._tasks.spawn(self._retry_later())
-                self._failed[report.uid] = report
-
-    async def _send(self, report: Report) -> None:
-        path = f"/api/v1/namespaces/{report.namespace}/pods/{report.name}"
-        pod = await self._client.get(path)
-        if pod["metadata"]["uid"] != report.uid:
-            return
-        self._due.pop(report.uid, None)  # What follows reads the state as it is now.
-        status = status_of(report.state, pod)
-        if not already_holds(pod["status"], status):
-            patch = {"metadata": {"uid": report.uid}, "status": status}
-            pod = await self._client.patch(f"{path}/status", patch)
-        if _awaits_deletion(pod["metadata"]) and pod_is_finished(pod):
-            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": report.uid}}
-            await self._client.delete(path, options)
-
-    async def _retry_later(self) -> None:
-        await self._client.clock.sleep(_RETRY_AFTER)
-        failed, self._failed = self._failed, {}
-        for report in failed.values():
-            self.report(report)
+def phase_of(state: PodState, members: Sequence[ContainerState]) -> str:
+    if state.final_phase:
+        return state.final_phase
+    return "Running" if all(c.run for c in members if c.spec.role is Role.REGULAR) else "Pending"
 
 
-def _awaits_deletion(meta: Object) -> bool:
-    """A delete that was cut off halfway leaves the grace period at 0, and the pod in place."""
-    return "deletionTimestamp" in meta and bool(
-        meta.get("deletionGracePeriodSeconds") or not meta.get("finalizers")
-    )
+def status_of(state: PodState, members: Sequence[ContainerState], pod: Object) -> Object:
+    """Return the kubelet's part of the status. `pod` is the API's copy, whose transition times stay."""
+    host_ip = state.context.host_ip
+    status: Object = {
+        "phase": phase_of(state, members),
+        "startTime": pod["status"].get("startTime") or timestamp(state.started),
+        "hostIP": host_ip,
+        "hostIPs": [{"ip": host_ip}],
+        "conditions": list(_conditions(state, members, pod)),
+    }
+    if state.generation:
+        status["observedGeneration"] = state.generation
+    if state.missed_deadline:
+        status |= {"reason": DEADLINE_EXCEEDED, "message": DEADLINE_MESSAGE}
+    if state.pod_ip:
+        status |= {"podIP": state.pod_ip, "podIPs": [{"ip": state.pod_ip}]}
+    specs = {spec["name"]: spec for spec in containers(pod["spec"])}
+    for member in members:
+        entry = _container_status(member, specs.get(member.spec.name, {}))
+        status.setdefault(FIELDS[member.spec.role][1], []).append(entry)
+    for field in ("containerStatuses", "ephemeralContainerStatuses"):
+        status.get(field, []).sort(key=lambda entry: entry["name"])
+    return status
+
+
+def closed_gates(pod: Object) -> list[str]:
+    """Return the kubelet's message for each readiness gate that keeps the pod from being Ready."""
+    messages = []
+    for gate in pod["spec"].get("readinessGates") or ():
+        kind = gate["conditionType"]
+        if (found := condition(pod, kind)) is None:
+            messages.append(f'corresponding condition of pod readiness gate "{kind}" does not exist.')
+        elif (value := found.get("status")) != "True":
+            messages.append(f'the status of pod readiness gate "{kind}" is not "True", but {value}')
+    return messages
+
+
+def unready(members: Sequence[ContainerState]) -> list[str]:
+    """Return the names of the containers that keep the pod from being Ready."""
+    return [c.spec.name for c in members if c.spec.role in (Role.SIDECAR, Role.REGULAR) and not c.ready]
+
+
+def recover(member: ContainerState, pod: Object) -> None:
+    """A kubelet that restarts finds a container as the API last heard of it."""
+    statuses = pod["status"].get(FIELDS[member.spec.role][1]) or ()
+    status: Object = next((entry for entry in statuses if entry["name"] == member.spec.name), {})
+    image, number = member.spec.image, status.get("restartCount", 0)
+    if run := _recovered_run(status.get("state"), image, number):
+        member.run = run
+        member.earlier_run = _recovered_run(status.get("lastState"), image, number - 1)
+        member.waiting = None
+        member.ready = member.running and status.get("ready", False)
+    elif waiting := dig(status, "state", "waiting"):
+        member.run = _recovered_run(status.get("lastState"), image, number)
+        member.waiting = Waiting(waiting.get("reason", ""), waiting.get("message"))
+
+
+def _recovered_run(state: Object | None, image: str, number: int) -> Run | None:
+    details = dig(state, "running") or dig(state, "terminated")
+    if not details:
+        return None
+    run = Run(image, number)
+    if details.get("startedAt"):
+        run.started = parse_timestamp(details["startedAt"])
+    if dig(state, "terminated"):
+        run.finish(details.get("exitCode", 0), details.get("reason"), details.get("message"))
+        if details.get("finishedAt"):
+            run.finished = parse_timestamp(details["finishedAt"])
+    return run
+
+
+def _conditions(state: PodState, members: Sequence[ContainerState], pod: Object) -> Iterator[Object]:
+    containers_ready = _containers_ready(state, members)
+    gates = ", ".join(closed_gates(pod)) if containers_ready[0] else ""
+    verdicts: dict[str, _Verdict] = {
+        "PodReadyToStartContainers": (bool(state.pod_ip) and not state.final_phase, None, None),
+        "Initialized": _initialized(state, members),
+        "Ready": (False, "ReadinessGatesNotReady", gates) if gates else containers_ready,
+        "ContainersReady": containers_ready,
+        "PodScheduled": (True, None, None),
+    }
+    now = timestamp()
+    for kind, (holds, reason, message) in verdicts.items():
+        old = condition(pod, kind) or {}
+        since = old.get("lastTransitionTime") if old.get("status") == str(holds) else None
+        # A null clears the earlier value, since the patch merges conditions by type.
+        yield {
+            "type": kind,
+            "status": str(holds),
+            "reason": reason,
+            "message": message,
+            "lastTransitionTime": since or now,
+            "observedGeneration": state.generation or None,
+        }
+
+
+def _initialized(state: PodState, members: Sequence[ContainerState]) -> _Verdict:
+    names = [c.spec.name for c in members if not (state.initialized or c.lets_next_start)]
+    if names:
+        return False, "ContainersNotInitialized", f"containers with incomplete status: [{' '.join(names)}]"
+    return True, "PodCompleted" if state.final_phase == "Succeeded" else None, None
+
+
+def _containers_ready(state: PodState, members: Sequence[ContainerState]) -> _Verdict:
+    if state.final_phase:
+        return False, "PodCompleted" if state.final_phase == "Succeeded" else "PodFailed", None
+    if names := unready(members):
+        return False, "ContainersNotReady", f"containers with unready status: [{' '.join(names)}]"
+    return True, None, None
+
+
+def _container_status(member: ContainerState, spec: Object) -> Object:
+    run, previous = member.run, member.previous_run
+    status: Object = {
+        "name": member.spec.name,
+        "image": run.image if run else member.spec.image,
+        "imageID": _image_id(run.image) if run else "",
+        "state": _state(member),
+        "lastState": {"terminated": _termination(member, previous)} if previous else {},
+        "ready": member.succeeded if member.spec.role is Role.INIT else member.ready,
+        "restartCount": run.number if run else 0,
+    }
+    if member.spec.role is not Role.EPHEMERAL:
+        status["started"] = member.running
+    if run:
+        status["containerID"] = _container_id(member, run)
+        status["resources"] = resources = spec.get("resources") or {}
+        if resources.get("requests"):
+            status["allocatedResources"] = resources["requests"]
+    if mounts := spec.get("volumeMounts"):
+        status["volumeMounts"] = [_mount_status(mount) for mount in mounts]
+    return status
+
+
+def _state(member: ContainerState) -> Object:
+    if member.run and not member.waiting:
+        if member.running:
+            return {"running": {"startedAt": timestamp(member.run.started)}}
+        return {"terminated": _termination(member, member.run)}
+    if member.pod.final_phase and member.pod.initialized:
+        return {"terminated": _NEVER_STARTED}
+    assert member.waiting is not None
+    return {"waiting": {key: value for key, value in member.waiting._asdict().items() if value}}
+
+
+def _termination(member: ContainerState, run: Run) -> Object:
+    return {
+        "exitCode": run.exit_code,
+        "reason": run.reason,
+        "startedAt": timestamp(run.started),
+        "finishedAt": timestamp(run.finished),
+        "containerID": _container_id(member, run),
+        **({"message": run.message} if run.message else {}),
+    }
+
+
+def _container_id(member: ContainerState, run: Run) -> str:
+    return f"kubejam://{member.pod.subject.uid}-{member.spec.name}" + (f"-{run.number}" if run.number else "")
+
+
+def _mount_status(mount: Object) -> Object:
+    read_only = {"readOnly": True, "recursiveReadOnly": "Disabled"} if mount.get("readOnly") else {}
+    return {"name": mount["name"], "mountPath": mount["mountPath"], **read_only}
+
+
+@lru_cache(256)
+def _image_id(image: str) -> str:
+    digest = image.partition("@")[2] or f"sha256:{hashlib.sha256(image.encode()).hexdigest()}"
+    return f"{repository(image)}@{digest}"

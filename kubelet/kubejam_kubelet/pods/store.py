@@ -1,6 +1,7 @@
-"""The node's pods, fed by its pod watch."""
+"""Keeps one worker for each pod that the node's pod watch reports."""
 
-from kubejam_kubelet.pods.worker import PodContext, PodWorker
+from kubejam_kubelet.pods.context import PodContext
+from kubejam_kubelet.pods.worker import PodWorker
 from kubejam_wire.kube.objects import Object
 
 
@@ -10,6 +11,10 @@ class Pods:
         self.workers: dict[str, PodWorker] = {}
         self._context = context
         self._required_toleration = required_toleration
+
+    def find(self, namespace: str, name: str) -> PodWorker | None:
+        workers = self.workers.values()
+        return next((w for w in workers if w.subject.name == name and w.subject.namespace == namespace), None)
 
     def replace(self, items: list[Object]) -> None:
         for uid in self.workers.keys() - {pod["metadata"]["uid"] for pod in items}:
@@ -23,9 +28,10 @@ class Pods:
             if uid in self.workers:
                 self.workers.pop(uid).remove()
         elif self._meant_for_us(pod):
-            if uid not in self.workers:
+            if uid in self.workers:
+                self.workers[uid].update(pod)
+            else:
                 self.workers[uid] = PodWorker(self._context, pod)
-            self.workers[uid].update(pod)
 
     def _meant_for_us(self, pod: Object) -> bool:
         keys = (toleration.get("key") for toleration in pod["spec"].get("tolerations") or ())

@@ -1,285 +1,265 @@
-"""One pod's life on the node: mount, start, run, exit, perhaps restart.
+"""One pod's life on the node. The worker mounts its volumes, and starts and stops its containers in order.
 
-A worker has a task only while it waits for ConfigMaps and Secrets. The rest is timers.
+Init containers and sidecars start one after another, and then the regular containers together.
+When the pod ends, its sidecars stop last, in reverse order. A pod that just runs has no task.
 """
 
 import asyncio
-import random
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.json import encode
 
-from kubejam_base.clock import Clock
-from kubejam_base.tasks import Tasks
-from kubejam_kubelet.addresses import PodAddresses
-from kubejam_kubelet.events import EventRecorder
-from kubejam_kubelet.objects.manager import Manager, ReadError
-from kubejam_kubelet.objects.references import Use, uses
-from kubejam_kubelet.pods.plan import Plan, plan
-from kubejam_kubelet.pods.state import PodState, gates_open, termination
-from kubejam_kubelet.pods.status import Report, StatusManager
-from kubejam_kubelet.releases import Release
-from kubejam_wire.kube.objects import Object, condition_is_true, dig, pod_is_finished, timestamp
-from kubejam_wire.kube.ratelimit import Backoff
+from kubejam_kubelet.events import NORMAL, Subject
+from kubejam_kubelet.pods import status
+from kubejam_kubelet.pods.container import Container
+from kubejam_kubelet.pods.context import PodContext
+from kubejam_kubelet.pods.run import KILLED
+from kubejam_kubelet.pods.spec import Role, read_containers, read_pod
+from kubejam_kubelet.pods.state import CREATING, DEADLINE_EXCEEDED, DEADLINE_MESSAGE, INITIALIZING, PodState
+from kubejam_kubelet.pods.volumes import mount_volumes, refresh
+from kubejam_wire.kube.objects import Object, condition_is_true, pod_is_finished
 
-_MOUNT_RETRY = Backoff(0.5, 122)
-_START_RETRY = 10.0
-_CRASH_LOOP = Backoff(10, 300)
 _SYNC_PERIOD = 60.0
-_KILLED = 137
 
 
-@dataclass(frozen=True, slots=True)
-class PodContext:
-    """What the pods of one node share."""
-
-    release: Release
-    clock: Clock
-    rng: random.Random
-    tasks: Tasks
-    objects: Manager
-    statuses: StatusManager
-    events: EventRecorder
-    host_ip: str
-    addresses: PodAddresses
+class _Shutdown(NamedTuple):
+    deadline: float
+    exit_code: int
+    """The exit code of a container that stops in time."""
 
 
-class PodWorker:
+class PodWorker(PodState):
+    __slots__ = (
+        "_admitted",
+        "_deadline",
+        "_fingerprint",
+        "_grace_period",
+        "_shutdown",
+        "_sync",
+        "containers",
+    )
+
     def __init__(self, context: PodContext, pod: Object) -> None:
         meta = pod["metadata"]
-        self._context = context
-        self._identity = {key: meta[key] for key in ("namespace", "name", "uid")}
-        self._state = _recovered_state(context.host_ip, pod)
-        self._report = Report(meta["namespace"], meta["name"], meta["uid"], self._state)
-        if self._state.pod_ip and not self._finished:
-            context.addresses.held.add(self._state.pod_ip)
+        super().__init__(context, Subject(meta["namespace"], meta["name"], meta["uid"]), read_pod(pod))
+        self.containers: tuple[Container, ...] = ()
         self._admitted = context.clock.now()
         self._deadline: asyncio.TimerHandle | None = None
-        self._uses: list[Use] = []
-        self._timers: dict[str, asyncio.TimerHandle] = {}
-        self._task: asyncio.Task[None] | None = None
-        self._deleting = False
-        self._fingerprint: int | None = None
-        self._plan: Plan | ValueError
+        self._sync: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._shutdown: _Shutdown | None = None
+        self._grace_period: int | None = None
+        """The grace period of the pod's deletion, once that has begun."""
+        self._fingerprint = _fingerprint(pod)
+        self.generation = meta.get("generation", 0)
+        self._read_containers(pod)
+        self._recover(pod)
+        self._register(pod)
+        if "deletionTimestamp" in meta:
+            self._delete(pod)
+        elif not self.finished:
+            if pod["status"].get("phase", "Pending") == "Pending":
+                context.statuses.report_step(self, pod)
+            self._sync = context.tasks.spawn(self._set_up(pod["spec"]))
 
     def __repr__(self) -> str:
-        return f"<PodWorker {self._report.namespace}/{self._report.name} {self._state.phase}>"
-
-    def update(self, pod: Object) -> None:
-        """The pod as the API has it, the first time and after every change."""
-        meta, first = pod["metadata"], self._fingerprint is None
-        fingerprint = hash(encode([pod["spec"], meta.get("labels"), meta.get("annotations")]))
-        if fingerprint != self._fingerprint:  # A change of status alone is not a pod update.
-            self._fingerprint = fingerprint
-            self._read_spec(pod)
-        if pod_is_finished(pod) and not self._finished:  # Someone else has decided so.
-            self._finish(pod["status"]["phase"])
-        if "deletionTimestamp" in meta:
-            if not self._deleting:
-                self._deleting = True
-                self._kill()
-        elif first and not self._finished:
-            self._task = self._context.tasks.spawn(self._start())
-        elif self._state.ready and gates_open(pod) != condition_is_true(pod, "Ready"):
-            self._publish()  # The node controller has marked it, or a readiness gate has moved.
+        return f"<PodWorker {self.subject.namespace}/{self.subject.name} {self.phase}>"
 
     @property
     def phase(self) -> str:
-        return self._state.phase
+        return status.phase_of(self, self.containers)
+
+    @property
+    def finished(self) -> bool:
+        return self.final_phase is not None
 
     @property
     def will_finish(self) -> bool:
-        """Whether only a timer stands between the pod and its end."""
-        exits = "exit" in self._timers and isinstance(self._plan, Plan) and not self._plan.restarts
-        return exits or self._deadline is not None
+        """Whether a timer is running that leads to the pod's end."""
+        return self._deadline is not None or any(container.exit_due for container in self.containers)
+
+    def container(self, name: str) -> Container | None:
+        return next((container for container in self.containers if container.spec.name == name), None)
+
+    def loopback_port(self, port: int) -> int | None:
+        """Return the port that a rule names for a port of one of the running containers."""
+        found = (self.context.rules.loopback_port(c.target, port) for c in self.containers if c.running)
+        return next(filter(None, found), None)
+
+    def status(self, pod: Object) -> Object:
+        return status.status_of(self, self.containers, pod)
+
+    def update(self, pod: Object) -> None:
+        """Take in a change of the pod in the API."""
+        meta = pod["metadata"]
+        old_generation, self.generation = self.generation, meta.get("generation", 0)
+        if pod_is_finished(pod) and not self.finished:  # Someone else has ended the pod.
+            self._finish(pod["status"]["phase"])
+        if (fingerprint := _fingerprint(pod)) != self._fingerprint:
+            self._fingerprint = fingerprint
+            self.spec = read_pod(pod)
+            self._register(pod)
+            if self._read_containers(pod):
+                self.changed()
+        if "deletionTimestamp" in meta:
+            self._delete(pod)
+        if not self.finished and (self.generation != old_generation or self._readiness_is_stale(pod)):
+            self.context.statuses.report(self)
 
     def remove(self) -> None:
-        self._retire()
-        self._context.objects.unregister(self._report.uid)
-        self._context.statuses.forget(self._report.uid)
+        """Forget the pod, because it is gone from the API or the kubelet is stopping."""
+        self._release()
+        self.context.objects.unregister(self.subject.uid)
+        self.context.statuses.forget(self.subject.uid)
 
-    @property
-    def _finished(self) -> bool:
-        return self._state.phase in ("Succeeded", "Failed")
+    def changed(self) -> None:
+        if self.finished:
+            return
+        if self._shutdown is not None:
+            self._stop_next(self._shutdown)
+        elif self.pod_ip:
+            self._start_next()
+        self.context.statuses.report(self)
 
-    def _read_spec(self, pod: Object) -> None:
-        context, self._uses = self._context, uses(pod)
-        try:
-            self._plan = plan(pod)
-        except ValueError as error:
-            self._plan = error
-        if not (self._finished and context.release.releases_finished_pods):
-            references = frozenset(use.reference for use in self._uses)
-            context.objects.register(self._report.uid, references)
-        if "activeDeadlineSeconds" in pod["spec"] and not self._finished:
+    def _read_containers(self, pod: Object) -> bool:
+        """Return whether a container is new, or has a new image."""
+        before = [container.spec for container in self.containers]
+        for spec in read_containers(pod["spec"]):
+            if container := self.container(spec.name):
+                container.update(spec)
+            else:
+                waiting = INITIALIZING if pod["spec"].get("initContainers") else CREATING
+                self.containers += (Container(self, spec, waiting),)
+        return before != [container.spec for container in self.containers]
+
+    def _recover(self, pod: Object) -> None:
+        for container in self.containers:
+            status.recover(container, pod)
+        self.initialized = self.phase == "Running" or all(c.lets_next_start for c in self.containers)
+        self.pod_ip = pod["status"].get("podIP")
+        if pod_is_finished(pod):
+            self.final_phase = pod["status"]["phase"]
+            for container in self.containers:
+                container.abort()
+        elif self.pod_ip:
+            self.context.addresses.held.add(self.pod_ip)
+
+    def _register(self, pod: Object) -> None:
+        """Hold the objects that the pod refers to, and set the timer of its deadline."""
+        context = self.context
+        if not (self.finished and context.release.releases_finished_pods):
+            context.objects.register(self.subject.uid, frozenset(use.reference for use in self.spec.uses))
+        if "activeDeadlineSeconds" in pod["spec"] and not self.finished and self._shutdown is None:
             if self._deadline is not None:
                 self._deadline.cancel()
             left = self._admitted + pod["spec"]["activeDeadlineSeconds"] - context.clock.now()
             self._deadline = context.clock.call_later(left, self._miss_deadline)
 
-    def _miss_deadline(self) -> None:
-        self._terminate(_KILLED)
-        self._finish("Failed")
-        self._state.reason = "DeadlineExceeded"
-        self._publish()
+    def _readiness_is_stale(self, pod: Object) -> bool:
+        """The node controller has marked the pod as not Ready, or a readiness gate has moved."""
+        if status.unready(self.containers):
+            return False
+        return bool(status.closed_gates(pod)) == condition_is_true(pod, "Ready")
 
-    async def _start(self) -> None:
-        if self._state.phase == "Pending":
-            self._publish()
-        volumes: dict[str, list[Use]] = {}
-        for use in self._uses:
-            if use.volume is not None:
-                volumes.setdefault(use.volume, []).append(use)
-        await asyncio.gather(*(self._mount(name, needed) for name, needed in volumes.items()))
-        while True:
-            problem = await self._first_problem([use for use in self._uses if use.volume is None])
-            if problem is None and isinstance(self._plan, Plan):
-                self._task = None
-                self._run(self._plan)
-                return
-            self._wait("CreateContainerConfigError", problem or str(self._plan))
-            self._event("Warning", "Failed", f"Error: {problem or self._plan}")
-            await self._context.clock.sleep(_START_RETRY)
-
-    async def _mount(self, volume: str, needed: list[Use]) -> None:
-        failures = 0
-        while problem := await self._first_problem(needed):
-            message = f'MountVolume.SetUp failed for volume "{volume}" : {problem}'
-            self._event("Warning", "FailedMount", message)
-            await self._context.clock.sleep(_MOUNT_RETRY.delay(failures))
-            failures += 1
-
-    async def _first_problem(self, needed: list[Use]) -> str | None:
-        for use in needed:
-            try:
-                version = await self._context.objects.read(use.reference)
-            except ReadError as error:
-                if use.volume is not None or use.at_start_only:
-                    return str(error)
-                continue
-            kind, _, name = use.reference
-            if use.optional:
-                continue
-            if version is None:
-                return f'{kind} "{name}" not found'
-            for key in set(use.keys).difference(version.keys):
-                return f'couldn\'t find key {key} in {kind} "{name}"'
-        return None
-
-    def _run(self, plan: Plan) -> None:
-        state = self._state
-        if "running" not in state.container:
-            state.container = {"running": {"startedAt": timestamp()}}
-            self._event("Normal", "Started", "Started containers")
-        state.phase, state.pod_ip = "Running", state.pod_ip or self._context.addresses.take()
-        if plan.ready_after and not state.ready:
-            self._after("ready", plan.ready_after, self._become_ready)
-        else:
-            state.ready = True
-        if plan.run_for is not None:
-            self._after("exit", plan.run_for, lambda: self._exit(plan))
+    async def _set_up(self, spec: Object) -> None:
+        context = self.context
+        await mount_volumes(context, self.subject, spec, self.spec.uses)
+        pull_secrets = [use for use in self.spec.uses if use.volume is None and use.container is None]
+        await refresh(context.objects, pull_secrets)
+        self.pod_ip = self.pod_ip or (
+            context.host_ip if spec.get("hostNetwork") else context.addresses.take()
+        )
         self._schedule_sync()
-        self._publish()
+        self.changed()
 
-    def _become_ready(self) -> None:
-        self._state.ready = True
-        self._publish()
+    def _start_next(self) -> None:
+        self.initialized = self.initialized or all(c.lets_next_start for c in self.containers)
+        blocked = False
+        for container in self.containers:
+            if not container.begun and (not blocked or container.spec.role is Role.EPHEMERAL):
+                container.begin()
+            blocked = blocked or not (self.initialized or container.lets_next_start)
+        init_failed = any(c.exited and not c.succeeded for c in self._with_role(Role.INIT))
+        if init_failed or all(container.exited for container in self._with_role(Role.REGULAR)):
+            self._shut_down(self.spec.grace_period)
 
-    def _exit(self, plan: Plan) -> None:
-        state = self._state
-        self._terminate(plan.exit_code)
-        if not plan.restarts:
-            self._finish("Failed" if plan.exit_code else "Succeeded")
-            self._publish()
-            return
-        self._stop()
-        state.last_exit = state.container["terminated"]
-        delay = _CRASH_LOOP.delay(state.restart_count - 1) if state.restart_count else 0
-        if delay:
-            self._wait("CrashLoopBackOff", f"back-off {delay:g}s restarting failed container")
-            self._event("Warning", "BackOff", "Back-off restarting failed container")
-        self._after("restart", delay, lambda: self._restart(plan))
+    def _delete(self, pod: Object) -> None:
+        grace_period = pod["metadata"].get("deletionGracePeriodSeconds") or 0
+        earlier, self._grace_period = self._grace_period, grace_period
+        if self.finished:
+            if earlier is None:
+                self.context.statuses.report(self)
+        elif self._shutdown is None:
+            self.context.statuses.report_step(self, pod)
+            self._shut_down(grace_period)
+        elif grace_period != earlier:  # A second deletion may shorten the grace period.
+            for container in self.containers:
+                if container.running:
+                    container.kill_after(grace_period)
 
-    def _restart(self, plan: Plan) -> None:
-        self._state.restart_count += 1
-        self._run(self._plan if isinstance(self._plan, Plan) else plan)
+    def _miss_deadline(self) -> None:
+        self._deadline = None
+        if self._shutdown is None:
+            self.missed_deadline = True
+            self.context.events.record(self.subject, NORMAL, DEADLINE_EXCEEDED, DEADLINE_MESSAGE)
+            self._shut_down(self.spec.grace_period, KILLED)
 
-    def _kill(self) -> None:
-        """Containers stop at once when asked. The status manager then deletes the pod."""
-        if not self._finished:
-            exit_code = 0 if "running" in self._state.container else _KILLED
-            self._terminate(exit_code)
-            self._finish("Failed" if exit_code else "Succeeded")
-        self._publish()
+    def _shut_down(self, grace_period: float, exit_code: int = 0) -> None:
+        if self._shutdown is None:
+            self._shutdown = _Shutdown(self.context.clock.now() + grace_period, exit_code)
+            self._cancel_sync()
+            for container in self.containers:
+                container.retire()
+            self.changed()
 
-    def _terminate(self, exit_code: int) -> None:
-        state, now = self._state, timestamp()
-        started = dig(state.container, "running", "startedAt") or now
-        state.container, state.ready = {"terminated": termination(exit_code, started, now)}, False
+    def _stop_next(self, shutdown: _Shutdown) -> None:
+        """A container that stops at once calls this again, from inside the loop."""
+        running = [container for container in self.containers if container.running]
+        if not running:
+            succeeded = all(container.succeeded for container in self._with_role(Role.REGULAR))
+            self._finish("Succeeded" if succeeded and not self.missed_deadline else "Failed")
+        for container in [c for c in running if c.spec.role is not Role.SIDECAR] or running[-1:]:
+            if container.running and not container.stopping:
+                container.stop(shutdown.deadline - self.context.clock.now(), shutdown.exit_code)
 
-    def _retire(self) -> None:
-        self._stop()
+    def _finish(self, phase: str) -> None:
+        self._release()
+        self.final_phase = phase
+        if self.context.release.releases_finished_pods:
+            self.context.objects.unregister(self.subject.uid)
+
+    def _release(self) -> None:
+        self._cancel_sync()
+        for container in self.containers:
+            container.abort()
         if self._deadline is not None:
             self._deadline.cancel()
             self._deadline = None
-        if self._state.pod_ip and not self._finished:
-            self._context.addresses.held.discard(self._state.pod_ip)
+        if self.pod_ip and not self.finished:
+            self.context.addresses.held.discard(self.pod_ip)
 
-    def _finish(self, phase: str) -> None:
-        self._retire()
-        self._state.phase, self._state.ready = phase, False
-        if self._context.release.releases_finished_pods:
-            self._context.objects.unregister(self._report.uid)
+    def _with_role(self, role: Role) -> list[Container]:
+        return [container for container in self.containers if container.spec.role is role]
 
     def _schedule_sync(self) -> None:
-        if any(not use.at_start_only for use in self._uses):
-            delay = _SYNC_PERIOD * (1 + self._context.rng.random() / 2)
-            self._after("sync", delay, self._begin_sync)
+        self._sync = None
+        if any(use.container is None for use in self.spec.uses):
+            delay = _SYNC_PERIOD * (1 + self.context.rng.random() / 2)
+            self._sync = self.context.clock.call_later(delay, self._begin_sync)
 
     def _begin_sync(self) -> None:
-        self._task = self._context.tasks.spawn(self._sync())
+        self._sync = self.context.tasks.spawn(self._read_volumes_again())
 
-    async def _sync(self) -> None:
-        """Volumes and pull secrets are read again, which is what keeps their watches in use."""
-        for use in self._uses:
-            if not use.at_start_only:
-                with suppress(ReadError):
-                    await self._context.objects.read(use.reference)
-        self._task = None
+    async def _read_volumes_again(self) -> None:
+        await refresh(self.context.objects, [use for use in self.spec.uses if use.container is None])
         self._schedule_sync()
 
-    def _wait(self, reason: str, message: str) -> None:
-        waiting = {"waiting": {"reason": reason, "message": message}}
-        if self._state.container != waiting:
-            self._state.container, self._state.ready = waiting, False
-            self._publish()
-
-    def _after(self, name: str, seconds: float, callback: Callable[[], None]) -> None:
-        self._timers[name] = self._context.clock.call_later(seconds, callback)
-
-    def _stop(self) -> None:
-        while self._timers:
-            self._timers.popitem()[1].cancel()
-        if self._task is not None:
-            self._task.cancel()
-            self._task = None
-
-    def _publish(self) -> None:
-        self._context.statuses.report(self._report)
-
-    def _event(self, kind: str, reason: str, message: str) -> None:
-        self._context.events.record(self._identity, kind, reason, message)
+    def _cancel_sync(self) -> None:
+        if self._sync is not None:
+            self._sync.cancel()
+            self._sync = None
 
 
-def _recovered_state(host_ip: str, pod: Object) -> PodState:
-    """A kubelet that restarts finds its containers as the API last heard of them."""
-    status, state = pod.get("status") or {}, PodState(host_ip)
-    if status.get("phase", "Pending") != "Pending":
-        container = (status.get("containerStatuses") or [{}])[0]
-        state.phase, state.pod_ip = status["phase"], status.get("podIP")
-        state.container = container.get("state") or state.container
-        state.restart_count = container.get("restartCount", 0)
-        state.ready = container.get("ready", False)
-    return state
+def _fingerprint(pod: Object) -> int:
+    """A change of the status alone is not an update of the pod."""
+    meta = pod["metadata"]
+    return hash(encode([pod["spec"], meta.get("labels"), meta.get("annotations")]))

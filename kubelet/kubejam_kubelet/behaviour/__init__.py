@@ -1,0 +1,1 @@
+"""No container really runs. Rules and annotations say how each one behaves."""
