@@ -38,7 +38,8 @@ def native_nodes(
     labels = {EMBEDDED_LABEL: "true"} if embedded else {}
     free = (name for index in count() if (name := f"{prefix}-{index}") not in taken)
     return [
-        Identity(*node, node_labels=labels, may_adopt=True) for node in with_addresses(islice(free, number))
+        Identity(*node, node_labels=labels, may_adopt=True, embedded=embedded)
+        for node in with_addresses(islice(free, number))
     ]
 
 

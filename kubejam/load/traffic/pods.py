@@ -20,8 +20,8 @@ from kubejam.load.traffic.sender import Sender
 from kubejam.load.traffic.watches import HeldWatch, Subject
 from kubejam_base.errors import BadInput, CannotRun
 from kubejam_base.tasks import Tasks
+from kubejam_kubelet.behaviour.annotations import RUN_FOR
 from kubejam_kubelet.naming import FAKE_TAINT
-from kubejam_kubelet.pods.plan import RUN_FOR
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.runs import RUN_LABEL

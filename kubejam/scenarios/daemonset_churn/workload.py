@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from kubejam_kubelet.pods.plan import READY_AFTER
+from kubejam_kubelet.behaviour.annotations import READY_AFTER
 from kubejam_wire.kube.objects import Object
 
 NAME = "log-agent"
