@@ -27,7 +27,7 @@ contexts:
   context:
     cluster: kubejam
     user: kubejam
-    namespace: default
+    namespace: {namespace}
 extensions:
 - name: kubejam
   extension:
@@ -36,6 +36,7 @@ extensions:
 
 
 def check_replaceable(path: Path) -> None:
+    """Raise BadInput unless the path is free, or holds an empty file or a kubeconfig that kubejam wrote."""
     prepare_folder(path.parent)
     try:
         regular = stat.S_ISREG(path.stat().st_mode)
@@ -55,13 +56,15 @@ def write_kubeconfig(path: Path, url: str, ca: str, token: str) -> None:
     write_atomically(path, render_kubeconfig(url, ca, token), 0o600)
 
 
-def render_kubeconfig(url: str, ca: str, token: str) -> bytes:
+def render_kubeconfig(url: str, ca: str, token: str, namespace: str = "default") -> bytes:
     encoded = base64.b64encode(ca.encode()).decode()
-    return _TEMPLATE.format(url=url, ca=encoded, token=json.dumps(token)).encode()
+    return _TEMPLATE.format(
+        url=url, ca=encoded, token=json.dumps(token), namespace=json.dumps(namespace)
+    ).encode()
 
 
 def _is_ours_or_empty(path: Path) -> bool:
-    """kubectl keeps the extension when it edits the file. Any entry of a user's makes it theirs."""
+    """Say whether the file holds only kubejam's entries. kubectl keeps the extension when it edits one."""
     from kubejam_base.documents import parse_documents, read_text
 
     try:
