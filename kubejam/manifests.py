@@ -1,20 +1,23 @@
-"""Manifests from a user's file, each with the line that it starts on."""
+"""Reads the manifests in a user's file as kubectl does, each with the line that it starts on."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
 
 import msgspec
 
-from kubejam_base.documents import DocumentError, parse_documents
+from kubejam_base.documents import KUBERNETES, DocumentError, parse_documents
 from kubejam_base.errors import BadInput
 from kubejam_wire.kube.objects import Object
+
+_TEXT_AFTER_SEPARATOR = re.compile(r"^---[^\S\n]*[^\s#]", re.MULTILINE)
 
 
 class Manifest(msgspec.Struct, frozen=True):
     source: str
     line: int
-    """0 for one that came from no text."""
+    """This is 0 for a manifest that did not come from text."""
     obj: Object
 
     def error(self, problem: str) -> BadInput:
@@ -22,16 +25,20 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 def parse_manifests(text: str, source: str) -> list[Manifest]:
-    """Several documents, `kind: List` and JSON arrays all come out as one flat list."""
+    """Return one flat list, whether the text has several documents, a `kind: List` or a JSON array."""
+    if found := _TEXT_AFTER_SEPARATOR.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise DocumentError(source, line, "only a comment may follow --- on its line")
+    text = text.removesuffix("\n") + "\n"  # kubectl ends the last line, which shows in a block of text.
     return [
         manifest
-        for document in parse_documents(text, source)
+        for document in parse_documents(text, source, dialect=KUBERNETES)
         for manifest in _flatten(document.value, source, document.line, document.item_lines)
     ]
 
 
 def unpack_manifests(value: Any) -> list[Manifest]:
-    """The same, from JSON values."""
+    """Return the manifests in a JSON value as one flat list."""
     return list(_flatten(value, "", 0))
 
 
@@ -45,7 +52,7 @@ def _flatten(value: Any, source: str, line: int, lines: tuple[int, ...] = ()) ->
 
 
 def _items(value: Any) -> list[Any] | None:
-    """Items of a typed list, such as a JobList, may leave out their kind."""
+    """Return the items of a list object, or None. Those of a JobList or the like may omit their kind."""
     kind = value.get("kind") if isinstance(value, dict) else None
     if not (isinstance(kind, str) and kind.endswith("List") and "items" in value):
         return None

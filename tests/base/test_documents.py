@@ -24,10 +24,17 @@ def test_encodings_and_line_endings_read_the_same(encoding, newline):
         ('{"a": "\\ud83d\\ude00"}', [{"a": "😀"}]),
         ("a: 2024-01-01\n80: 12:30\non: 0644", [{"a": "2024-01-01", "80": "12:30", "on": 420}]),
         ("a: &x {b: 1, c: 2}\nd: {<<: *x, c: 3}", [{"a": {"b": 1, "c": 2}, "d": {"b": 1, "c": 3}}]),
+        (
+            'v: [y, n, yes, 1e3, 1.0, 089, "\\ud83d\\ude00"]',
+            [{"v": ["y", "n", True, "1e3", 1.0, "089", "😀"]}],
+        ),
+        ("a: &x {b: 1}\nd: {b: 2, <<: *x}", [{"a": {"b": 1}, "d": {"b": 2}}]),
+        ("a: {b:[1], c:}", [{"a": {"b": [1], "c": None}}]),
+        ("a:\t1", [{"a": 1}]),
         ("a: 1\n\ufeff---\nb: 2", [{"a": 1}, {"b": 2}]),
     ],
 )
-def test_values_read_as_kubernetes_reads_them(text, values):
+def test_values_of_kubejams_own_files(text, values):
     assert read(text) == values
 
 
@@ -45,8 +52,10 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
         (b"a: 1\nb: \xe9", "f, line 2: this is not UTF-8"),
         ("a: 1\nb: \0", "f, line 2: the character U\\+0000"),
         ("a: .inf", "f, line 1: JSON has no value"),
-        ("a: &a [*a]", "nest more than 100 deep"),
-        ("[" * 5000, "nest more than 100 deep"),
+        ("a: &a [*a]", "contains itself"),
+        ("[" * 200, "nest more than 100 deep"),
+        ("[" * 5000, "nest"),
+        ("a: &a " + "[" * 60 + "]" * 60 + "\nb: " + "[" * 60 + "*a" + "]" * 60, "nest more than 100 deep"),
         (LAUGHS, "aliases expand"),
     ],
 )

@@ -1,3 +1,4 @@
+import base64
 import os
 
 import pytest
@@ -34,6 +35,20 @@ async def test_certificates_inline_or_relative_to_the_file(gate, tmp_path):
     cluster = {"certificate-authority-data": None, "certificate-authority": "ca.crt"}
     user = {"client-certificate": "jo.pem", "client-key": "./jo.pem"}
     assert await whoami(await gate.client(cluster, user)) == "jo"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1", "utf-16"])
+async def test_a_pem_file_may_have_comments_in_any_encoding(gate, tmp_path, encoding):
+    gate.admitted = {"jo"}
+    for name, pem in {"ca": gate.authority.pem, "jo": gate.authority.client_identity("jo")}.items():
+        (tmp_path / name).write_text(f"# Autorité de test\n{pem}# Más\n", encoding, newline="\r\n")
+    user = {"client-certificate": "jo", "client-key": "jo"}
+    data = base64.b64encode((tmp_path / "ca").read_bytes()).decode()
+    for cluster in (
+        {"certificate-authority-data": data},
+        {"certificate-authority-data": None, "certificate-authority": "ca"},
+    ):
+        assert await whoami(await gate.client(cluster, user)) == "jo"
 
 
 async def test_a_password_is_sent_as_basic_authentication(gate):
@@ -116,6 +131,11 @@ async def test_in_a_pod_the_service_account_serves_only_where_no_kubeconfig_does
         ({"proxy-url": "ftp://jo:secret@p.test"}, None, "proxy-url must be an http://[^@]*$"),
         ({"server": "http://a.test"}, None, "must be an https:// URL"),
         ({"certificate-authority-data": "bm8="}, None, "holds no PEM certificate"),
+        (
+            {"certificate-authority-data": "bm8=", "insecure-skip-tls-verify": True},
+            None,
+            "exclude each other",
+        ),
         ({"certificate-authority": "gone.crt"}, None, "cannot read .*gone.crt"),
     ],
 )

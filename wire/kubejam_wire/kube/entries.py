@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kubejam_base.documents import DocumentError, parse_documents, read_text
+from kubejam_base.documents import DocumentError, parse_first_document, read_text
 from kubejam_base.errors import BadInput
+from kubejam_wire.tls import pem_text, read_pem
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,8 @@ class Entry:
         return BadInput(f'{self.file}: {self.section} "{self.name}": {problem}')
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def named_in_errors(self) -> Iterator[None]:
+        """Put the file and the name of this entry in front of any error from the block."""
         try:
             yield
         except BadInput as error:
@@ -39,28 +41,29 @@ class Entry:
         return str(self.fields.get(key) or "")
 
     def pem(self, key: str) -> str | None:
+        """Return the PEM text that is given inline under `KEY-data`, or in the file under `KEY`."""
         if inline := self.text(f"{key}-data"):
             try:
-                return base64.b64decode(inline).decode("ascii")
+                return pem_text(base64.b64decode(inline))
             except ValueError:
                 raise self.error(f"{key}-data is not PEM text in base64") from None
-        return read_text(self.path(self.text(key))) if self.text(key) else None
+        return read_pem(self.path(self.text(key))) if self.text(key) else None
 
 
 class Merged:
-    """Several files as one. The first to define a name, or the current context, wins."""
+    """Several kubeconfig files, read as one. The first that defines a name or the current context wins."""
 
     def __init__(self, files: list[Path]) -> None:
         self.source = ", ".join(map(str, files))
         self.current_context = ""
         self._entries: dict[tuple[str, str], Entry] = {}
         for file in files:
-            for document in parse_documents(read_text(file), str(file))[:1]:
-                try:
-                    self._add(file, document.value)
-                except (AttributeError, KeyError, TypeError, ValueError):
-                    problem = "this is not a kubeconfig with named clusters, users and contexts"
-                    raise DocumentError(str(file), document.line, problem) from None
+            document = parse_first_document(read_text(file), str(file))
+            try:
+                self._add(file, document.value or {})
+            except (AttributeError, KeyError, TypeError, ValueError):
+                problem = "this is not a kubeconfig with named clusters, users and contexts"
+                raise DocumentError(str(file), document.line, problem) from None
 
     def _add(self, file: Path, config: dict[str, Any]) -> None:
         self.current_context = self.current_context or str(config.get("current-context") or "")

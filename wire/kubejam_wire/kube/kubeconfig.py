@@ -1,4 +1,4 @@
-"""Kubeconfigs, found and merged as kubectl does. An unsupported form is refused by name."""
+"""Finds, merges and reads kubeconfigs as kubectl does. A form that is not supported is refused by name."""
 
 import base64
 import os
@@ -26,7 +26,7 @@ _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 def load_access(
     kubeconfig: Path | None = None, context: str | None = None, *, allow_http: bool = False
 ) -> Access:
-    """An exec plugin is run at once, so that its questions and its failure come before any work."""
+    """Return a context's server and credentials. An exec plugin runs now, so that it fails early."""
     candidates = [kubeconfig] if kubeconfig else _default_files()
     files = [path for path in candidates if kubeconfig or path.exists()]
     config = Merged(files)
@@ -52,7 +52,7 @@ def _default_files() -> list[Path]:
 
 
 def _in_cluster() -> tuple[Entry, Entry] | None:
-    """The cluster and user that a pod has without any kubeconfig."""
+    """Return the cluster and the user of a pod's service account, if this process runs in a pod."""
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     token = Path(os.environ.get("KUBEJAM_SERVICE_ACCOUNT_DIR") or _SERVICE_ACCOUNT, "token")
     if not (host and port and token.is_file()):
@@ -68,21 +68,23 @@ def _access(context: str, cluster: Entry, user: Entry, allow_http: bool = False)
     _refuse_unsupported(user)
     secure, host, port, prefix = _address(cluster, allow_http)
     tls_with = partial(_tls, cluster, cluster.pem("certificate-authority"))
-    identity = "\n".join(filter(None, (user.pem("client-certificate"), user.pem("client-key"))))
-    tls = tls_with("")
     if cluster.text("proxy-url"):
-        with cluster.blamed():
+        with cluster.named_in_errors():
             proxy: Proxy | None = parse_proxy(cluster.text("proxy-url"), "proxy-url", partial(tls_with, ""))
     else:
         proxy = proxy_from_environment(host, port, partial(tls_with, "")) if secure else None
-    endpoint = Endpoint(host, port, tls if secure else None, cluster.text("tls-server-name") or None, proxy)
-    with user.blamed():
+    if not secure:  # As in client-go, credentials are never sent without TLS.
+        return Access(Endpoint(host, port, None, None, proxy), Credentials(), prefix, context)
+    identity = "\n".join(filter(None, (user.pem("client-certificate"), user.pem("client-key"))))
+    tls = tls_with("")
+    endpoint = Endpoint(host, port, tls, cluster.text("tls-server-name") or None, proxy)
+    with user.named_in_errors():
         _identify(tls, identity)
         written = _token(user) or _password(user)
     if written or identity or user.fields.get("exec") is None:  # As in kubectl, these come before a plugin.
         return Access(endpoint, written or Credentials(), prefix, context)
     plugin = Plugin(plugin_command(user, cluster), tls_with)
-    return Access(replace(endpoint, renewed_tls=plugin.tls if secure else None), plugin, prefix, context)
+    return Access(replace(endpoint, renewed_tls=plugin.tls), plugin, prefix, context)
 
 
 def _refuse_unsupported(user: Entry) -> None:
@@ -108,8 +110,13 @@ def _address(cluster: Entry, allow_http: bool) -> tuple[bool, str, int, str]:
 
 
 def _tls(cluster: Entry, ca: str | None, identity: str) -> ssl.SSLContext:
+    verify = cluster.fields.get("insecure-skip-tls-verify") is not True
+    if ca and not verify:
+        raise cluster.error(
+            "certificate-authority and insecure-skip-tls-verify exclude each other; remove one"
+        )
     try:
-        context = client_context(ca, verify=cluster.fields.get("insecure-skip-tls-verify") is not True)
+        context = client_context(ca, verify=verify)
     except (ssl.SSLError, ValueError, TypeError):
         raise cluster.error("certificate-authority holds no PEM certificate") from None
     _identify(context, identity)
