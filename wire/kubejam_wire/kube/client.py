@@ -24,8 +24,8 @@ T = TypeVar("T")
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
+MAX_RETRIES = 10
 _JSON = "application/json"
-_MAX_RETRIES = 10
 _WARNINGS_KEPT = 8
 
 
@@ -154,13 +154,14 @@ class Client:
         stream = None
         try:
             async with asyncio.timeout(self._timeout and self.clock.real(self._timeout)):
-                for retries_left in range(_MAX_RETRIES, -1, -1):
+                for retries_left in range(MAX_RETRIES, -1, -1):
                     if self._bucket is not None:
                         await self._bucket.take()
                     with self._attempt(request) as stream:
                         await stream.response()
                         data = await stream.read_all()
-                    if not retries_left or (delay := _retry_after(stream)) is None:
+                    delay = retry_after(stream.status, stream.header(b"retry-after"))
+                    if delay is None or not retries_left:
                         break
                     await asyncio.sleep(delay)
         except TimeoutError:
@@ -213,11 +214,10 @@ async def connect(access: Access, *, timeout: float | None = None) -> AsyncItera
         await client.pool.aclose()
 
 
-def _retry_after(stream: Stream) -> int | None:
-    if stream.status != 429 and stream.status < 500:
-        return None
-    seconds = stream.header(b"retry-after") or ""
-    return int(seconds) if seconds.isdecimal() else None
+def retry_after(status: int, header: str | None) -> int | None:
+    """Return the seconds after which client-go repeats a request, or None if it does not."""
+    retriable = status == 429 or status >= 500
+    return int(header) if retriable and header and header.isdecimal() and len(header) < 10 else None
 
 
 def _decode(status: int, data: bytes) -> Object:
