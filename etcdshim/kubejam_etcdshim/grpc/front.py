@@ -1,4 +1,4 @@
-"""The store, served as etcd on loopback. It has no TLS and asks for no credentials."""
+"""Serves the store as etcd on loopback, without TLS and without asking for credentials."""
 
 import asyncio
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from kubejam_wire.server.link import Limits
 from kubejam_wire.server.listener import Listener
 
 VERSION = "3.5.13"
-"""The first release of its line whose progress reports kube-apiserver trusts."""
+"""This is the first release of etcd 3.5 whose progress reports kube-apiserver trusts."""
 
 _HOST = "127.0.0.1"
 _LIMITS = Limits(max_streams=2**31 - 1, idle_timeout=365 * 86400)
@@ -33,6 +33,13 @@ _CODES: dict[type[Exception], Code] = {
     LeaseNotFound: Code.NOT_FOUND,
     DuplicateKey: Code.INVALID_ARGUMENT,
     BodyTooLarge: Code.RESOURCE_EXHAUSTED,
+}
+_TEXT = ("content-type", "text/plain; charset=utf-8")
+_PAGES = {
+    "/health": (_TEXT, '{"health":"true","reason":""}'),
+    "/livez": (_TEXT, "ok\n"),
+    "/readyz": (_TEXT, "ok\n"),
+    "/version": (("content-type", "application/json"), f'{{"etcdserver":"{VERSION}","etcdcluster":"3.5.0"}}'),
 }
 _REFUSALS = (GrpcError, EtcdError, BodyTooLarge, messages.DecodeError)
 
@@ -78,9 +85,9 @@ class Front:
         await self._tasks.aclose()
 
     async def _serve(self, exchange: Exchange) -> None:
-        assert isinstance(exchange, Http2Exchange)
-        if not exchange.headers.get("content-type", "").startswith(CONTENT_TYPE[1]):
-            exchange.respond(415, [("content-type", "text/plain")], b"this port speaks gRPC\n")
+        is_grpc = exchange.headers.get("content-type", "").startswith(CONTENT_TYPE[1])
+        if not is_grpc or not isinstance(exchange, Http2Exchange):
+            _serve_page(exchange)
             return
         name = exchange.target.removeprefix("/etcdserverpb.")
         exchange.start(200, [CONTENT_TYPE])
@@ -119,6 +126,18 @@ class Front:
             await asyncio.sleep(_PROGRESS_PERIOD)
             for stream in list(self.watch_streams):
                 stream.notify_progress()
+
+
+def _serve_page(exchange: Exchange) -> None:
+    """Answer the plain HTTP requests with which probes and scripts check on etcd."""
+    page = _PAGES.get(exchange.target.partition("?")[0])
+    if page is None:
+        exchange.respond(404, [_TEXT], f"this port serves gRPC, {', '.join(_PAGES)}\n".encode())
+    elif exchange.method != "GET":
+        exchange.respond(405, [_TEXT, ("allow", "GET")], b"Method Not Allowed\n")
+    else:
+        content_type, body = page
+        exchange.respond(200, [content_type], body.encode())
 
 
 def _for_each(exchange: Http2Exchange, kind: str, handle: Callable[[Message], None]) -> None:

@@ -105,10 +105,12 @@ class Connection(HypercornServer, Generic[R]):
     def closing(self) -> bool:
         return self._transport.is_closing()
 
-    async def run(self) -> None:
+    async def run(self, already_read: bytes = b"") -> None:
         self._reading = asyncio.current_task()
         try:
             self.flush_soon()
+            if already_read:
+                await self.receive(already_read)
             await self.read_until_closed()
         finally:
             self._reading = None

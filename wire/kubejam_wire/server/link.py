@@ -18,17 +18,19 @@ Handler = Callable[[Exchange], Awaitable[None]]
 
 
 def open_link(
-    handler: Handler, limits: Limits, tasks: Tasks, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    handler: Handler,
+    limits: Limits,
+    tasks: Tasks,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    *,
+    http2: bool,
 ) -> Link:
-    """Return a link that speaks the protocol chosen in the TLS handshake, or HTTP/2 without TLS."""
-
     def dispatch(exchange: Exchange) -> None:
         exchange.task = tasks.spawn(_serve(handler, exchange))
 
     link: Link = Connection(limits, tasks, reader, writer)
-    tls = writer.get_extra_info("ssl_object")
-    speaks_http2 = tls is None or tls.selected_alpn_protocol() == "h2"
-    link.http = Http2(link, dispatch) if speaks_http2 else Http1(link, dispatch)
+    link.http = Http2(link, dispatch) if http2 else Http1(link, dispatch)
     return link
 
 

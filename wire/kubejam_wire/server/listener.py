@@ -14,17 +14,34 @@ from kubejam_wire.server.link import Handler, Limits, Link, open_link
 _BACKLOG = 4096
 _HANDSHAKE_TIMEOUT = 10.0
 _SHUTDOWN_LINGER = 0.2
+_HTTP2_START = b"PRI"
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Return a listening socket. Clients can connect to it before anything accepts them."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (while")[0]
+        raise CannotRun(f"cannot listen on {host}, port {port}: {cause}") from error
 
 
 class Listener:
-    """Serves HTTP/2 and HTTP/1.1 over TLS on one port, or HTTP/2 alone without TLS.
+    """Serves HTTP/2 and HTTP/1.1 on one port, with or without TLS.
 
     The port is bound on construction, and connections are accepted after `start`.
     """
 
     def __init__(
-        self, handler: Handler, tls: ssl.SSLContext | None, host: str, port: int, limits: Limits
+        self,
+        handler: Handler,
+        tls: ssl.SSLContext | None,
+        host: str,
+        port: int | socket.socket,
+        limits: Limits,
     ) -> None:
+        """`port` is a number, or a socket that `bind` has returned."""
         self.links: dict[Link, asyncio.Task[None]] = {}
         self.on_accept: Callable[[Link], None] | None = None
         self._handler = handler
@@ -32,12 +49,7 @@ class Listener:
         self._limits = limits
         self._tasks = Tasks()
         self._server: asyncio.Server | None = None
-        try:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            self._socket = socket.create_server((host, port), family=family, backlog=_BACKLOG)
-        except OSError as error:
-            cause = (error.strerror or str(error)).partition(" (while")[0]
-            raise CannotRun(f"cannot listen on {host}, port {port}: {cause}") from error
+        self._socket = port if isinstance(port, socket.socket) else bind(host, port)
         self.port: int = self._socket.getsockname()[1]
 
     async def start(self) -> None:
@@ -72,15 +84,35 @@ class Listener:
         await self._tasks.aclose()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if self._tls is None:
+            self._tasks.spawn(self._open_by_first_bytes(reader, writer))
+        else:
+            tls = writer.get_extra_info("ssl_object")
+            self._open(reader, writer, b"", http2=tls is not None and tls.selected_alpn_protocol() == "h2")
+
+    async def _open_by_first_bytes(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Without a TLS handshake, only the client's first bytes tell which protocol it speaks."""
+        first = b""
+        try:
+            with suppress(OSError, asyncio.IncompleteReadError):
+                first = await asyncio.wait_for(reader.readexactly(len(_HTTP2_START)), _HANDSHAKE_TIMEOUT)
+        finally:
+            if not first:
+                writer.transport.abort()
+        self._open(reader, writer, first, http2=first == _HTTP2_START)
+
+    def _open(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, first: bytes, *, http2: bool
+    ) -> None:
         if self._server is None or writer.transport.is_closing():
             writer.transport.abort()
             return
         try:
-            link = open_link(self._handler, self._limits, self._tasks, reader, writer)
-        except OSError:  # The peer left during the handshake's last step.
+            link = open_link(self._handler, self._limits, self._tasks, reader, writer, http2=http2)
+        except OSError:  # The peer left during the last step of the handshake.
             writer.transport.abort()
             return
-        self.links[link] = self._tasks.spawn(link.run())
+        self.links[link] = self._tasks.spawn(link.run(first))
         self.links[link].add_done_callback(lambda _: self.links.pop(link))
         if self.on_accept is not None:
             self.on_accept(link)
