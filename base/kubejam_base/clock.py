@@ -26,22 +26,22 @@ class Clock:
         return f"<Clock {self.now():.1f}s at speed {self.speed:g}>"
 
     def now(self) -> float:
-        """Emulated seconds since the clock was made."""
+        """Return the emulated seconds since the clock was made."""
         return self.at(realtime.monotonic())
 
     def at(self, monotonic: float) -> float:
-        """What the clock showed at a reading of `realtime.monotonic()`."""
+        """Convert a reading of `realtime.monotonic()` to emulated time."""
         return (monotonic - self._origin) * self.speed
 
     def monotonic(self, emulated: float) -> float:
-        """The reading of `realtime.monotonic()` at which the clock shows a time."""
+        """Convert an emulated time to a reading of `realtime.monotonic()`."""
         return self._origin + self.real(emulated)
 
     def real(self, seconds: float) -> float:
         return seconds / self.speed
 
     def wire_seconds(self, seconds: float) -> int:
-        """Emulated seconds as the whole real seconds that the API takes, rounded up."""
+        """Convert emulated seconds to the whole real seconds that the API takes, rounding up."""
         return math.ceil(self.real(seconds))
 
     async def sleep(self, seconds: float) -> None:

@@ -8,10 +8,11 @@ _LONGEST = 2**63 / 1e9
 
 
 def parse_duration(text: str) -> float:
-    """Seconds. Raises ValueError for anything but a duration of zero or more."""
+    """Return a duration in seconds. Raise ValueError unless it is valid and not negative."""
     if text == "0":
         return 0.0
-    seconds, position = 0.0, 0
+    seconds = 0.0
+    position = 0
     while term := _TERM.match(text, position):
         seconds += float(term[1]) * _UNITS[term[2]]
         position = term.end()

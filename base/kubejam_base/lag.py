@@ -23,7 +23,7 @@ class LagMonitor:
         self._timer.cancel()
 
     def lost(self, start: float, end: float) -> float:
-        """Seconds of lag inside an interval, counting a tick that is overdue right now."""
+        """Return the seconds of lag inside an interval, counting a tick that is overdue right now."""
         if end <= self._due + _NOISE and (not self._spans or self._spans[-1][1] <= start):
             return 0.0
         first = bisect_left(self._spans, start, key=itemgetter(1))
@@ -32,7 +32,7 @@ class LagMonitor:
         return sum(max(0, min(end, until) - max(start, since)) for since, until in spans)
 
     def explains(self, start: float, end: float) -> bool:
-        """Whether lag took up so much of a wait that it could be why the wait timed out."""
+        """Return whether lag took up so much of a wait that it could be why the wait timed out."""
         return self.lost(start, end) > _SHARE * (end - start)
 
     def _arm(self) -> None:

@@ -1,4 +1,4 @@
-"""prometheus-client's HTTP server, for a process that serves nothing but its metrics."""
+"""Runs prometheus-client's HTTP server, for a process that serves nothing but its metrics."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator

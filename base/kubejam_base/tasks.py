@@ -39,7 +39,7 @@ class Tasks:
 
 
 async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Run all at once. The first failure cancels the rest, and is raised as itself."""
+    """Run coroutines concurrently. The first failure cancels the rest, and is raised unwrapped."""
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(each) for each in work]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 FROM_KEY = b"\0"
-"""As a range's end: every key from the first one on."""
+"""As the end of a range, this selects every key from the range's start on."""
 
 
 class KeyValue(NamedTuple):
@@ -19,7 +19,7 @@ class KeyValue(NamedTuple):
     create_revision: int
     mod_revision: int
     version: int
-    """1 on creation and one more with each put; 0 marks a tombstone."""
+    """The version is 1 on creation and grows with each put. 0 marks a tombstone."""
     lease: int = 0
 
 
@@ -35,7 +35,7 @@ class Event(NamedTuple):
 class Range(NamedTuple):
     key: bytes
     end: bytes = b""
-    """Exclusive. Empty means `key` alone."""
+    """The end is exclusive. If it is empty, the range holds `key` alone."""
     limit: int = 0
     revision: int = 0
 
@@ -82,7 +82,7 @@ class TxnResult:
     succeeded: bool
     revision: int
     results: list[RangeResult]
-    """One per operation: what a range read, or, in process, what a write replaced."""
+    """Each operation has a result: what a range read or, in process only, what a write replaced."""
 
 
 class EtcdError(Exception):
@@ -116,7 +116,7 @@ class Rewound(EtcdError):
 
 
 class CallFailed(EtcdError):
-    """etcd refused the call, or went away and left its outcome in doubt."""
+    """etcd refused the call, or went away and left its outcome unknown."""
 
     def __init__(self, message: str, *, in_doubt: bool) -> None:
         super().__init__(message)
@@ -125,10 +125,10 @@ class CallFailed(EtcdError):
 
 class Watcher(Protocol):
     def on_events(self, events: Sequence[Event], revision: int) -> None:
-        """Everything up to `revision` has now been delivered. No events: a progress report."""
+        """Take the events up to `revision`. A call without events is a progress report."""
 
     def on_cancel(self, error: EtcdError) -> None:
-        """The store has ended the watch."""
+        """Called when the store has ended the watch."""
 
 
 class Watch(Protocol):
@@ -158,7 +158,7 @@ class Client(Protocol):
 
 
 def prefix_end(prefix: bytes) -> bytes:
-    """The end of the range that holds exactly the keys with this prefix."""
+    """Return the end of the range that holds exactly the keys with this prefix."""
     stem = prefix.rstrip(b"\xff")
     return stem[:-1] + bytes([stem[-1] + 1]) if stem else FROM_KEY
 

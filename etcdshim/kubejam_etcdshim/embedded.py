@@ -9,7 +9,7 @@ from kubejam_etcdshim.mvcc import Store
 from kubejam_etcdshim.watches import WatchHub
 
 HISTORY_BYTES = 128 << 20
-"""Past this, the older half of the revisions is compacted without waiting to be asked."""
+"""When history grows past this, the older half of the revisions is compacted without waiting to be asked."""
 
 
 class EmbeddedEtcd:

@@ -1,11 +1,11 @@
-"""When the store's leases expire."""
+"""The timers that make the store's leases expire."""
 
 import asyncio
 
 from kubejam_etcdshim.mvcc import Store
 
 _IN_USE = 65.0
-"""An apiserver puts keys under one lease for a minute."""
+"""An apiserver puts new keys under the same lease for a minute, so a younger one is not ended early."""
 
 
 class Leases:

@@ -44,7 +44,7 @@ _RELATIONS: dict[Relation, Callable[[Any, Any], bool]] = {
     Relation.LESS: lt,
     Relation.NOT_EQUAL: ne,
 }
-_BYTES_PER_VERSION = 300  # Roughly, beside its value.
+_BYTES_PER_VERSION = 300  # This is about what a version takes in memory, apart from its value.
 _mod_revision = attrgetter("mod_revision")
 _event_revision = attrgetter("kv.mod_revision")
 
@@ -96,7 +96,8 @@ class Store:
                 self._check_readable(operation.revision)
             elif isinstance(operation, Put) and operation.lease:
                 self.leased_keys(operation.lease)
-        first_event, revision = len(self._log), self.revision + 1
+        first_event = len(self._log)
+        revision = self.revision + 1
         results = [self._apply(operation, revision) for operation in operations]
         result = TxnResult(succeeded, self.revision, results)
         if events := self._log[first_event:]:

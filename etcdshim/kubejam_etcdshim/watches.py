@@ -79,7 +79,7 @@ class WatchHub:
 
     def _publish(self, events: Sequence[Event]) -> None:
         self._commits.append(events)
-        if len(self._commits) > 1:  # A watcher has written: its commit waits its turn.
+        if len(self._commits) > 1:  # A watcher has written, and its commit waits for the current one.
             return
         while self._commits:
             events = self._commits[0]
@@ -91,8 +91,9 @@ class WatchHub:
 
 
 def _prefixes(key: bytes) -> list[bytes]:
-    """The empty prefix, and each one that ends in a slash."""
-    prefixes, cut = [b""], key.find(b"/")
+    """Return the empty prefix, and each prefix of the key that ends in a slash."""
+    prefixes = [b""]
+    cut = key.find(b"/")
     while cut >= 0:
         prefixes.append(key[: cut + 1])
         cut = key.find(b"/", cut + 1)
@@ -100,7 +101,7 @@ def _prefixes(key: bytes) -> list[bytes]:
 
 
 def _shared_prefix(key: bytes, end: bytes) -> bytes:
-    """The longest of a key's prefixes that every key in its range has."""
+    """Return the longest of a key's prefixes that every key in its range has."""
     for prefix in reversed(_prefixes(key)[1:]):
         if not end or (end != FROM_KEY and end <= prefix_end(prefix)):
             return prefix

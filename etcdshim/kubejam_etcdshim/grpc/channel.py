@@ -22,7 +22,7 @@ class Channel:
     def __init__(self, endpoints: Sequence[Endpoint], max_streams: int = 0) -> None:
         self.last_error = ""
         self.calls = 0
-        """Unary calls under way."""
+        """The number of unary calls that are under way."""
         policy = Policy(dials_when_full=False, most_streams=max_streams or 2**32)
         self._pools = [Pool(endpoint, policy, health_check=_KEEPALIVE) for endpoint in endpoints]
         self._closed = False
@@ -32,7 +32,7 @@ class Channel:
         return [connection for pool in self._pools for connection in pool.connections]
 
     async def call(self, method: str, message: bytes, *, repeatable: bool) -> bytes:
-        """It has no deadline of its own. A call that etcd may have seen is sent again only if repeatable."""
+        """Make a call, with no deadline. If etcd may have seen it, it is sent again only if repeatable."""
         self.calls += 1
         try:
             failures = 0
@@ -52,7 +52,7 @@ class Channel:
             self.calls -= 1
 
     async def open(self, method: str) -> Stream:
-        """A stream for messages in both directions, once it has its place on the connection."""
+        """Open a stream for messages in both directions, waiting until the connection has room for it."""
         return await self._send(Request("POST", _path(method), _HEADERS, endless=True))
 
     async def aclose(self) -> None:

@@ -75,7 +75,7 @@ class RemoteEtcd:
 
 
 def trusts_progress(version: str) -> bool:
-    """An older etcd may send a progress report ahead of the events that it covers."""
+    """Return False for an etcd so old that its progress reports can overtake the events they cover."""
     numbers = tuple(int(part) for part in version.partition("-")[0].split(".") if part.isdecimal())
     return numbers >= (3, 5, 13) or (3, 4, 31) <= numbers < (3, 5)
 
@@ -103,6 +103,6 @@ def _operation(operation: Operation) -> dict[str, Any]:
 
 
 def _result(response: Message, revision: int) -> RangeResult:
-    """What a write replaced is not asked for."""
+    """Convert the response to one operation. It lacks what a write replaced, which is not asked for."""
     total = response.range.count or response.delete.deleted
     return RangeResult([*map(read_kv, response.range.kvs)], total, revision)

@@ -102,18 +102,18 @@ def _delete(request: Message) -> Delete:
 def _range(request: Message) -> Range:
     if request.sort_target not in range(len(_SORT_TARGETS)):
         raise _invalid("invalid sort option")
-    limit = 1 if request.count_only else 0 if _is_sifted(request) else max(0, request.limit)
+    limit = 1 if request.count_only else 0 if _needs_whole_range(request) else max(0, request.limit)
     return Range(_key(request), request.range_end, limit, max(0, request.revision))
 
 
-def _is_sifted(request: Message) -> bool:
-    """Whether the limit can be applied only after the whole range is filtered and sorted."""
+def _needs_whole_range(request: Message) -> bool:
+    """Return whether the limit can be applied only after the whole range is filtered and sorted."""
     bounds = (request.min_mod_revision, request.max_mod_revision)
     bounds_of_creation = (request.min_create_revision, request.max_create_revision)
     return any((*bounds, *bounds_of_creation, request.sort_target, request.sort_order == _DESCENDING))
 
 
-def _sift(request: Message, kvs: list[KeyValue]) -> list[KeyValue]:
+def _filter_and_sort(request: Message, kvs: list[KeyValue]) -> list[KeyValue]:
     kept = (
         kv
         for kv in kvs
@@ -127,10 +127,12 @@ def _sift(request: Message, kvs: list[KeyValue]) -> list[KeyValue]:
 def _range_reply(request: Message, result: RangeResult) -> Fields:
     if request.count_only:
         return {"count": result.total}
-    kvs, matching = result.kvs, result.total
-    if _is_sifted(request):
-        kvs = _sift(request, kvs)
-        kvs, matching = kvs[: max(0, request.limit) or None], len(kvs)
+    kvs = result.kvs
+    matching = result.total
+    if _needs_whole_range(request):
+        kvs = _filter_and_sort(request, kvs)
+        matching = len(kvs)
+        kvs = kvs[: max(0, request.limit) or None]
     if request.keys_only:
         kvs = [kv._replace(value=b"") for kv in kvs]
     return {"kvs": [kv._asdict() for kv in kvs], "more": len(kvs) < matching, "count": result.total}

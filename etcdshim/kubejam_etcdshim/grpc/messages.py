@@ -10,7 +10,7 @@ from kubejam_etcdshim.api import Event, KeyValue
 Message = Any
 
 COMPARE_TARGETS = ("version", "create_revision", "mod_revision", "value", "lease")
-"""In the order of their enum. Each is also the name of the field that holds its operand."""
+"""These are in the order of their enum. Each is also the name of the field that holds its operand."""
 
 _HEADER = "1 header Header"
 # Number, name and type; * marks a repeated field. Enums are read as integers, and text as bytes.
@@ -77,7 +77,7 @@ _CLASSES = _build()
 
 
 def new(name: str, /, **fields: Any) -> bytes:
-    """An encoded message. A nested one is given as a dict."""
+    """Encode a message. A nested message is given as a dict."""
     return bytes(_CLASSES[name](**fields).SerializeToString())
 
 
@@ -86,7 +86,7 @@ def parse(name: str, data: bytes) -> Message:
 
 
 def key_range(key: bytes, end: bytes) -> dict[str, Any]:
-    """To etcd, an end that is present but empty means every key from the first one on."""
+    """Return a range's fields. An empty end is left out, or etcd would read every later key."""
     return {"key": key, "range_end": end or None}
 
 

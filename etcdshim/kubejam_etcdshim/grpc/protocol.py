@@ -1,4 +1,4 @@
-"""gRPC's own part: a five-byte prefix on each message, and a status in the trailers."""
+"""What gRPC adds to HTTP/2: a five-byte prefix on each message, and a status in the trailers."""
 
 import enum
 from collections.abc import Sequence
@@ -45,14 +45,15 @@ def read_status(fields: Sequence[tuple[bytes, bytes]]) -> GrpcError | None:
 
 
 class Deframer:
-    """Finds the messages in a body, however that is cut."""
+    """Finds the messages in a body that arrives in pieces of any size."""
 
     def __init__(self, largest: int = 2**31) -> None:
         self._largest = largest
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> list[bytes]:
-        buffer, messages = self._buffer, []
+        buffer = self._buffer
+        messages = []
         buffer += data
         while len(buffer) >= _PREFIX:
             size = int.from_bytes(buffer[1:_PREFIX])

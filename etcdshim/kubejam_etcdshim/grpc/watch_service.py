@@ -107,12 +107,14 @@ def _response(revision: int, watch_id: int, **fields: Any) -> bytes:
 
 
 def _batches(events: Sequence[Event]) -> Iterator[list[Event]]:
-    """A revision is never split, since a client resumes after the last one that it saw."""
-    batch, size = list[Event](), 0
+    """Group events into batches. No revision is split, since a client resumes after the last it saw."""
+    batch: list[Event] = []
+    size = 0
     for _, together in groupby(events, attrgetter("kv.mod_revision")):
         if size > _BATCH_BYTES:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         for event in together:
             batch.append(event)
             size += len(event.kv.key) + len((event.previous or event.kv).value) + len(event.kv.value)

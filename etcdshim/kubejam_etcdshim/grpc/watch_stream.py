@@ -28,10 +28,11 @@ _EVERY_WATCHER = -1
 
 class RemoteWatch:
     def __init__(self, stream: "WatchStream", key: bytes, end: bytes, start: int, watcher: Watcher) -> None:
-        self.key, self.end = key, end
+        self.key = key
+        self.end = end
         self.next_revision = start
         self.heard_revision = 0
-        """etcd has been at least this far."""
+        """The highest revision that etcd has reported to this watch."""
         self.watcher: Watcher | None = watcher
         self.id: int | None = None
         self._stream = stream
@@ -60,8 +61,8 @@ class WatchStream:
         self._stream: Stream | None = None
         self._unconfirmed: deque[RemoteWatch] = deque()
         self._confirmed: dict[int, RemoteWatch] = {}
-        self._asking: set[RemoteWatch] = set()
-        self._question_due = False
+        self._awaiting_progress: set[RemoteWatch] = set()
+        self._progress_request_due = False
         self._task = tasks.spawn(self._run())
 
     @property
@@ -75,7 +76,7 @@ class WatchStream:
         return watch
 
     def leave(self, watch: RemoteWatch) -> None:
-        self._asking.discard(watch)
+        self._awaiting_progress.discard(watch)
         if watch.id is not None:
             del self._confirmed[watch.id]
             self._send(cancel={"watch_id": watch.id})
@@ -87,13 +88,13 @@ class WatchStream:
 
     def request_progress(self, watch: RemoteWatch) -> None:
         if self._reports_progress and watch.watcher is not None:
-            self._asking.add(watch)
-            if not self._question_due:
-                self._question_due = True
+            self._awaiting_progress.add(watch)
+            if not self._progress_request_due:
+                self._progress_request_due = True
                 asyncio.get_running_loop().call_soon(self._ask_progress)
 
     def _ask_progress(self) -> None:
-        self._question_due = False
+        self._progress_request_due = False
         self._send(progress={})
 
     def _create(self, watch: RemoteWatch) -> None:
@@ -108,16 +109,17 @@ class WatchStream:
         failures = 0
         while True:
             with suppress(TransportError, GrpcError, messages.DecodeError):
-                await self._converse()
+                await self._read_stream()
             failures = 0 if self._confirmed else failures + 1
             watches = [*self._confirmed.values(), *self._unconfirmed]
-            self._stream, self._confirmed = None, {}
+            self._stream = None
+            self._confirmed = {}
             self._unconfirmed = deque(watch for watch in watches if watch.watcher)
             for watch in watches:
                 watch.id = None
             await asyncio.sleep(RECONNECT.delay(failures))
 
-    async def _converse(self) -> None:
+    async def _read_stream(self) -> None:
         with await self._channel.open("Watch/Watch") as self._stream:
             for watch in self._unconfirmed:
                 self._create(watch)
@@ -132,9 +134,9 @@ class WatchStream:
             if self._unconfirmed:
                 self._confirm(self._unconfirmed.popleft(), response)
         elif response.watch_id == _EVERY_WATCHER:
-            for asking in [watch for watch in self._asking if watch.id is not None]:
-                self._asking.discard(asking)
-                _deliver(asking, (), revision)
+            for waiting in [watch for watch in self._awaiting_progress if watch.id is not None]:
+                self._awaiting_progress.discard(waiting)
+                _deliver(waiting, (), revision)
         elif watch := self._confirmed.get(response.watch_id):
             if response.canceled:
                 compacted = response.compact_revision

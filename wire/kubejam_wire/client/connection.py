@@ -18,7 +18,7 @@ from kubejam_wire.client.errors import ConnectionLost, GoneAway, LostAfterGoaway
 from kubejam_wire.client.stream import Stream
 from kubejam_wire.framing import ErrorCode, Framer
 
-# As Go's client has them.
+# These are the values of Go's client.
 _STREAM_WINDOW = 4 << 20
 _CONNECTION_WINDOW = 1 << 30
 _MAX_HEADER_BYTES = 10 << 20
@@ -30,7 +30,7 @@ _SOCKET_ERRORS = (OSError, anyio.EndOfStream, anyio.BrokenResourceError, anyio.C
 
 @dataclass(frozen=True, slots=True)
 class HealthCheck:
-    """PING after `idle` seconds without a frame; close if `timeout` more pass without one."""
+    """A connection sends a PING after `idle` silent seconds, and closes after `timeout` more."""
 
     idle: float
     timeout: float
@@ -38,10 +38,10 @@ class HealthCheck:
 
 class Owner(Protocol):
     def changed(self, connection: "Connection") -> None:
-        """A stream has ended, the limit has moved, or the connection is draining or closed."""
+        """Called when a stream ends, the stream limit changes, or the connection drains or closes."""
 
     def retry(self, stream: Stream, error: TransportError) -> None:
-        """The server has said that it did not handle this request."""
+        """Called when the server has said that it did not handle this request."""
 
 
 class Connection:
@@ -59,7 +59,7 @@ class Connection:
         self.closed = False
         self.got_goaway = False
         self.greeted = asyncio.Event()
-        """Set once the server's SETTINGS have come, or the connection has closed without them."""
+        """This is set once the server's SETTINGS have come, or the connection has closed without them."""
         self.tls = socket.extra(TLSAttribute.ssl_object).context if endpoint.tls else None
         self._socket = socket
         self._origin = ((":scheme", "https" if endpoint.tls else "http"), (":authority", endpoint.authority))
@@ -87,9 +87,10 @@ class Connection:
         return f"<Connection {len(self.streams)}/{self.limit} streams{state}>"
 
     def send(self, stream: Stream) -> None:
-        """The caller has checked that there is room."""
+        """Send a stream's request. The caller must have checked that the connection has room for it."""
         request = stream.request
-        stream.holder, stream.id = self, self._framer.open_stream(request.method)
+        stream.holder = self
+        stream.id = self._framer.open_stream(request.method)
         self.streams[stream.id] = stream
         headers = [(":method", request.method), *self._origin, (":path", request.target)]
         headers += request.headers
@@ -109,7 +110,7 @@ class Connection:
         self._framer.put_reset(stream.id, ErrorCode.CANCEL)
         self._has_output.set()
         self._release(stream.id)
-        self._settle()
+        self._close_if_drained()
 
     def consumed(self, stream: Stream, size: int) -> None:
         self._framer.credit_stream(stream.id, size)
@@ -120,12 +121,13 @@ class Connection:
         """Take no more requests, and close once the open ones have ended."""
         if not self.draining:
             self.draining = True
-            self._settle()
+            self._close_if_drained()
 
     def close(self, reason: str) -> None:
         if self.closed:
             return
-        self.closed = self.draining = True
+        self.closed = True
+        self.draining = True
         self.greeted.set()
         for task in self._io:
             task.cancel()
@@ -201,12 +203,13 @@ class Connection:
             self.limit = settings.get(SettingCodes.MAX_CONCURRENT_STREAMS, _LIMIT_IF_UNSTATED)
             self.greeted.set()
             self._send_bodies()
-            self._settle()
+            self._close_if_drained()
         elif isinstance(event, events.ConnectionTerminated):
-            self.draining = self.got_goaway = True
+            self.draining = True
+            self.got_goaway = True
             for stream_id in [i for i in self.streams if i > (event.last_stream_id or 0)]:
                 self._end(stream_id, GoneAway("the server sent GOAWAY"), retry=True)
-            self._settle()
+            self._close_if_drained()
 
     def _on_response(self, event: events.ResponseReceived) -> None:
         if stream := self.streams.get(event.stream_id):
@@ -232,14 +235,14 @@ class Connection:
                 self._owner.retry(stream, error)
             else:
                 stream.finish(error)
-            self._settle()
+            self._close_if_drained()
 
     def _release(self, stream_id: int) -> Stream | None:
         self._framer.forget(stream_id)
         self._unsent.pop(stream_id, None)
         return self.streams.pop(stream_id, None)
 
-    def _settle(self) -> None:
+    def _close_if_drained(self) -> None:
         if self.draining and not self.streams:
             self.close("the connection has drained")
         else:

@@ -1,4 +1,4 @@
-"""Where a pool's connections go."""
+"""The address of a server, and how to open a connection to it."""
 
 import os
 import ssl
@@ -18,11 +18,11 @@ class Endpoint:
     host: str
     port: int
     tls: ssl.SSLContext | None
-    """None for HTTP/2 in the clear, as etcd speaks it."""
+    """This is None for HTTP/2 without TLS, as etcd speaks it."""
     server_name: str | None = None
     proxy: Proxy | None = None
     renewed_tls: Callable[[], ssl.SSLContext] | None = None
-    """Takes the place of `tls` where the client certificate changes during a run."""
+    """If the client certificate can change during a run, this returns the context to use now."""
 
     @property
     def authority(self) -> str:
@@ -33,8 +33,9 @@ class Endpoint:
         return self.renewed_tls() if self.renewed_tls else self.tls
 
     async def connect(self) -> ByteStream:
-        """A stream on which the server expects HTTP/2."""
-        proxy, tls = self.proxy, self.current_tls
+        """Open a connection on which the server expects HTTP/2. Raise DialError if that fails."""
+        proxy = self.proxy
+        tls = self.current_tls
         tcp = await _dial(proxy or self, str(proxy or self.authority))
         try:
             stream = tcp

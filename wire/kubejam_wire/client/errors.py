@@ -1,4 +1,4 @@
-"""Why a request got no complete response."""
+"""The reasons why a request may get no complete response."""
 
 from kubejam_wire.framing import ErrorCode
 
@@ -16,7 +16,7 @@ class DialError(TransportError):
 
 
 class ConnectionLost(TransportError):
-    """The connection closed under the request, which the server may or may not have handled."""
+    """The connection closed during the request, which the server may or may not have handled."""
 
 
 class Cancelled(ConnectionLost):

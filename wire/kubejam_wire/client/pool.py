@@ -1,10 +1,11 @@
-"""A pool of HTTP/2 connections to one server, with the choices of Go's.
+"""A pool of HTTP/2 connections to one server, which makes the same choices as Go's.
 
-Go's client up to 1.11 kept one connection: at the stream limit a request waited, sending nothing,
-so the server saw no error. From 1.12 it dials another. `choose` is that whole difference.
+Up to Go 1.11 the client kept one connection. At the stream limit a request waited and sent nothing,
+so the server saw no error. From Go 1.12 it dials another connection. `choose` holds that difference.
 
-Waiters have no order in Go: all are woken and contend for a lock, along with any request that
-arrives just then. Here a free stream goes, one loop turn later, to a waiter drawn at random.
+Waiting requests have no order in Go: all of them wake and contend for a lock, together with any
+request that arrives just then. Here a free stream goes to a waiting request that is picked at
+random, one turn of the event loop later.
 """
 
 import asyncio
@@ -56,7 +57,7 @@ C = TypeVar("C", bound=Capacity)
 
 
 def choose(policy: Policy, oldest_first: Iterable[C]) -> C | NoRoom:
-    """Use a connection, wait for one of its streams, or dial."""
+    """Return the connection that a request should use, or whether it should wait or dial."""
     for connection in oldest_first:
         if connection.draining:
             continue
@@ -88,7 +89,7 @@ class Pool:
         self.first_full: float | None = None
         """The `time.monotonic()` at which a request first had to wait at the stream limit."""
         self.observe: Callable[[Stream], Observer] | None = None
-        """Gives each new stream an observer."""
+        """If set, this is called to give each new stream an observer."""
         self._policy = policy
         self._health_check = health_check
         self._rng = rng or random.Random()
@@ -98,7 +99,7 @@ class Pool:
         self._longest_wait = 0.0
         self._past_goaways = 0
         self._dialling = False
-        self._draw_due = False
+        self._assignment_due = False
         self._closed = False
 
     def __repr__(self) -> str:
@@ -111,7 +112,7 @@ class Pool:
 
     @property
     def goaways(self) -> int:
-        """How many connections the server has sent away."""
+        """The number of connections on which the server has sent GOAWAY."""
         return self._past_goaways + sum(connection.got_goaway for connection in self.connections)
 
     @property
@@ -120,7 +121,7 @@ class Pool:
 
     @property
     def longest_wait(self) -> float:
-        """In seconds, counting requests that gave up and those that are waiting still."""
+        """The longest wait for a stream in seconds, counting requests that gave up or still wait."""
         return max([self._longest_wait, *(stream.waited for stream in self._waiters)])
 
     def forget_waits(self) -> None:
@@ -136,7 +137,7 @@ class Pool:
         return stream
 
     def close_all(self) -> None:
-        """Close every connection under its streams. Waiters stay, and cause a new dial."""
+        """Close every connection and fail its streams. Waiting requests stay, and cause a new dial."""
         for connection in list(self.connections):
             connection.close("the client closed the connection")
 
@@ -151,7 +152,7 @@ class Pool:
         self.close_all()
         await self._tasks.aclose()
 
-    # For its streams and connections.
+    # Streams and connections call the methods below.
 
     def withdraw(self, stream: Stream) -> None:
         if stream in self._retries:
@@ -162,7 +163,7 @@ class Pool:
             self._longest_wait = max(self._longest_wait, stream.waited)
 
     def consumed(self, stream: Stream, size: int) -> None:
-        """A stream that waits has no window to reopen."""
+        """Do nothing, because a waiting stream has no window to reopen."""
 
     def write(self, stream: Stream, data: bytes) -> None:
         raise RuntimeError("the request has no stream yet")
@@ -171,7 +172,7 @@ class Pool:
         if connection.closed and connection in self.connections:
             self.connections.remove(connection)
             self._past_goaways += connection.got_goaway
-        self._draw_soon()
+        self._assign_soon()
 
     def retry(self, stream: Stream, error: TransportError) -> None:
         if stream.attempts > len(_RETRY_DELAYS):
@@ -197,10 +198,10 @@ class Pool:
             stream.holder = self
             stream.begin_wait()
             self._waiters[stream] = None
-            self._draw_soon()
+            self._assign_soon()
 
     def _retire_old_identities(self) -> None:
-        """A connection keeps the client certificate that it was made with."""
+        """Drain the connections that were made with a client certificate that has been replaced."""
         if self.endpoint.renewed_tls is not None:
             for connection in [c for c in self.connections if c.tls is not self.endpoint.current_tls]:
                 connection.drain()
@@ -210,28 +211,28 @@ class Pool:
         connection.send(stream)
         self.peak_streams = max(self.peak_streams, len(connection.streams))
 
-    def _draw_soon(self) -> None:
-        if self._waiters and not self._draw_due:
-            self._draw_due = True
-            asyncio.get_running_loop().call_soon(self._draw)
+    def _assign_soon(self) -> None:
+        if self._waiters and not self._assignment_due:
+            self._assignment_due = True
+            asyncio.get_running_loop().call_soon(self._assign_streams)
 
-    def _draw(self) -> None:
-        self._draw_due = False
+    def _assign_streams(self) -> None:
+        self._assignment_due = False
         self._retire_old_identities()
-        drum: list[Stream] = []
+        candidates: list[Stream] = []
         while self._waiters:
             choice = choose(self._policy, self.connections)
             if isinstance(choice, NoRoom):
                 if choice is NoRoom.WAIT:
                     self.first_full = self.first_full or time.monotonic()
-                elif not self._dialling:  # Waiters share one dial: a stampede is no faster.
+                elif not self._dialling:  # Waiting requests share one dial.
                     self._dialling = True
                     self._tasks.spawn(self._dial())
                 return
-            drum = drum or list(self._waiters)
-            winner = drum.pop(self._rng.randrange(len(drum)))
-            self.withdraw(winner)
-            self._send(choice, winner)
+            candidates = candidates or list(self._waiters)
+            picked = candidates.pop(self._rng.randrange(len(candidates)))
+            self.withdraw(picked)
+            self._send(choice, picked)
 
     async def _dial(self) -> None:
         try:
@@ -241,7 +242,7 @@ class Pool:
             self._fail(list(self._waiters), error)
         finally:
             self._dialling = False
-        self._draw_soon()
+        self._assign_soon()
 
     async def _connect(self) -> Connection:
         authority = self.endpoint.authority

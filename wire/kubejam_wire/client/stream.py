@@ -17,11 +17,11 @@ class Request:
     headers: Sequence[tuple[str, str]] = ()
     body: bytes = b""
     endless: bool = False
-    """More of the body follows through `Stream.write`."""
+    """Whether more of the body follows through `Stream.write`."""
 
 
 class Holder(Protocol):
-    """Whoever has the stream now: the pool while it waits, then a connection."""
+    """The pool holds a stream while it waits, and a connection holds it after that."""
 
     def withdraw(self, stream: "Stream") -> None: ...
 
@@ -49,7 +49,7 @@ class Observer(Protocol):
 
 
 class Stream:
-    """Leaving its `with` block cancels a stream that has not ended."""
+    """A request and its response. Leaving its `with` block cancels it if it has not ended."""
 
     __slots__ = (
         "_chunks",
@@ -98,7 +98,7 @@ class Stream:
 
     @property
     def waited(self) -> float:
-        """Seconds spent so far without a stream, whether on a dial or on a full connection."""
+        """The seconds that the request has waited for a dial or for room on a full connection."""
         since = self._waiting_since
         return self._waits + (0.0 if since is None else time.monotonic() - since)
 
@@ -121,7 +121,7 @@ class Stream:
             raise self._error or ConnectionLost("the stream ended without a response")
 
     async def read(self) -> bytes:
-        """The next part of the body, or b"" at its end. Unread data shuts the stream's window."""
+        """Return the next part of the body, or b"" at its end. Unread data closes the stream's window."""
         await self._until(lambda: bool(self._chunks))
         if self._chunks:
             data = self._chunks.popleft()
@@ -139,7 +139,8 @@ class Stream:
 
     def follow(self, follower: Follower) -> None:
         """Deliver the rest of the body by callback, so that no task has to wait for it."""
-        chunks, self._chunks, self.headers = self._chunks, None, ()
+        chunks, self._chunks = self._chunks, None
+        self.headers = ()
         self._follower = follower
         for data in chunks or ():
             if self._follower is follower:
@@ -149,23 +150,25 @@ class Stream:
             self._tell_follower()
 
     def cancel(self, reason: TransportError | None = None) -> None:
-        """Stop waiting, or send RST_STREAM CANCEL. A follower hears nothing more."""
+        """Stop waiting, or send RST_STREAM CANCEL. A follower is not called again."""
         self._follower = None
         if self.holder is not None:
             self.holder.withdraw(self)
         self.finish(reason or Cancelled("the request was cancelled"))
 
-    # For the holder.
+    # The holder calls the methods below.
 
     def begin_wait(self) -> None:
         self._waiting_since = time.monotonic()
 
     def end_wait(self) -> None:
-        self._waits, self._waiting_since = self.waited, None
+        self._waits = self.waited
+        self._waiting_since = None
         self._wake()
 
     def deliver_headers(self, status: int, headers: Sequence[tuple[bytes, bytes]]) -> None:
-        self.status, self.headers = status, headers
+        self.status = status
+        self.headers = headers
         self._wake()
         if self.observer is not None:
             self.observer.saw_headers()
@@ -184,7 +187,9 @@ class Stream:
 
     def finish(self, error: TransportError | None = None) -> None:
         if not self.ended:
-            self.ended, self._error, self.holder = True, error, None
+            self.ended = True
+            self._error = error
+            self.holder = None
             self._wake()
             observer, self.observer = self.observer, None
             if observer is not None:

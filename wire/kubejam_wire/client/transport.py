@@ -15,13 +15,14 @@ _NOT_SENT = frozenset(("host", "connection", "keep-alive", "transfer-encoding", 
 
 
 class PoolTransport(httpx.AsyncBaseTransport):
-    """httpx's `pool` timeout bounds the wait for a stream, and `read` each wait for data."""
+    """httpx's `pool` timeout bounds the wait for a stream, and its `read` timeout each wait for data."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        url, endpoint = request.url, self.pool.endpoint
+        url = request.url
+        endpoint = self.pool.endpoint
         if (url.scheme, url.host, url.port or 443) != ("https", endpoint.host, endpoint.port):
             raise httpx.UnsupportedProtocol(f"this client reaches only https://{endpoint.authority}")
         timeouts = request.extensions.get("timeout", {})

@@ -21,31 +21,31 @@ class Credential:
 
 
 class Credentials:
-    """Where a client's credential comes from. This base has one that never changes."""
+    """The source of a client's credential. In this base class the credential never changes."""
 
     def __init__(self, headers: Headers = ()) -> None:
         self._held = Credential(headers)
 
     def current(self) -> Credential:
-        """It never waits, so it may give one whose successor is on its way."""
+        """Return the credential without waiting, even if it is being renewed."""
         return self._held
 
     async def ready(self) -> Credential:
-        """The current one, or its successor if it is known to be of no use."""
+        """Return the credential, first waiting for its renewal if it is known to be unusable."""
         return self.current()
 
     def rejected(self) -> None:
-        """The server has answered 401, so look for another."""
+        """Look for another credential, because the server has answered 401."""
 
     async def replace(self, refused: Credential) -> bool:
-        """After a 401: whether there is now another one, so that it is worth asking again."""
+        """After a 401, return whether there is now another credential to try."""
         if self.current() == refused:
             self.rejected()
         return await self.ready() != refused
 
 
 class Token(Credentials):
-    """A bearer token. One from a file follows that file."""
+    """A bearer token. If it comes from a file, changes to that file are picked up."""
 
     def __init__(self, source: str | Path) -> None:
         self._file = source if isinstance(source, Path) else None
@@ -63,7 +63,7 @@ class Token(Credentials):
 
     def _read(self, file: Path) -> None:
         self._read_at = time.monotonic()
-        with suppress(OSError, ValueError, BadInput):  # Mid-rotation: the old one may still do.
+        with suppress(OSError, ValueError, BadInput):  # During a rotation, keep the old token.
             self._held = Credential(bearer(file.read_text()))
 
 

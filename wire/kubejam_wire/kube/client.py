@@ -66,12 +66,12 @@ class Client:
     ) -> None:
         """`timeout` is in emulated seconds, and includes the wait for a stream.
 
-        `observe` is given each attempt when it is over, or is an open watch, and its real seconds.
+        `observe` gets each attempt and its real seconds, once it has ended or become an open watch.
         """
         self.pool = pool
         self.clock = clock
         self.warnings: set[str] = set()
-        """The first few that the server has sent."""
+        """The first few warnings that the server has sent."""
         self._access = access
         self._bucket = bucket
         self._timeout = timeout
@@ -79,7 +79,7 @@ class Client:
         self._headers = (("accept", _JSON), ("user-agent", user_agent))
 
     def accepting(self, media_types: str) -> "Client":
-        """A client on the same connections that asks for another form of reply."""
+        """Return a client on the same connections that asks for another form of reply."""
         other = copy.copy(self)
         other._headers = (("accept", media_types), *self._headers[1:])
         return other
@@ -100,7 +100,7 @@ class Client:
         return await self.request("DELETE", path, body=options)
 
     async def list(self, path: str, params: Params) -> Object:
-        """A whole collection, following `continue` where the server pages."""
+        """Return a whole collection, following `continue` tokens from page to page."""
         page = listing = await self.get(path, params)
         items = listing["items"] = listing.get("items") or []
         while token := page["metadata"].get("continue"):
@@ -110,7 +110,7 @@ class Client:
         return listing
 
     async def watch(self, path: str, params: Params) -> Stream:
-        """An established watch. It takes no token and has no deadline, as in client-go."""
+        """Open a watch and return its stream. As in client-go, it has no rate limit and no deadline."""
         return await self._authenticated(lambda: self._watch(path, params))
 
     async def _watch(self, path: str, params: Params) -> Stream:
@@ -178,7 +178,7 @@ class Client:
         return _decode(stream.status, data)
 
     def prepare(self, method: str, target: str, body: bytes = b"", content_type: str = _JSON) -> Request:
-        """A request for the pool, with the credentials as they are now."""
+        """Return a request for the pool, with the current credentials."""
         headers = (*self._headers, *self._access.headers())
         if body:
             headers = (*headers, ("content-type", content_type))
@@ -186,7 +186,8 @@ class Client:
 
     @contextmanager
     def _attempt(self, request: Request) -> Iterator[Stream]:
-        started, stream = time.monotonic(), self.pool.submit(request)
+        started = time.monotonic()
+        stream = self.pool.submit(request)
         try:
             yield stream
         finally:
@@ -206,7 +207,7 @@ def with_query(path: str, params: Params | None) -> str:
 
 @asynccontextmanager
 async def connect(access: Access, *, timeout: float | None = None) -> AsyncIterator[Client]:
-    """An unthrottled client in real time, on connections of its own."""
+    """Yield a client that has its own connections, runs in real time and has no rate limit."""
     client = Client(access, Pool(access.endpoint), Clock(), timeout=timeout)
     try:
         yield client

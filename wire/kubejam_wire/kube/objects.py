@@ -33,7 +33,7 @@ def version_path(api_version: str) -> str:
 
 
 def dig(value: Any, *path: str) -> Any:
-    """The value at a path of keys, or None where the path ends early."""
+    """Return the value at a path of keys, or None if the path ends early."""
     for key in path:
         if not isinstance(value, dict):
             return None
@@ -55,6 +55,6 @@ def pod_is_finished(pod: Object) -> bool:
 
 
 def containers(pod_spec: Object) -> Iterable[Object]:
-    """Init, regular and ephemeral containers alike."""
+    """Yield a pod's init containers, its regular containers and its ephemeral containers."""
     for field in ("initContainers", "containers", "ephemeralContainers"):
         yield from pod_spec.get(field) or ()

@@ -1,7 +1,7 @@
 """Credentials from an exec plugin, renewed before they expire and when the server refuses them.
 
-A renewal runs on a thread, so a slow plugin is no request's latency while the old credential
-lasts, and so the credentials can outlive one event loop and serve the next.
+A renewal runs on a thread. A slow plugin therefore delays no request while the old credential is
+valid, and the credentials can be used by one event loop after another.
 """
 
 import asyncio
@@ -25,10 +25,11 @@ from kubejam_wire.kube.access import Credential, Credentials, bearer
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_AT_START = 600.0  # Someone may be logging in through a browser.
-_PATIENCE = 60.0
+_TIMEOUT_AT_START = 600.0  # Someone may be logging in through a browser.
+_TIMEOUT = 60.0
 _EARLIEST_RENEWAL = 60.0
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 8.0
+_SHORTEST_PAUSE = 1.0
+_LONGEST_PAUSE = 8.0
 
 
 class _Status(msgspec.Struct, rename="camel"):
@@ -51,14 +52,14 @@ class Command:
     api_version: str
     interactive: bool
     cluster: dict[str, Any] | None
-    """What `provideClusterInfo` passes on."""
+    """The facts about the cluster that `provideClusterInfo` passes to the plugin."""
     install_hint: str
 
     def failure(self, problem: str) -> CannotRun:
         return CannotRun(f"the exec plugin {self.words[0]} {problem}")
 
-    def run(self, patience: float) -> _Status:
-        """What it writes to standard error is for the user. What it prints is secret."""
+    def run(self, timeout: float) -> _Status:
+        """Run the plugin. Its standard error goes to the user, and its output is never shown."""
         spec = {"interactive": self.interactive} | ({"cluster": self.cluster} if self.cluster else {})
         info = msgspec.json.encode({"kind": "ExecCredential", "apiVersion": self.api_version, "spec": spec})
         try:
@@ -67,7 +68,7 @@ class Command:
                 env={**os.environ, **self.environment, "KUBERNETES_EXEC_INFO": info.decode()},
                 stdin=None if self.interactive else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                timeout=patience,
+                timeout=timeout,
                 check=False,
             )
         except FileNotFoundError:
@@ -75,7 +76,7 @@ class Command:
         except (OSError, ValueError) as error:
             raise self.failure(f"cannot be run: {getattr(error, 'strerror', error)}") from None
         except subprocess.TimeoutExpired:
-            raise self.failure(f"gave no answer in {patience:g} s") from None
+            raise self.failure(f"gave no answer in {timeout:g} s") from None
         if result.returncode:
             raise self.failure(f"failed with status {result.returncode}")
         try:
@@ -90,17 +91,18 @@ class Command:
 
 class Plugin(Credentials):
     def __init__(self, command: Command, tls_with: Callable[[str], ssl.SSLContext]) -> None:
-        """Runs the plugin once. `tls_with` gives the cluster's TLS settings with an identity, or none."""
+        """Run the plugin once. `tls_with` makes a TLS context for a client certificate, or for none."""
         super().__init__()
         self._command = command
         self._tls_with = tls_with
         self._tls = tls_with("")
         self._renewal: Future[None] | None = None
-        self._pause = self._ran_at = 0.0
-        self._obtain(_PATIENCE_AT_START)
+        self._pause = 0.0
+        self._ran_at = 0.0
+        self._obtain(_TIMEOUT_AT_START)
 
     def tls(self) -> ssl.SSLContext:
-        """Another object whenever the client certificate has changed."""
+        """Return the TLS context, which is a new object whenever the client certificate has changed."""
         return self._tls
 
     def current(self) -> Credential:
@@ -127,17 +129,19 @@ class Plugin(Credentials):
     def _renew(self, renewal: Future[None]) -> None:
         time.sleep(max(0.0, self._ran_at + self._pause - time.monotonic()))
         try:
-            self._obtain(_PATIENCE)
+            self._obtain(_TIMEOUT)
             self._pause = _SHORTEST_PAUSE
         except CannotRun as error:
             log.warning("%s; keeping the credentials that it gave before", error)
             self._pause = min(max(2 * self._pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-            self._ran_at, self._renew_at, self._expires = time.monotonic(), 0.0, math.inf
+            self._ran_at = time.monotonic()
+            self._renew_at = 0.0
+            self._expires = math.inf
         finally:
             renewal.set_result(None)
 
-    def _obtain(self, patience: float) -> None:
-        status = self._command.run(patience)
+    def _obtain(self, timeout: float) -> None:
+        status = self._command.run(timeout)
         pair = (status.client_certificate_data or "", status.client_key_data or "")
         if not (status.token or any(pair)):
             raise self._command.failure("gave neither a token nor a client certificate")
@@ -149,7 +153,8 @@ class Plugin(Credentials):
             raise self._command.failure(f"gave credentials that cannot be used: {error}") from None
         now = time.time()
         expires = status.expiration_timestamp.timestamp() if status.expiration_timestamp else math.inf
-        self._held, self._ran_at = fresh, time.monotonic()
+        self._held = fresh
+        self._ran_at = time.monotonic()
         self._renew_at = expires - min((expires - now) / 5, _EARLIEST_RENEWAL)
-        # One that was born expired is still the best there is, so nobody waits for the next.
+        # If the plugin gives a credential that has expired already, requests use it without waiting.
         self._expires = expires if expires > now else math.inf

@@ -1,4 +1,4 @@
-"""Which proxy leads to a server, by the rules of Go and so of kubectl."""
+"""Chooses the proxy for a server by the rules of Go, which kubectl follows."""
 
 import ipaddress
 import logging
@@ -18,7 +18,7 @@ Trust = Callable[[], ssl.SSLContext]
 
 
 def parse_proxy(text: str, source: str, trust: Trust) -> Proxy:
-    """`trust` gives the cluster's own TLS settings, by which kubectl judges an https proxy too."""
+    """Read a proxy's URL. `trust` makes the cluster's TLS context, which kubectl uses for a proxy too."""
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
         default_port = _PORTS[url.scheme]
@@ -52,7 +52,7 @@ def _variable(name: str) -> str:
 
 
 def _covers(entry: str, host: str, port: int) -> bool:
-    """Whether an entry of NO_PROXY names this server."""
+    """Return whether an entry of NO_PROXY names this server."""
     if entry == "*":
         return True
     address = _address(host)

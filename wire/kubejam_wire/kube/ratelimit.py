@@ -1,4 +1,4 @@
-"""client-go's two ways of holding back: a token bucket and an exponential back-off."""
+"""client-go's two rate limiters: a token bucket and an exponential back-off."""
 
 import random
 from dataclasses import dataclass
@@ -35,6 +35,6 @@ class Backoff:
     jitter: float = 0.0
 
     def delay(self, failures_before: int, rng: random.Random | None = None) -> float:
-        """Doubles with each failure up to the cap, then grows by up to `jitter` of itself."""
+        """Return a delay that doubles with each failure up to the cap, plus up to `jitter` times itself."""
         delay = min(self.cap, self.first * 2.0 ** min(failures_before, 32))
         return delay * (1 + self.jitter * rng.random()) if rng else delay

@@ -46,10 +46,10 @@ class ReflectorSettings:
 
 class Store(Protocol):
     def replace(self, items: list[Object]) -> None:
-        """The result of a list."""
+        """Replace the contents with the result of a list."""
 
     def apply(self, event_type: str, obj: Object) -> None:
-        """An ADDED, MODIFIED or DELETED event."""
+        """Apply an ADDED, MODIFIED or DELETED event."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ class ReflectorContext:
     tasks: Tasks
     rng: random.Random
     watches: Counter[str] = field(default_factory=Counter)
-    """Counts the established ones by resource."""
+    """The number of established watches of each resource."""
     on_unreachable: Callable[[], None] = lambda: None
     """Called when a dial has failed."""
 
@@ -99,7 +99,7 @@ class Reflector:
         self._task: asyncio.Task[None] | None = None
         self._partial = b""
         self._opened: float | None = None
-        """When the watch was established, until it has had an event."""
+        """The time at which the watch was established, or None once it has had an event."""
         self._pauses = 0
         self._last_pause = 0.0
 
@@ -143,7 +143,8 @@ class Reflector:
 
     def on_end(self, error: TransportError | None) -> None:
         self._hold(None)
-        opened, clock = self._opened, self._context.client.clock
+        opened = self._opened
+        clock = self._context.client.clock
         if error is not None and not isinstance(error, ConnectionLost):
             self._start_over(error)
         elif opened is not None and clock.now() - opened < _VERY_SHORT_WATCH:
@@ -183,25 +184,28 @@ class Reflector:
                     relist = False
                 stream = await client.watch(self._path, self._watch_params())
             except REQUEST_ERRORS as error:
-                after, relist = error, relist or not self._worth_rewatching(error)
+                after = error
+                relist = relist or not self._worth_rewatching(error)
                 if isinstance(error, DialError):
                     self._context.on_unreachable()
             else:
                 self._task = None
                 self._hold(stream)
-                self._partial, self._opened = b"", client.clock.now()
+                self._partial = b""
+                self._opened = client.clock.now()
                 stream.follow(self)
                 return
 
     async def _list(self) -> None:
-        client, paged = self._context.client, self._params(limit=_PAGE_SIZE)
+        client = self._context.client
+        paged = self._params(limit=_PAGE_SIZE)
         version = self.resource_version if self._context.settings.relist_at_last_version else "0"
         # With a limit, a version other than 0 would ask for exactly that past state.
         params = paged if version == "0" else self._params()
         try:
             listing = await client.list(self._path, params | {"resourceVersion": version})
         except ApiError as error:
-            # Too old for the server, or too new for one that has been restored.
+            # The version may be too old for the server, or too new for one that has been restored.
             if error.code != 410 and "Too large resource version" not in str(error):
                 raise
             listing = await client.list(self._path, paged)
@@ -231,5 +235,6 @@ class Reflector:
         now = self._context.client.clock.now()
         if now - self._last_pause > _BACKOFF_RESET:
             self._pauses = 0
-        self._pauses, self._last_pause = self._pauses + 1, now
+        self._pauses += 1
+        self._last_pause = now
         return self._context.settings.pause.delay(self._pauses - 1, self._context.rng)

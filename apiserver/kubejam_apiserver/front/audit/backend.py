@@ -35,18 +35,18 @@ class DeliveryError(Exception):
 class Sink(Protocol):
     name: str
     serial: bool
-    """It is a stream of events, in which batches leave no trace."""
+    """Whether events are written one after another, so that the reader cannot see the batches."""
 
     def encode(self, event: Event) -> bytes: ...
 
     async def deliver(self, events: Sequence[bytes]) -> None:
-        """Raises DeliveryError once it has given up."""
+        """Deliver a batch, or raise DeliveryError after giving up."""
 
     async def aclose(self) -> None: ...
 
 
 class Backend:
-    """The blocking modes."""
+    """Delivers each event while its request waits, which is what the blocking modes do."""
 
     def __init__(self, sink: Sink, settings: BackendSettings, counters: Counters) -> None:
         self.settings = settings
@@ -59,7 +59,7 @@ class Backend:
         self._complained: dict[str, float] = {}
 
     def take(self, event: Event) -> asyncio.Future[bool] | None:
-        """What the request must wait for, if anything. It says whether the event was stored."""
+        """Accept an event. If the request must wait, return a future that says whether it was stored."""
         if (data := self._encode(event)) is None:
             return None
         stored = asyncio.get_running_loop().create_future()
@@ -71,10 +71,10 @@ class Backend:
             self._tasks.spawn(self._deliver([data], stored))
         return stored
 
-    async def aclose(self, patience: float) -> None:
-        """Deliver what is held, for up to so many real seconds."""
+    async def aclose(self, timeout: float) -> None:
+        """Deliver the events that are held, giving up after `timeout` real seconds."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._empty.wait(), patience)
+            await asyncio.wait_for(self._empty.wait(), timeout)
         if self._held:
             log.warning("audit %s: gave up on %d events at shutdown", self._sink.name, self._held)
         await self._tasks.aclose()
@@ -111,7 +111,8 @@ class Backend:
             self._empty.set()
 
     def _lose(self, plugin: str, count: int, why: str) -> None:
-        errors, now = self._counters.errors, time.monotonic()
+        errors = self._counters.errors
+        now = time.monotonic()
         errors[plugin] += count
         if now >= self._complained.get(plugin, now):
             self._complained[plugin] = now + _SECONDS_BETWEEN_COMPLAINTS
@@ -127,7 +128,7 @@ class BatchBackend(Backend):
         self._closing = False
         self._slots = asyncio.Semaphore(1 if sink.serial else _BATCHES_IN_FLIGHT)
         self._ahead = 0
-        """Events past one batch that a serial sink has been given. They still count as buffered."""
+        """The events beyond one batch that a serial sink has been given. They still count as buffered."""
         self._throttle = None
         if settings.batch_throttle_enable:
             self._throttle = TokenBucket(clock, settings.batch_throttle_qps, settings.batch_throttle_burst)
@@ -141,10 +142,10 @@ class BatchBackend(Backend):
             self._account([data], +1)
             self._arrived.set()
 
-    async def aclose(self, patience: float) -> None:
+    async def aclose(self, timeout: float) -> None:
         self._closing = True
         self._arrived.set()
-        await super().aclose(patience)
+        await super().aclose(timeout)
 
     async def _run(self) -> None:
         while True:
@@ -158,8 +159,10 @@ class BatchBackend(Backend):
             self._tasks.spawn(self._deliver(batch)).add_done_callback(lambda _: self._slots.release())
 
     async def _collect(self) -> list[bytes]:
-        """Until the batch is full, or one of the ticks `batch_max_wait` apart finds it not empty."""
-        settings, buffer, began = self.settings, self._buffer, time.monotonic()
+        """Return a batch once it is full, or at the next tick of a timer that runs every `batch_max_wait`."""
+        settings = self.settings
+        buffer = self._buffer
+        began = time.monotonic()
         while not buffer:
             await self._arrival()
         batch = [buffer.popleft()]
@@ -183,7 +186,7 @@ class BatchBackend(Backend):
                     await self._arrival()
 
     def _take_ahead(self, batch: list[bytes]) -> None:
-        """One write in each turn of a busy loop would fall behind the fastest disk."""
+        """Add more buffered events to a batch, because one event in each turn of a busy loop is too slow."""
         room = _BYTES_PER_WRITE
         while self._buffer and (room := room - len(self._buffer[0])) >= 0:
             batch.append(self._buffer.popleft())
