@@ -8,16 +8,13 @@ from kubejam_wire.kube.access import Credentials
 from kubejam_wire.kube.client import ApiError, connect
 from kubejam_wire.pki import Authority
 from kubejam_wire.tls import load_identity
-from tests.contract.widgets import ANYTHING, crd, crd_version
+from tests.contract.widgets import crd, crd_version
 from tests.objects import configmap, manifest, pod
 
-WITH_RULE = crd(
-    "example.com", crd_version(schema=ANYTHING | {"x-kubernetes-validations": [{"rule": "true"}]})
-)
 WITH_WEBHOOK = crd("example.com", crd_version())
 WITH_WEBHOOK["spec"]["conversion"] = {
     "strategy": "Webhook",
-    "webhook": {"clientConfig": {"url": "https://example.com"}},
+    "webhook": {"clientConfig": {"url": "https://127.0.0.1:1"}, "conversionReviewVersions": ["v1"]},
 }
 
 
@@ -29,7 +26,6 @@ WITH_WEBHOOK["spec"]["conversion"] = {
             manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "a"),
             "admission webhooks",
         ),
-        (WITH_RULE, "does not evaluate CEL rules"),
         (WITH_WEBHOOK, "does not call conversion webhooks"),
     ],
 )

@@ -1,7 +1,5 @@
 """Warns when an object is stored that a real cluster would act on, and kubejam will not."""
 
-from typing import Any
-
 from kubejam_apiserver.admission.definitions import DEFINITIONS
 from kubejam_apiserver.registry.admission import Attributes, Plugin
 
@@ -43,15 +41,6 @@ class UnemulatedWarnings(Plugin):
         missing = [_DOES_NOT[resource.name]] if resource.name in _DOES_NOT else []
         if resource.name == "jobs.batch":
             missing += [f"act on a Job's {field}" for field in _JOB_POLICIES if field in obj["spec"]]
-        elif resource.name == DEFINITIONS:
-            if obj["spec"]["conversion"]["strategy"] == "Webhook":
-                missing.append("call conversion webhooks: only apiVersion changes between versions")
-            if _has_key(obj["spec"], "x-kubernetes-validations"):
-                missing.append("evaluate CEL rules, so x-kubernetes-validations has no effect")
+        elif resource.name == DEFINITIONS and obj["spec"]["conversion"]["strategy"] == "Webhook":
+            missing.append("call conversion webhooks: only apiVersion changes between versions")
         attributes.warnings.extend(f"kubejam does not {what}" for what in missing)
-
-
-def _has_key(value: Any, key: str) -> bool:
-    if isinstance(value, dict):
-        return key in value or any(_has_key(item, key) for item in value.values())
-    return isinstance(value, list) and any(_has_key(item, key) for item in value)

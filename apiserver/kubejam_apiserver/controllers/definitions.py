@@ -6,8 +6,8 @@ from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.summaries import Key
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.resources.conditions import set_condition
+from kubejam_apiserver.resources.custom.definition import CLEANUP_FINALIZER
 from kubejam_apiserver.resources.custom.resources import resources_of
-from kubejam_apiserver.resources.kinds.definition import CLEANUP_FINALIZER
 from kubejam_wire.kube.objects import Object, condition_is_true
 
 _CLEANUP_SETTLE = 0.05

@@ -89,6 +89,7 @@ class Collection:
         obj = attributes.obj
         meta = obj["metadata"]
         self._place(meta, namespace)
+        self._rules.record_user(obj, write.user.info())
         await self._prepare_create(obj)
         attributes.name = meta.get("name", "")
         await self._admit("allocate", attributes, write)
@@ -99,6 +100,7 @@ class Collection:
             self._rules.validate(obj),
             self._rules.validate_create(obj),
         )
+        write.warnings.extend(self._rules.warnings(obj, None))
         await self._admit("validate", attributes, write)
         if meta.pop("resourceVersion", "0") not in ("", "0"):
             raise status.bad_request("resourceVersion should not be set on objects to be created")
@@ -243,6 +245,7 @@ class Collection:
             meta["generation"] = 1
         if "status" in self.resource.subresources and not self._rules.keeps_status_on_create:
             _copy(obj, msgspec.json.decode(self._blank), "status")
+        self._rules.drop_disabled(obj, None)
         self._rules.prepare_create(obj)
 
     async def _replace(self, current: Record, obj: Object, write: Write) -> Record | None:
@@ -261,13 +264,15 @@ class Collection:
             and self._rules.starts_generation(obj, old)
         ):
             meta["generation"] = old_meta.get("generation", 0) + 1
-        own = self._rules.validate_change(obj, old, write.subresource)
+        own = self._rules.check_change(obj, old, write.subresource, self.decode)
         self._refuse(
             meta,
             metadata.validate_metadata(meta, old_meta),
             metadata.validate_metadata_update(meta, old_meta),
             own,
         )
+        if not write.subresource:
+            write.warnings.extend(self._rules.warnings(obj, old))
         await self._admit("validate", attributes, write)
         if managers.same_but_for_times(obj, old):
             return current
@@ -295,13 +300,13 @@ class Collection:
             meta.setdefault(field, old_meta[field])
         if "deletionTimestamp" in old_meta:
             _copy(meta, old_meta, "deletionTimestamp")
+        self._rules.drop_disabled(obj, old)
         if subresource == "status":
             _copy(meta, old_meta, *self._rules.metadata_fixed_in_status)
             self._rules.prepare_status(obj, old)
             return _copy(old | {"metadata": meta}, obj, "status")
-        if path := self._rules.subresource_paths.get(subresource):
-            outer, inner = path
-            obj = old | {"metadata": meta, outer: _copy(dict(old[outer]), obj[outer], inner)}
+        if subresource in self._rules.subresource_paths:
+            obj = self._rules.prepare_subresource(obj, old, subresource)
         elif not subresource:
             if "status" in self.resource.subresources:
                 _copy(obj, old, "status")

@@ -1,1 +1,1 @@
-"""Custom resources: a definition's schema as shapes, validation and rows of the catalog."""
+"""CustomResourceDefinitions, and the shapes, validation and resources that their schemas give."""

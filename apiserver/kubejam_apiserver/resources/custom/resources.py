@@ -1,4 +1,4 @@
-"""An established definition as rows of the catalog, one a version."""
+"""Turns an established definition into resources for the catalog, one for each version."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,16 +6,17 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from kubejam_apiserver import causes
-from kubejam_apiserver.causes import Causes
+from kubejam_apiserver.causes import Cause, Causes
 from kubejam_apiserver.resources.custom.shapes import resource_shape
 from kubejam_apiserver.resources.jsonpath import JsonPath
 from kubejam_apiserver.resources.kinds.base import Kind, ScalePaths, field_text
+from kubejam_apiserver.resources.kinds.metadata import FOREGROUND, ORPHAN
 from kubejam_apiserver.resources.resource import Conversion, Resource
 from kubejam_apiserver.resources.shapes import Reading
 from kubejam_wire.kube.objects import Object, dig
 
 if TYPE_CHECKING:
-    from kubejam_apiserver.resources.custom.validation import SchemaValidator
+    from kubejam_apiserver.resources.custom.validation import Findings, SchemaValidator
 
 _VERBS = ["delete", "deletecollection", "get", "list", "patch", "create", "update", "watch"]
 
@@ -27,6 +28,7 @@ class CustomKind(Kind):
 
     def __init__(self, version: Object, every_version: list[Object]) -> None:
         self._version = version
+        self._forgiven: list[Cause] = []
         self.fields = dict.fromkeys(_selectable(version), "")
         # A stored object has one set of field values, whichever version asks first.
         self._paths = {name: JsonPath(f".{name}") for v in every_version for name in _selectable(v)}
@@ -35,15 +37,26 @@ class CustomKind(Kind):
             self.scale = ScalePaths(*(tuple(scale.get(path, "").split(".")[1:]) for path in paths))
 
     def validate(self, obj: Object) -> Causes:
-        yield from self._validator.causes(obj)
-        yield from self._validate_replicas(obj)
+        return self._validate(obj, self._validator.check(obj))
 
     def validate_change(self, obj: Object, old: Object, subresource: str) -> Causes:
-        yield from self._validator.causes(obj, old)
-        yield from self._validate_replicas(obj)
+        return self._validate(obj, self._validator.check(obj, old, only_status=subresource == "status"))
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
+        """Report the failures of rules that validation has just forgiven."""
+        for cause in self._forgiven:
+            yield f"{cause.field}: {cause.message}"
+        for finalizer in obj["metadata"].get("finalizers", ()):
+            is_new = old is None or finalizer not in old["metadata"].get("finalizers", ())
+            if is_new and "/" not in finalizer and finalizer not in (ORPHAN, FOREGROUND, "kubernetes"):
+                advice = "name including a path (/)" if "." in finalizer else "name"
+                yield (
+                    f'metadata.finalizers: "{finalizer}": prefer a domain-qualified finalizer {advice} '
+                    "to avoid accidental conflicts with other finalizer writers"
+                )
 
     def starts_generation(self, obj: Object, old: Object) -> bool:
-        """Without the subresource, status is a field like any other."""
+        """Count a change of status too. With the status subresource, such a write never gets here."""
         return obj | {"metadata": None} != old | {"metadata": None}
 
     def field_values(self, obj: Object) -> dict[str, str]:
@@ -53,9 +66,11 @@ class CustomKind(Kind):
     def _validator(self) -> "SchemaValidator":
         from kubejam_apiserver.resources.custom.validation import SchemaValidator
 
-        return SchemaValidator(self._version["schema"]["openAPIV3Schema"])
+        return SchemaValidator(self._version["schema"]["openAPIV3Schema"], is_resource=True)
 
-    def _validate_replicas(self, obj: Object) -> Causes:
+    def _validate(self, obj: Object, findings: "Findings") -> Causes:
+        self._forgiven = findings.forgiven
+        yield from findings.causes
         for path in self.scale[:2] if dig(self._version, "subresources", "scale") else ():
             value = dig(obj, *path)
             if value is not None and not (type(value) is int and 0 <= value < 2**31):
@@ -67,7 +82,7 @@ def _selectable(version: Object) -> Iterator[str]:
 
 
 def resources_of(definition: Object) -> tuple[Resource, list[Resource], list[str]]:
-    """The version that is stored, those that are served, and the `apiVersion` of every one."""
+    """Return the resource that is stored, those that are served, and the `apiVersion` of every version."""
     versions = definition["spec"]["versions"]
     every = [f"{definition['spec']['group']}/{version['name']}" for version in versions]
     stored = _resource(definition, next(version for version in versions if version["storage"]))
@@ -83,7 +98,7 @@ def resources_of(definition: Object) -> tuple[Resource, list[Resource], list[str
 
 
 def _as(resource: Resource, obj: Object) -> Object:
-    """Only apiVersion changes, and the version's schema prunes and defaults."""
+    """Convert without a webhook: change `apiVersion`, and prune and default by that version's schema."""
     converted: Object = resource.shape.read(obj, None, Reading())
     return converted | {"apiVersion": resource.api_version}
 

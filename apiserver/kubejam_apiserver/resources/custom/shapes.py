@@ -1,9 +1,10 @@
-"""A structural schema as a shape. Reading prunes and defaults, and leaves types to validation."""
+"""Turns a structural schema into a shape, which prunes and sets defaults. Validation checks the types."""
 
 from copy import deepcopy
 from typing import Any
 
 from kubejam_apiserver.resources import builtin
+from kubejam_apiserver.resources.custom.keywords import EMBEDDED, KEEPS_UNKNOWN, MAP_TYPE
 from kubejam_apiserver.resources.shapes import (
     ANY,
     STRING,
@@ -17,13 +18,10 @@ from kubejam_apiserver.resources.shapes import (
 )
 from kubejam_wire.kube.objects import Object
 
-KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
-EMBEDDED = "x-kubernetes-embedded-resource"
-
 
 class _Object(Struct):
     def __init__(self, name: str, schema: Object, *, is_resource: bool) -> None:
-        super().__init__(name, atomic=schema.get("x-kubernetes-map-type") == "atomic")
+        super().__init__(name, atomic=schema.get(MAP_TYPE) == "atomic")
         for key, described in schema.get("properties", {}).items():
             self.fields[key] = _field(described)
         if is_resource:
@@ -33,7 +31,7 @@ class _Object(Struct):
         self._others: Field | None = None
         if isinstance(others, dict):
             self._others = _field(others)
-        elif others or schema.get(KEEPS_UNKNOWN):
+        elif others is not None or schema.get(KEEPS_UNKNOWN):
             self._others = Field(ANY, pointer=True)
 
     def child(self, key: str) -> tuple[Shape, bool]:
@@ -65,9 +63,16 @@ class _Object(Struct):
 
 
 class _List(Array):
+    def __init__(self, schema: Object) -> None:
+        items = schema["items"] | ({KEEPS_UNKNOWN: True} if schema.get(KEEPS_UNKNOWN) else {})
+        super().__init__(shape_of(items), schema)
+        self._default = None if items.get("nullable") else items.get("default")
+
     def read(self, value: Any, path: Path, reading: Reading) -> Any:
         if type(value) is not list:
             return value
+        if self._default is not None and not reading.partial:
+            value = [deepcopy(self._default) if item is None else item for item in value]
         return [self.item.read(item, (path, index), reading) for index, item in enumerate(value)]
 
 
@@ -78,13 +83,13 @@ class _Scalar(Shape):
 
 
 def _field(schema: Object) -> Field:
-    """`pointer` stands for nullable."""
+    """Describe a property. A nullable one keeps its null, as a pointer in Go does."""
     return Field(shape_of(schema), schema.get("nullable", False), default=schema.get("default"))
 
 
 def shape_of(schema: Object) -> Shape:
     if schema.get("type") == "array":
-        return _List(shape_of(schema["items"]), schema)
+        return _List(schema)
     if schema.get("type") == "object" or "properties" in schema:
         return _Object("object", schema, is_resource=schema.get(EMBEDDED, False))
     return ANY if schema.get(KEEPS_UNKNOWN) else _Scalar()

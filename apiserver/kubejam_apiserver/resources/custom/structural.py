@@ -1,158 +1,276 @@
-"""Whether one version of a definition is sound: its schema, columns and subresources."""
+"""Checks the schema of a definition: its keywords, that it is structural, its defaults and its rules."""
+
+from functools import partial
 
 from kubejam_apiserver import causes
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.resources.custom.shapes import EMBEDDED, KEEPS_UNKNOWN, shape_of
-from kubejam_apiserver.resources.custom.validation import INT_OR_STRING, SchemaValidator, compile_pattern
-from kubejam_apiserver.resources.jsonpath import JsonPath
+from kubejam_apiserver.formats import compile_pattern
+from kubejam_apiserver.resources.custom.keywords import (
+    EMBEDDED,
+    INT_OR_STRING,
+    KEEPS_UNKNOWN,
+    LIST_KEYS,
+    LIST_TYPE,
+    MAP_TYPE,
+    RULES,
+    children,
+    constraints,
+    walk,
+)
+from kubejam_apiserver.resources.custom.shapes import shape_of
+from kubejam_apiserver.resources.custom.validation import SchemaValidator
 from kubejam_apiserver.resources.shapes import Reading, ShapeError
 from kubejam_wire.kube.objects import Object, dig
 
 _TYPES = ("array", "boolean", "integer", "number", "object", "string")
-_COLUMN_TYPES = ("boolean", "date", "integer", "number", "string")
-_UNSUPPORTED = ("$ref", "id", "definitions", "dependencies", "patternProperties", "additionalItems")
-_MOST_SELECTABLE = 8
+_UNSUPPORTED = (
+    "id",
+    "additionalItems",
+    "patternProperties",
+    "definitions",
+    "dependencies",
+    "$ref",
+    "$schema",
+)
+_NOT_IN_CONSTRAINTS = {
+    **dict.fromkeys(("type", "title", "description", LIST_KEYS, RULES), "empty"),
+    **dict.fromkeys(("additionalProperties", "default", LIST_TYPE, MAP_TYPE), "undefined"),
+    **dict.fromkeys(("nullable", KEEPS_UNKNOWN, EMBEDDED, INT_OR_STRING), "false"),
+}
+_AT_ROOT_WITH_STATUS = {
+    *("description", "type", "format", "title", "maximum", "exclusiveMaximum", "minimum", "exclusiveMinimum"),
+    *("maxLength", "minLength", "pattern", "maxItems", "minItems", "uniqueItems", "multipleOf", "required"),
+    *("items", "properties", "externalDocs", "example", KEEPS_UNKNOWN, RULES),
+}
+_INT_OR_STRING_OPTIONS = [{"type": "integer"}, {"type": "string"}]
 
 
-def validate_version(versions: list[Object], index: int) -> Causes:
-    version = versions[index]
+def validate_schema(path: str, schema: Object, *, has_status: bool) -> Causes:
+    """Each step needs what the one before it has checked, so the first step that fails is the last."""
+    found = [*_check_root(path, schema, has_status), *_check_keywords(path, schema)]
+    if not any(cause.field.endswith(_UNSUPPORTED) for cause in found):
+        found += sorted(_check_structure(path, schema, "at the root"), key=lambda cause: cause[1:])
+    yield from (
+        found
+        or list(_check_rules(path, schema | {EMBEDDED: True}, None))
+        or list(_check_defaults(path, schema))
+    )
 
-    def path(field: str, shared_name: str = "") -> str:
-        """The real server speaks of what all versions have alike as belonging to the spec."""
-        if all(other.get(field) == version.get(field) for other in versions):
-            return f"spec.{shared_name or field}"
-        return f"spec.versions[{index}].{field}"
 
-    schema = dig(version, "schema", "openAPIV3Schema")
-    if schema is None:
-        yield causes.required(f"spec.versions[{index}].schema.openAPIV3Schema")
-        return
-    root = path("schema", "validation") + ".openAPIV3Schema"
+def _check_root(path: str, schema: Object, has_status: bool) -> Causes:
+    if has_status and schema.keys() - _AT_ROOT_WITH_STATUS:
+        allowed = " ".join(sorted(_AT_ROOT_WITH_STATUS))
+        problem = f"only [{allowed}] fields are allowed at the root of the schema "
+        problem += "if the status subresource is enabled"
+        yield causes.invalid(path, sorted(schema), problem)
+    if schema.get("nullable"):
+        yield causes.forbidden(f"{path}.nullable", "nullable cannot be true at the root")
     if schema.get("type", "object") != "object":
-        yield causes.invalid(f"{root}.type", schema["type"], "must be object at the root")
-    if dig(schema, "properties", "metadata", "properties") and (
-        schema["properties"]["metadata"]["properties"].keys() - {"name", "generateName"}
-    ):
-        problem = "must not specify anything other than name and generateName"
-        yield causes.forbidden(f"{root}.properties[metadata]", problem)
-    yield from _validate_schema(root, schema)
-    for position, column in enumerate(version.get("additionalPrinterColumns", ())):
-        yield from _validate_column(f"{path('additionalPrinterColumns')}[{position}]", column)
-    yield from _validate_selectable(path("selectableFields"), version, schema)
-    if scale := dig(version, "subresources", "scale"):
-        yield from _validate_scale(f"{path('subresources')}.scale", scale)
+        yield causes.invalid(f"{path}.type", schema["type"], "must be object at the root")
+    if "additionalProperties" in schema:
+        yield causes.forbidden(f"{path}.additionalProperties", "must not be used at the root")
+    meta = dig(schema, "properties", "metadata") or {}
+    if meta.keys() - {"type", "default", "properties"} or meta.get("properties", {}).keys() - {
+        "name",
+        "generateName",
+    }:
+        problem = (
+            "must not specify anything other than name and generateName, but metadata is implicitly specified"
+        )
+        yield causes.forbidden(f"{path}.properties[metadata]", problem)
+    for name in ("apiVersion", "kind", "metadata"):
+        for field, described in walk(f"{path}.properties[{name}]", dig(schema, "properties", name) or {}):
+            if "default" in described:
+                yield causes.forbidden(f"{field}.default", f"must not be set in top-level {name}")
 
 
-def _validate_schema(path: str, schema: Object, *, structural: bool = True) -> Causes:
-    """Under allOf and its kin, a schema only constrains values and need not give a type."""
-    problems = list(_validate_keywords(path, schema))
-    if structural:
-        problems += _validate_structure(path, schema)
-    for name, child in schema.get("properties", {}).items():
-        problems += _validate_schema(f"{path}.properties[{name}]", child, structural=structural)
-    for key in ("items", "additionalProperties", "not"):
-        if isinstance(child := schema.get(key), dict):
-            problems += _validate_schema(f"{path}.{key}", child, structural=structural and key != "not")
-    for key in ("allOf", "anyOf", "oneOf"):
-        for index, child in enumerate(schema.get(key, ())):
-            if "type" in child and structural and not schema.get(INT_OR_STRING):
-                problems.append(
-                    causes.forbidden(f"{path}.{key}[{index}].type", "must be empty to be structural")
-                )
-            problems += _validate_schema(f"{path}.{key}[{index}]", child, structural=False)
-    yield from problems
-    if structural and not problems and "default" in schema:
-        yield from _validate_default(f"{path}.default", schema)
-
-
-def _validate_keywords(path: str, schema: Object) -> Causes:
+def _check_keywords(path: str, schema: Object) -> Causes:
     yield from causes.check_choice(f"{path}.type", schema.get("type"), _TYPES)
-    for keyword in schema.keys() & _UNSUPPORTED:
-        yield causes.forbidden(f"{path}.{keyword}", f"{keyword} is not supported")
-    if schema.get(KEEPS_UNKNOWN) is False:
-        yield causes.invalid(f"{path}.{KEEPS_UNKNOWN}", False, "must be true or undefined")
+    if schema.get("type") == "null":
+        yield causes.forbidden(f"{path}.type", "type cannot be set to null, use nullable as an alternative")
+    for keyword in _UNSUPPORTED:
+        if keyword in schema:
+            yield causes.forbidden(f"{path}.{keyword}", f"{keyword} is not supported")
+    if isinstance(schema.get("items"), list):
+        yield causes.forbidden(f"{path}.items", "items must be a schema object and not an array")
     if schema.get("uniqueItems"):
         problem = "uniqueItems cannot be set to true since the runtime complexity becomes quadratic"
         yield causes.forbidden(f"{path}.uniqueItems", problem)
-    if isinstance(schema.get("items"), list):
-        yield causes.forbidden(f"{path}.items", "items must be a schema object and not an array")
     if "properties" in schema and schema.get("additionalProperties", True) is not True:
         problem = "additionalProperties and properties are mutual exclusive"
         yield causes.forbidden(f"{path}.additionalProperties", problem)
+    if schema.get(KEEPS_UNKNOWN) is False:
+        yield causes.invalid(f"{path}.{KEEPS_UNKNOWN}", False, "must be true or undefined")
     try:
         compile_pattern(schema.get("pattern", ""))
     except ValueError as error:
         problem = f"must be a valid regular expression, but isn't: {error}"
         yield causes.invalid(f"{path}.pattern", schema["pattern"], problem)
+    for step, child in (*children(schema), *constraints(schema)):
+        yield from _check_keywords(f"{path}.{step}", child)
+    yield from _check_merging(path, schema)
+    if RULES in schema:
+        from kubejam_apiserver.resources.custom.rules import check_rule_fields
+
+        yield from check_rule_fields(path, schema)
 
 
-def _validate_structure(path: str, schema: Object) -> Causes:
-    kind, list_type = schema.get("type"), schema.get("x-kubernetes-list-type")
-    if kind is None and not schema.get(INT_OR_STRING) and not schema.get(KEEPS_UNKNOWN):
-        yield causes.required(f"{path}.type", "must not be empty for specified object fields")
-    if kind == "array" and "items" not in schema:
-        yield causes.required(f"{path}.items", "must be specified")
-    if schema.get(EMBEDDED) and kind not in (None, "object"):
-        yield causes.invalid(f"{path}.type", kind, f"must be object if {EMBEDDED} is true")
-    yield from causes.check_choice(f"{path}.x-kubernetes-list-type", list_type, ("atomic", "set", "map"))
-    keys, field = schema.get("x-kubernetes-list-map-keys", ()), f"{path}.x-kubernetes-list-map-keys"
-    if list_type == "map" and not keys:
-        yield causes.required(field, "must not be empty if x-kubernetes-list-type is map")
-    for key in keys:
-        described = dig(schema, "items", "properties", key)
-        if described is None:
-            yield causes.invalid(field, keys, "entries must all be names of item properties")
-        elif "default" not in described and key not in schema["items"].get("required", ()):
-            problem = "a key of x-kubernetes-list-map-keys must have a default or be required"
-            yield causes.required(f"{path}.items.properties[{key}].default", problem)
+def _must_be(field: str, value: object, wanted: str, condition: str) -> Causes:
+    if value is None:
+        yield causes.required(field, f"must be {wanted} if {condition}")
+    elif value != wanted:
+        yield causes.invalid(field, value, f"must be {wanted} if {condition}")
 
 
-def _validate_default(path: str, schema: Object) -> Causes:
-    reading = Reading(partial=True)
-    try:
-        shape_of(schema).read(schema["default"], None, reading)
-    except ShapeError as error:
-        yield causes.invalid(path, schema["default"], str(error))
-    if reading.unknown:
-        yield causes.invalid(path, schema["default"], "must not have unknown fields")
-    yield from SchemaValidator(schema).causes(schema["default"], root=path)
-
-
-def _validate_column(path: str, column: Object) -> Causes:
-    for field, given in (("name", "name"), ("type", "type"), ("JSONPath", "jsonPath")):
-        if not column[given]:
-            yield causes.required(f"{path}.{field}")
-    if column["type"] and column["type"] not in _COLUMN_TYPES:
-        yield causes.invalid(f"{path}.type", column["type"], f"must be one of {','.join(_COLUMN_TYPES)}")
-    if column["jsonPath"] and not column["jsonPath"].startswith("."):
+def _check_merging(path: str, schema: Object) -> Causes:
+    """Check the keywords that say how server-side apply merges a map or a list."""
+    for keyword, kind, choices in (
+        (MAP_TYPE, "object", ("atomic", "granular")),
+        (LIST_TYPE, "array", ("atomic", "set", "map")),
+    ):
+        if keyword in schema:
+            yield from _must_be(f"{path}.type", schema.get("type"), kind, f"{keyword} is specified")
+            yield from causes.check_choice(f"{path}.{keyword}", schema[keyword], choices)
+    list_type = schema.get(LIST_TYPE)
+    if LIST_KEYS in schema:
+        yield from _must_be(f"{path}.{LIST_TYPE}", list_type, "map", f"{LIST_KEYS} is non-empty")
+    items = schema.get("items")
+    if list_type not in ("set", "map") or not isinstance(items, dict):
+        return
+    if list_type == "map":
+        yield from _check_list_keys(path, schema.get(LIST_KEYS, []), items)
+    elif items.get("type") == "object" and items.get(MAP_TYPE) != "atomic":
         yield causes.invalid(
-            f"{path}.JSONPath", column["jsonPath"], "must be a simple json path starting with ."
+            f"{path}.items.{MAP_TYPE}", None, f"must be atomic as item of a list with {LIST_TYPE}=set"
+        )
+    elif items.get(LIST_TYPE, "atomic") != "atomic":
+        problem = f"must be atomic as item of a list with {LIST_TYPE}=set"
+        yield causes.invalid(f"{path}.items.{LIST_TYPE}", items[LIST_TYPE], problem)
+    if items.get("nullable"):
+        yield causes.forbidden(
+            f"{path}.items.nullable", f"cannot be nullable when {LIST_TYPE} is {list_type}"
         )
 
 
-def _validate_selectable(path: str, version: Object, schema: Object) -> Causes:
-    paths = [field["jsonPath"] for field in version.get("selectableFields", ())]
-    if len(paths) > _MOST_SELECTABLE:
-        yield causes.too_many(path, len(paths), _MOST_SELECTABLE)
-    for index, text in enumerate(paths):
-        field, steps = f"{path}[{index}].jsonPath", JsonPath(text).keys
-        described = dig(schema, *(part for step in steps or () for part in ("properties", step)))
-        if not steps or steps[0] == "metadata" or described is None:
-            yield causes.invalid(field, text, "is an invalid path: it must name a field of the schema")
-        elif described.get("type") not in ("string", "boolean", "integer"):
-            yield causes.invalid(field, text, "must point to a field of type string, boolean or integer")
-        elif text in paths[:index]:
-            yield causes.duplicate(field, text)
+def _check_list_keys(path: str, keys: list[str], items: Object) -> Causes:
+    if not keys:
+        yield causes.required(f"{path}.{LIST_KEYS}", f"must not be empty if {LIST_TYPE} is map")
+    if items.get("type") != "object":
+        yield causes.invalid(
+            f"{path}.items.type",
+            items.get("type", ""),
+            f"must be object if parent array's {LIST_TYPE} is map",
+        )
+        return
+    if len(set(keys)) < len(keys):
+        yield causes.invalid(f"{path}.{LIST_KEYS}", keys, "must not contain duplicate entries")
+    for key in keys:
+        field = f"{path}.items.properties[{key}]"
+        if (described := dig(items, "properties", key)) is None:
+            yield causes.invalid(f"{path}.{LIST_KEYS}", keys, "entries must all be names of item properties")
+            continue
+        if described.get("type") in ("array", "object"):
+            yield causes.invalid(
+                f"{field}.type", "object", f"must be a scalar type if parent array's {LIST_TYPE} is map"
+            )
+        if "default" not in described and key not in items.get("required", ()):
+            problem = f"this property is in {LIST_KEYS}, so it must have a default or be a required property"
+            yield causes.required(f"{field}.default", problem)
+        if described.get("nullable"):
+            yield causes.forbidden(
+                f"{field}.nullable", f"this property is in {LIST_KEYS}, so it cannot be nullable"
+            )
 
 
-def _validate_scale(path: str, scale: Object) -> Causes:
-    for field, roots in (
-        ("specReplicasPath", (".spec.",)),
-        ("statusReplicasPath", (".status.",)),
-        ("labelSelectorPath", (".spec.", ".status.")),
-    ):
-        if scale.get(field) == "" and len(roots) == 1:
-            yield causes.required(f"{path}.{field}")
-        elif scale.get(field) and not scale[field].startswith(roots):
-            under = " or ".join(root.rstrip(".") for root in roots)
-            yield causes.invalid(f"{path}.{field}", scale[field], f"should be a json path under {under}")
+def _check_structure(path: str, schema: Object, position: str) -> Causes:
+    kind = schema.get("type")
+    is_root = position == "at the root"
+    if schema.get(EMBEDDED):
+        yield from _must_be(f"{path}.type", kind, "object", f"{EMBEDDED} is true")
+        if "additionalProperties" in schema:
+            yield causes.forbidden(f"{path}.additionalProperties", f"must not be used if {EMBEDDED} is set")
+        if not schema.get(KEEPS_UNKNOWN) and "properties" not in schema:
+            yield causes.required(
+                f"{path}.properties", f"must not be empty if {EMBEDDED} is true without {KEEPS_UNKNOWN}"
+            )
+    elif kind is None and not schema.get(INT_OR_STRING) and not schema.get(KEEPS_UNKNOWN):
+        yield causes.required(f"{path}.type", f"must not be empty {position}")
+    if kind == "array" and "items" not in schema:
+        yield causes.required(f"{path}.items", "must be specified")
+    for keyword in (KEEPS_UNKNOWN, EMBEDDED) if schema.get(INT_OR_STRING) else ():
+        if schema.get(keyword):
+            yield causes.invalid(f"{path}.{keyword}", True, f"must be false if {INT_OR_STRING} is true")
+    for name, wanted in (("apiVersion", "string"), ("kind", "string"), ("metadata", "object")):
+        described = dig(schema, "properties", name) if is_root or schema.get(EMBEDDED) else None
+        if described is not None and described.get("type") != wanted:
+            yield causes.invalid(
+                f"{path}.properties[{name}].type", described.get("type", ""), f"must be {wanted}"
+            )
+    for step, child in children(schema):
+        inside = "array items" if step == "items" else "object fields"
+        yield from _check_structure(f"{path}.{step}", child, f"for specified {inside}")
+    for step, constraint in constraints(_without_type_options(schema)):
+        yield from _check_constraint(f"{path}.{step}", constraint)
+        if is_root:
+            yield from _check_declared(path, schema, f"{path}.{step}", constraint)
+
+
+def _without_type_options(schema: Object) -> Object:
+    """Leave out the one use of `type` that a constraint may make: the choice of integer or string."""
+    rest = {key: value for key, value in schema.items() if (key, value) != ("anyOf", _INT_OR_STRING_OPTIONS)}
+    if first := rest.get("allOf", [])[:1]:
+        rest["allOf"] = [_without_type_options(first[0]), *rest["allOf"][1:]]
+    return rest
+
+
+def _check_constraint(path: str, schema: Object) -> Causes:
+    for keyword, wanted in _NOT_IN_CONSTRAINTS.items():
+        if keyword in schema:
+            yield causes.forbidden(f"{path}.{keyword}", f"must be {wanted} to be structural")
+    if "metadata" in schema.get("properties", {}):
+        yield causes.forbidden(f"{path}.properties[metadata]", "must not be specified in a nested context")
+    for step, child in (*children(schema), *constraints(schema)):
+        if step != "additionalProperties":
+            yield from _check_constraint(f"{path}.{step}", child)
+
+
+def _check_declared(path: str, schema: Object, constraint_path: str, constraint: Object) -> Causes:
+    """Check that a constraint names only fields that the schema declares."""
+    declared = dict(children(schema))
+    for step, child in children(constraint):
+        if step in declared:
+            yield from _check_declared(f"{path}.{step}", declared[step], f"{constraint_path}.{step}", child)
+        else:
+            yield causes.required(f"{path}.{step}", f"because it is defined in {constraint_path}.{step}")
+    for step, child in constraints(constraint):
+        yield from _check_declared(path, schema, f"{constraint_path}.{step}", child)
+
+
+def _check_rules(path: str, schema: Object, list_without_keys: str | None) -> Causes:
+    for step, child in children(schema):
+        has_no_keys = step == "items" and schema.get(LIST_TYPE) != "map"
+        yield from _check_rules(f"{path}.{step}", child, list_without_keys or (path if has_no_keys else None))
+    if RULES in schema:
+        from kubejam_apiserver.resources.custom.rules import check_rule_expressions
+
+        yield from check_rule_expressions(path, schema, list_without_keys)
+
+
+def _check_defaults(path: str, schema: Object) -> Causes:
+    if (default := schema.get("default")) is not None:
+        reading = Reading(partial=True)
+        try:
+            read = shape_of(schema).read(default, None, reading)
+        except ShapeError as error:
+            yield causes.invalid(f"{path}.default", default, str(error))
+            return
+        if reading.unknown:
+            yield causes.invalid(f"{path}.default", default, "must not have unknown fields")
+        check = partial(SchemaValidator(schema).check, read, path=f"{path}.default")
+        found = check().causes or check(old=read).causes
+        yield from (
+            cause for cause in found if cause.field != "<nil>" and cause.reason != "FieldValueDuplicate"
+        )
+    for step, child in children(schema):
+        if step != "additionalProperties":
+            yield from _check_defaults(f"{path}.{step}", child)

@@ -1,193 +1,111 @@
-"""A value against an OpenAPI v3 schema, with the real server's causes.
+"""Checks a value against everything that its schema says, in the real server's order."""
 
-Patterns go through RE2, which has Go's syntax and takes linear time.
-"""
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import base64
-import datetime
-import ipaddress
-from collections.abc import Callable, Iterator
-from functools import lru_cache, reduce
-from typing import Any
-
-import msgspec
-import re2
-from jsonschema import Draft4Validator, ValidationError, validators
-
-from kubejam_apiserver import causes
+from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Cause, Causes
-from kubejam_apiserver.resources.custom.shapes import EMBEDDED
-from kubejam_apiserver.resources.shapes import Path, Reading, ShapeError, Time, format_path
+from kubejam_apiserver.resources.custom.keywords import EMBEDDED, LIST_TYPE, RULES
+from kubejam_apiserver.resources.custom.openapi import KeywordValidator
+from kubejam_apiserver.resources.custom.places import MISSING, Finder, Place, item_identity, item_key
+from kubejam_apiserver.resources.kinds import metadata
 from kubejam_wire.kube.objects import Object
 
-INT_OR_STRING = "x-kubernetes-int-or-string"
-NO_OLD_VALUE: Any = object()
+if TYPE_CHECKING:
+    from kubejam_apiserver.resources.custom.rules import RuleRunner
 
-_JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer"}
-_WORDING = {
-    "minLength": "should be at least {} chars long",
-    "minItems": "should have at least {} items",
-    "minProperties": "should have at least {} properties",
-    "multipleOf": "should be a multiple of {}",
-    "pattern": "should match '{}'",
-    "allOf": "must validate all the schemas (allOf)",
-    "anyOf": "must validate at least one schema (anyOf)",
-    "oneOf": "must validate one and only one schema (oneOf)",
-    "not": "must not validate the schema (not)",
-}
-
-
-@lru_cache(maxsize=1024)
-def compile_pattern(pattern: str) -> Callable[[str], object]:
-    """Raises ValueError."""
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        search: Callable[[str], object] = re2.compile(pattern, options).search
-    except re2.error as error:
-        raise ValueError(error.args[0].decode(errors="replace")) from None
-    return search
-
-
-def _matching(pattern: str) -> Callable[[str], object]:
-    def check(text: str) -> None:
-        if not compile_pattern(f"^(?i:{pattern})$")(text):
-            raise ValueError(text)
-
-    return check
-
-
-_FORMATS: dict[str, Callable[[str], object]] = {
-    "byte": lambda text: base64.b64decode(text, validate=True),
-    "cidr": lambda text: ipaddress.ip_interface(text if "/" in text else ""),
-    "date": lambda text: datetime.datetime.strptime(text, "%Y-%m-%d"),
-    "date-time": lambda text: Time("seconds").read(text.upper(), None, Reading()),
-    "duration": _matching(r"-?([0-9.]+\s*[a-zµ]+\s*)+|0"),
-    "email": _matching(r"[^@\s]+@[^@\s]+"),
-    "hostname": _matching(r"[\pL\d]([-\pL\d]*[\pL\d])?(\.[\pL\d]([-\pL\d]*[\pL\d])?)*"),
-    "ipv4": ipaddress.IPv4Address,
-    "ipv6": ipaddress.IPv6Address,
-    "mac": _matching(r"[0-9a-f]{2}([-:][0-9a-f]{2}){5,19}"),
-    "uri": _matching(r"([a-z][-+.a-z0-9]*:|/)\S*"),
-    "uuid": _matching(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"),
-}
-
-Errors = Iterator[ValidationError]
-
-
-def _pattern(_: Any, pattern: str, value: Any, schema: Object) -> Errors:
-    if isinstance(value, str) and not compile_pattern(pattern)(value):
-        yield ValidationError("")
-
-
-def _format(_: Any, name: str, value: Any, schema: Object) -> Errors:
-    try:
-        if isinstance(value, str) and name in _FORMATS:
-            _FORMATS[name](value)
-    except (ValueError, ShapeError):
-        yield ValidationError("")
-
-
-def _required(_: Any, names: list[str], value: Any, schema: Object) -> Errors:
-    for name in names if isinstance(value, dict) else ():
-        if name not in value:
-            yield ValidationError("", path=[name])
-
-
-def _embedded(validator: Any, flag: bool, value: Any, schema: Object) -> Errors:
-    return _required(validator, ["apiVersion", "kind"] if flag else [], value, schema)
-
-
-def _list_type(_: Any, list_type: str, value: Any, schema: Object) -> Errors:
-    keys, seen = schema.get("x-kubernetes-list-map-keys"), set()
-    for index, item in enumerate(value) if isinstance(value, list) and list_type != "atomic" else ():
-        identity = {key: item.get(key) for key in keys} if keys and isinstance(item, dict) else item
-        if (encoded := msgspec.json.encode(identity, order="sorted")) in seen:
-            yield ValidationError("", path=[index], instance=identity)
-        seen.add(encoded)
-
-
-_Validator = validators.extend(  # type: ignore[no-untyped-call]
-    Draft4Validator,
-    {
-        "pattern": _pattern,
-        "format": _format,
-        "required": _required,
-        EMBEDDED: _embedded,
-        "x-kubernetes-list-type": _list_type,
-    },
+_MOST_CAUSES = 1000
+_BLOCK_RULES = tuple(
+    f"FieldValue{kind}" for kind in ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")
+)
+_RULES_SKIPPED = (
+    "some validation rules were not checked because the object was invalid; "
+    "correct the existing errors to complete validation"
 )
 
 
-def _draft_4(schema: Object) -> Object:
-    converted = {k: v for k, v in schema.items() if k not in ("id", "$schema", "$ref", "default")}
-    types = ["integer", "string"] if schema.get(INT_OR_STRING) else [schema.get("type")]
-    if all(types):
-        converted["type"] = [*types, "null"] if schema.get("nullable") else types
-    if "properties" in schema:
-        converted["properties"] = {key: _draft_4(value) for key, value in schema["properties"].items()}
-    for key in ("items", "additionalProperties", "not"):
-        if isinstance(schema.get(key), dict):
-            converted[key] = _draft_4(schema[key])
-    for key in schema.keys() & {"allOf", "anyOf", "oneOf"}:
-        converted[key] = [_draft_4(option) for option in schema[key]]
-    if not schema.get("multipleOf", 1) > 0:
-        del converted["multipleOf"]
-    return converted
+class Findings(NamedTuple):
+    causes: list[Cause]
+    forgiven: list[Cause]
+    """The failures of rules on values that the update leaves unchanged."""
 
 
 class SchemaValidator:
-    def __init__(self, schema: Object) -> None:
-        self._validator = _Validator(_draft_4(schema))
+    def __init__(self, schema: Object, *, is_resource: bool = False) -> None:
+        self._schema = schema | {EMBEDDED: True} if is_resource else schema
+        self._keywords = KeywordValidator(schema)
+        self._embedded = Finder(self._schema, lambda each: each.get(EMBEDDED))
+        self._lists = Finder(self._schema, lambda each: each.get(LIST_TYPE, "atomic") != "atomic")
+        self._ruled = Finder(self._schema, lambda each: each.get(RULES))
 
-    def causes(self, value: Any, old: Any = NO_OLD_VALUE, root: str = "") -> Causes:
-        """A part that an update leaves as it was may stay invalid, so a schema can be tightened."""
-        for error in self._validator.iter_errors(value):
-            steps = list(error.absolute_path)
-            judged = steps[:-1] if error.validator in ("required", "x-kubernetes-list-type") else steps
-            if old is NO_OLD_VALUE or _at(old, judged) != _at(value, judged):
-                start: Path = (None, root) if root else None
-                # Of the alternatives that all failed, the real server explains the first.
-                for each in (error, *(e for e in error.context or () if e.relative_schema_path[0] == 0)):
-                    yield _cause(
-                        format_path(reduce(lambda p, step: (p, step), each.absolute_path, start)), each
-                    )
+    def check(self, value: Any, old: Any = MISSING, *, path: str = "", only_status: bool = False) -> Findings:
+        root = Place(self._schema, value, old, path)
+        found = list(islice(self._check_without_rules(root, only_status), _MOST_CAUSES))
+        forgiven: list[Cause] = []
+        if self._ruled.finds_any and any(cause.reason in _BLOCK_RULES for cause in found):
+            found.append(causes.invalid("", None, _RULES_SKIPPED))
+        elif self._ruled.finds_any:
+            for cause, is_forgiven in self._rules.run(self._ruled.find(root)):
+                (forgiven if is_forgiven else found).append(cause)
+        return Findings([cause._replace(field=cause.field or "<nil>") for cause in found], forgiven)
+
+    @cached_property
+    def _rules(self) -> "RuleRunner":
+        from kubejam_apiserver.resources.custom.rules import RuleRunner
+
+        return RuleRunner()
+
+    @cached_property
+    def _status_keywords(self) -> KeywordValidator:
+        return KeywordValidator(self._schema.get("properties", {}).get("status", {}))
+
+    def _check_without_rules(self, root: Place, only_status: bool) -> Causes:
+        if not only_status:
+            yield from self._keywords.causes(root)
+            for place in self._embedded.find(root):
+                yield from _check_embedded(place)
+        elif "status" in root.value:
+            yield from self._status_keywords.causes(root.child("status"))
+        # An object that already has a duplicate may keep it, and may even get more.
+        duplicates = list(self._duplicates(root))
+        if duplicates and (root.old is MISSING or not any(self._duplicates(Place(self._schema, root.old)))):
+            yield from duplicates
+
+    def _duplicates(self, root: Place) -> Causes:
+        for place in self._lists.find(root):
+            counts: dict[bytes, int] = {}
+            for index, item in enumerate(place.value if isinstance(place.value, list) else ()):
+                key = item_key(place.schema, item)
+                counts[key] = counts.get(key, 0) + 1
+                if counts[key] == 2:
+                    yield causes.duplicate(f"{place.path}[{index}]", item_identity(place.schema, item))
 
 
-def _at(value: Any, steps: list[str | int]) -> Any:
-    """A list is compared whole, since its items have no identity from one write to the next."""
-    for step in steps:
-        if isinstance(step, int):
-            break
-        value = value.get(step, NO_OLD_VALUE) if isinstance(value, dict) else NO_OLD_VALUE
-    return value
+def _check_embedded(place: Place) -> Causes:
+    if place.parent is None or not isinstance(place.value, dict):
+        return
+    for name in ("apiVersion", "kind"):
+        if name not in place.value:
+            yield causes.required(f"{place.path}.{name}")
+        elif not place.value[name]:
+            yield causes.invalid(f"{place.path}.{name}", "", "must not be empty")
+    if (version := place.value.get("apiVersion", "")).count("/") > 1:
+        yield causes.invalid(
+            f"{place.path}.apiVersion", version, f"unexpected GroupVersion string: {version}"
+        )
+    if kind := place.value.get("kind"):
+        yield from check_kind(f"{place.path}.kind", kind)
+    meta = place.value.get("metadata", {})
+    named = metadata.validate_name(meta, names.path_segment) if meta.get("name") else ()
+    if namespace := meta.get("namespace"):
+        yield from metadata.check_syntax(f"{place.path}.metadata.namespace", namespace, names.dns_label)
+    for cause in (*named, *metadata.validate_metadata(meta, {})):
+        yield cause._replace(field=f"{place.path}.{cause.field}")
 
 
-def _cause(field: str, error: ValidationError) -> Cause:
-    keyword = str(error.validator)
-    value: Any = error.instance
-    limit: Any = error.validator_value
-    schema: Any = error.schema
-    match keyword:
-        case "required" | "x-kubernetes-embedded-resource":
-            return causes.required(field)
-        case "type":
-            found = "null" if value is None else _JSON_TYPES.get(type(value), "number")
-            wanted = ",".join(name for name in limit if name != "null")
-            return causes.wrong_type(field, found, f'{field} in body must be of type {wanted}: "{found}"')
-        case "format":
-            return causes.wrong_type(field, value, f"{field} in body must be of type {limit}")
-        case "enum":
-            return causes.unsupported(field, value, limit)
-        case "maxLength":
-            return causes.too_long(field, limit)
-        case "maxItems" | "maxProperties":
-            return causes.too_many(field, len(value), limit)
-        case "x-kubernetes-list-type":
-            return causes.duplicate(field, value)
-        case "minimum" | "maximum":
-            side = "greater" if keyword == "minimum" else "less"
-            or_equal = "" if schema.get(f"exclusive{keyword.title()}") else " or equal to"
-            return causes.invalid(field, value, f"{field} in body should be {side} than{or_equal} {limit}")
-    wording = _WORDING.get(keyword, f"fails {keyword}").replace("{}", str(limit))
-    return causes.invalid(field or "<nil>", value, f"{field} in body {wording}")
+def check_kind(field: str, kind: str) -> Causes:
+    if problems := names.dns_1035_label(kind.lower()):
+        yield causes.invalid(
+            field, kind, f"may have mixed case, but should otherwise match: {','.join(problems)}"
+        )
