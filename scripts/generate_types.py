@@ -23,10 +23,29 @@ from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.objects import version_path
 
-OUTPUT = Path(__file__).parent.parent / "apiserver/kubejam_apiserver/resources/generated"
+ROOT = Path(__file__).parent.parent
+OUTPUT = ROOT / "apiserver/kubejam_apiserver/resources/generated"
+MESSAGES = ROOT / "wire/kubejam_wire/kube/protobuf/messages.json"
 GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\xff"
 NOT_NULLABLE = b"\xc8\xde\x1f\x00"  # The field option 65001, gogoproto.nullable, set to false.
 STRUCT_TAG = re.compile(rb'json:"([\w$-]+)([,\w]*)"[ -~]{0,120}?protobuf:"\w+,(\d+)')
+
+SCALARS = {"byte": "bytes", "boolean": "bool", "integer": "int", "number": "double", "string": "string"}
+# The types whose JSON does not have the fields of their message, and the codec's name for each.
+SPECIAL = {
+    **{name: name for name in ("Time", "MicroTime", "Quantity", "IntOrString")},
+    **dict.fromkeys(("FieldsV1", "JSON", "RawExtension"), "JSON"),
+    **{f"JSONSchemaPropsOr{other}": f"SchemaOr{other}" for other in ("Array", "Bool", "StringArray")},
+    "CustomResourceSubresourceStatus": "Empty",
+}
+# OpenAPI does not describe these two, which only the Accept header can ask for.
+METADATA_MESSAGES = {
+    "meta.v1.PartialObjectMetadata": {"metadata": [[1], "meta.v1.ObjectMeta", False]},
+    "meta.v1.PartialObjectMetadataList": {
+        "metadata": [[1], "meta.v1.ListMeta", False],
+        "items": [[2], "[]meta.v1.PartialObjectMetadata", False],
+    },
+}
 
 
 async def ask_server(kubeconfig: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -101,10 +120,49 @@ def go_fields(
     return {name: {k: v for k, v in field.items() if v} for name, field in fields.items()}
 
 
-def write(name: str, table: dict[str, Any]) -> None:
+def short(type_name: str) -> str:
+    return ".".join(type_name.split(".")[-3:])
+
+
+def protobuf_type(described: dict[str, Any]) -> str:
+    if reference := described.get("allOf", [described])[0].get("$ref"):
+        return SPECIAL.get(reference.rpartition(".")[2]) or short(reference)
+    if described["type"] == "array":
+        return "[]" + protobuf_type(described["items"])
+    if described["type"] == "object":
+        return "{}" + protobuf_type(described["additionalProperties"])
+    return SCALARS.get(described.get("format", "")) or SCALARS[described["type"]]
+
+
+def protobuf_messages(schemas: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the codec's table. It takes the field numbers out of `fields`."""
+    messages = {
+        short(type_name): {
+            name: [go.pop("protobuf"), protobuf_type(schemas[type_name]["properties"][name]), bool(go)]
+            for name, go in own.items()
+        }
+        for type_name, own in fields.items()
+    }
+    return messages | METADATA_MESSAGES
+
+
+def rows(table: dict[str, Any]) -> str:
     """One entry a line, so that a new release gives a readable diff."""
-    rows = (f"{json.dumps(k)}:{json.dumps(v, separators=(',', ':'))}" for k, v in table.items())
-    (OUTPUT / name).write_text("{\n" + ",\n".join(rows) + "\n}\n")
+    lines = (f"{json.dumps(k)}:{json.dumps(v, separators=(',', ':'))}" for k, v in table.items())
+    return "{\n" + ",\n".join(lines) + "\n}"
+
+
+def write(name: str, table: dict[str, Any]) -> None:
+    (OUTPUT / name).write_text(rows(table) + "\n")
+
+
+def write_messages(messages: dict[str, Any], types: dict[tuple[str, str], str]) -> None:
+    """A kind of the meta group, such as Status, is the same in every group version. Discovery is left out."""
+    kinds = {name.rpartition(".")[2]: name for name in METADATA_MESSAGES}
+    for (version, kind), type_name in sorted(types.items()):
+        if (name := short(type_name)) in messages and not name.startswith("meta.v1.API"):
+            kinds[kind if name.startswith("meta.") else f"{version} {kind}"] = name
+    MESSAGES.write_text(f'{{"kinds":{rows(kinds)},\n"messages":{rows(messages)}}}\n')
 
 
 def main(kubeconfig: str, program: str) -> None:
@@ -125,6 +183,7 @@ def main(kubeconfig: str, program: str) -> None:
             own = f"{entry['group']}/{entry['version']}" if "version" in entry else version
             if (own, entry["kind"]) in types:
                 entry["schema"] = types[own, entry["kind"]]
+    write_messages(protobuf_messages(schemas, fields), types)
     write("resources.json", resources)
     write("schemas.json", schemas)
     write("fields.json", fields)

@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from kubejam_apiserver import selectors
 from kubejam_apiserver.codecs.json import parse_json
-from kubejam_apiserver.codecs.protobuf import ProtobufError, decode_body
 from kubejam_apiserver.patches.json import json_patch, merge_patch
 from kubejam_apiserver.patches.strategic import strategic_merge_patch
 from kubejam_apiserver.resources import builtin
@@ -21,6 +20,8 @@ from kubejam_base.documents import decode_text, parse_documents
 from kubejam_base.durations import parse_duration
 from kubejam_base.errors import BadInput
 from kubejam_etcdshim.grpc.protocol import Deframer, GrpcError, frame
+from kubejam_wire.kube.protobuf.decoding import decode
+from kubejam_wire.kube.protobuf.messages import ProtobufError
 from tests.contract.protobuf import envelope, proto
 from tests.objects import container, pod
 
@@ -64,7 +65,7 @@ def continue_token(data):
 
 def protobuf_body(data):
     with suppress(ProtobufError, ShapeError):
-        obj = POD.read(decode_body(envelope("v1", "Pod", data)["body"], POD), None, Reading())
+        obj = POD.read(decode(envelope("v1", "Pod", data)["body"]), None, Reading())
         assert POD.read(obj, None, Reading()) == obj
 
 

@@ -1,22 +1,31 @@
 """A request in Kubernetes' terms: its verb, and the resource, namespace and name in its URL."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any, Protocol
-from urllib.parse import unquote
-
-import msgspec
+from urllib.parse import parse_qs, unquote
 
 from kubejam_apiserver import status
+from kubejam_apiserver.codecs import accept, chunks, encodings
+from kubejam_apiserver.codecs.encodings import Encoding
+from kubejam_apiserver.codecs.json import encode
 from kubejam_apiserver.codecs.media import JSON
+from kubejam_apiserver.front.query import parse_query
 from kubejam_apiserver.users import ANONYMOUS, User
 from kubejam_base.durations import parse_duration
+from kubejam_wire.framing import Headers
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.server.exchange import BodyTooLarge, Exchange
 
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch"}
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
-_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
+_STREAMING_SUBRESOURCES = ("attach", "exec", "log", "portforward", "proxy")
+_READ_BY_PEOPLE = ("curl", "Wget", "Mozilla")
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+_ANY_ENCODING = accept.Offer()
 _WATCH_TIMEOUT = 1800
 _WARNINGS_SENT = 32
 _WARNING_LENGTH = 256
@@ -25,28 +34,23 @@ _WARNING_LENGTH = 256
 class Trail(Protocol):
     """Receives the bodies of one request and its response, for the audit log."""
 
-    audit_id: str
-
+    @property
+    def wants_response_body(self) -> bool: ...
     def received(self, body: bytes, content_type: str) -> None: ...
     def decoded(self, obj: Object) -> None: ...
     def replied(self, code: int, body: bytes) -> None: ...
-    def replying(self, chunks: Iterator[bytes]) -> Iterator[bytes]: ...
 
 
-def parse_query(text: str) -> dict[str, str]:
-    """Return the first value of each parameter. `parse_qsl` is too slow for every request."""
-    query: dict[str, str] = {}
-    for pair in filter(None, text.replace("+", " ").split("&")):
-        key, _, value = pair.partition("=")
-        if "%" in pair:
-            key, value = unquote(key), unquote(value)
-        query.setdefault(key, value)
-    return query
+def _new_audit_id() -> str:
+    """Return a random UUID. The uuid module is too slow to run on every request."""
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
 class Request:
     __slots__ = (
         "api_version",
+        "audit_id",
         "exchange",
         "impersonator",
         "name",
@@ -71,6 +75,8 @@ class Request:
         self.refusal: status.StatusError | None = None
         """The error to answer with, if the request was refused before it reached the backend."""
         self.warnings: list[str] = []
+        given = exchange.headers.get("audit-id")
+        self.audit_id = given if given and given.isascii() and given.isprintable() else _new_audit_id()
         path, _, query = exchange.target.partition("?")
         self.path = unquote(path).rstrip("/") or "/"
         self.query = parse_query(query) if query else {}
@@ -108,22 +114,40 @@ class Request:
     def content_type(self) -> str:
         return self.header("content-type").partition(";")[0].strip().lower()
 
+    @property
+    def long_running(self) -> bool:
+        """Whether the response may stay open for as long as the client likes."""
+        return self.verb == "watch" or self.subresource.partition("/")[0] in _STREAMING_SUBRESOURCES
+
+    @property
+    def wants_pretty(self) -> bool:
+        """Whether to indent JSON. Unless the query says, that is done for curl, wget and browsers."""
+        if asked := self.query.get("pretty"):
+            return asked in _TRUE
+        return self.header("user-agent").startswith(_READ_BY_PEOPLE)
+
+    def values(self, name: str) -> list[str]:
+        """Return every value of a parameter that may be repeated."""
+        return parse_qs(self.exchange.target.partition("?")[2], True)[name] if name in self.query else []
+
     def flag(self, name: str) -> bool:
         """Read a boolean parameter as the real server does: true unless it is absent, `false` or `0`."""
         return self.query.get(name, "0").lower() not in ("0", "false")
 
     def integer(self, name: str) -> int | None:
         text = self.query.get(name)
-        if text and not _INTEGER.fullmatch(text):
+        if text is not None and not (_INTEGER.fullmatch(text) and abs(int(text)) < 2**63):
             raise status.bad_request(f'{name} must be an integer, not "{text}"')
-        return int(text) if text else None
+        return None if text is None else int(text)
 
     def timeout(self, longest: float) -> float:
         """Return the real seconds that the request may take. A watch has its own `timeoutSeconds`."""
         if self.verb == "watch":
             return min(max(0, self.integer("timeoutSeconds") or 0) or _WATCH_TIMEOUT, _WATCH_TIMEOUT)
         try:
-            return min(parse_duration(self.query.get("timeout") or "0") or longest, longest)
+            text = self.query.get("timeout") or "0"
+            seconds = parse_duration(text.removeprefix("-"))
+            return min(seconds, longest) if seconds and not text.startswith("-") else longest
         except ValueError as error:
             raise status.bad_request(f"invalid timeout specified in the request URL - {error}") from None
 
@@ -142,36 +166,68 @@ class Request:
             self.trail.decoded(obj)
 
     def headers(self, content_type: str = JSON) -> list[tuple[str, str]]:
-        headers = [("cache-control", "no-cache, private"), ("content-type", content_type)]
-        if self.trail is not None:
-            headers.append(("audit-id", self.trail.audit_id))
+        headers = [
+            ("audit-id", self.audit_id),
+            ("cache-control", "no-cache, private"),
+            ("content-type", content_type),
+        ]
         for warning in list(dict.fromkeys(self.warnings))[:_WARNINGS_SENT]:
             text = warning[:_WARNING_LENGTH].encode("unicode_escape").decode().replace("\\", "\\\\")
             headers.append(("warning", '299 - "{}"'.format(text.replace('"', '\\"'))))
         return headers
 
-    def reply(self, code: int, body: bytes, content_type: str = JSON) -> None:
-        self._respond(code, self.headers(content_type), body)
-
-    def reply_lazily(self, chunks: Iterator[bytes]) -> None:
-        """Reply with a body that is encoded only as fast as the client reads it."""
-        self.exchange.start(200, self.headers())
-        self.exchange.write_lazily(chunks if self.trail is None else self.trail.replying(chunks))
-        self.exchange.end()
-
-    def reply_json(self, value: Any, code: int = 200) -> None:
-        self.reply(code, msgspec.json.encode(value) + b"\n")
-
-    def reply_text(self, text: str, code: int = 200) -> None:
-        self.reply(code, text.encode(), "text/plain; charset=utf-8")
-
-    def reply_error(self, error: status.StatusError) -> None:
-        headers = self.headers()
-        if seconds := (error.details or {}).get("retryAfterSeconds"):
-            headers.append(("retry-after", str(seconds)))
-        self._respond(error.code, headers, msgspec.json.encode(error.as_object()) + b"\n")
-
-    def _respond(self, code: int, headers: list[tuple[str, str]], body: bytes) -> None:
+    def reply(self, code: int, body: bytes, content_type: str = JSON, headers: Headers = ()) -> None:
+        """Reply with exactly these bytes."""
         if self.trail is not None:
             self.trail.replied(code, body)
-        self.exchange.respond(code, headers, body)
+        self.exchange.respond(code, [*self.headers(content_type), *headers], body)
+
+    def reply_json(self, value: Any, code: int = 200) -> None:
+        self.reply(code, encode(value) + b"\n")
+
+    def reply_text(self, text: str, code: int = 200) -> None:
+        self.reply(code, text.encode(), "text/plain; charset=utf-8", [("x-content-type-options", "nosniff")])
+
+    def reply_cacheable(self, tag: str, body: bytes, content_type: str) -> None:
+        """Reply with an ETag, or with 304 if the client holds that version already."""
+        headers = [("etag", f'"{tag}"'), ("vary", "Accept")]
+        if self.header("if-none-match") == f'"{tag}"':
+            self.exchange.start(304, [*self.headers(content_type), *headers])
+            self.exchange.end()
+        else:
+            self.reply(200, body, content_type, headers)
+
+    def reply_object(self, obj: Object, code: int = 200, headers: Headers = ()) -> None:
+        """Reply with an object of a built-in kind, in the encoding that the client accepts or else in JSON."""
+        choice = accept.best_choice(self.header("accept"), _ANY_ENCODING, self.wants_pretty)
+        self.reply_encoded(code, encode(obj), choice[0] if choice else encodings.JSON, headers)
+
+    def reply_error(self, error: status.StatusError) -> None:
+        seconds = (error.details or {}).get("retryAfterSeconds")
+        self.reply_object(error.as_object(), error.code, [("retry-after", str(seconds))] if seconds else ())
+
+    def reply_encoded(self, code: int, obj: bytes, encoding: Encoding, headers: Headers = ()) -> None:
+        """Reply with an object that is given in JSON, converted to an encoding."""
+        if self.trail is not None:
+            self.trail.replied(code, obj)
+        body = encoding.document(obj)
+        if len(body) > chunks.GZIP_THRESHOLD and code < 300:
+            self.reply_in_pieces(code, [body], encoding.media_type)
+        else:
+            self.exchange.respond(code, [*self.headers(encoding.media_type), *headers], body)
+
+    def reply_in_pieces(self, code: int, pieces: Iterable[bytes], content_type: str) -> None:
+        """Reply with a body that is made only as fast as the client reads it, and compressed if it is long."""
+        headers = self.headers(content_type)
+        rest = chunks.gathered(pieces)
+        start, is_long = chunks.read_ahead(rest, chunks.GZIP_THRESHOLD)
+        if not is_long:
+            self.exchange.respond(code, headers, start)
+            return
+        rest = chain([start], rest)
+        if chunks.accepts_gzip(self.header("accept-encoding")):
+            headers += [("content-encoding", "gzip"), ("vary", "Accept-Encoding")]
+            rest = chunks.gzipped(rest)
+        self.exchange.start(code, headers)
+        self.exchange.write_lazily(rest)
+        self.exchange.end()

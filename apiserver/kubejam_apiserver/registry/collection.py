@@ -102,8 +102,8 @@ class Collection:
         )
         write.warnings.extend(self._rules.warnings(obj, None))
         await self._admit("validate", attributes, write)
-        if meta.pop("resourceVersion", "0") not in ("", "0"):
-            raise status.bad_request("resourceVersion should not be set on objects to be created")
+        if meta.pop("resourceVersion", "").lstrip("0").isdecimal():
+            raise status.StatusError(500, "", "resourceVersion should not be set on objects to be created")
         record = self._encode(obj)
         if not write.dry_run and (stored := await self.storage.put(record, replacing=0)):
             return stored

@@ -82,6 +82,7 @@ def _build_struct(type_name: str, definition: Object) -> None:
     # Registered before its fields are, since a type may contain itself.
     built = _shapes[type_name] = Struct(type_name.rpartition(".")[2], atomic=_atomic(definition))
     short_name = ".".join(type_name.split(".")[-3:])
+    built.message = short_name
     constants = defaults.CONSTANT.get(short_name, {})
     built.finish = defaults.COMPUTED.get(short_name)
     go_fields = msgspec.json.decode(_table("fields.json")[type_name])
@@ -93,7 +94,6 @@ def _build_struct(type_name: str, definition: Object) -> None:
             pointer=go.get("pointer", False) and not isinstance(shape, Array | Map),
             always=go.get("always", False),
             default=constants.get(name, described.get("default") or None),
-            protobuf=tuple(go.get("protobuf", ())),
             replaced=described.get("x-kubernetes-patch-strategy") == "replace",
         )
     if type_name == META + "ObjectMeta":

@@ -253,8 +253,6 @@ class Field:
     pointer: bool = False
     always: bool = False
     default: Any = None
-    protobuf: tuple[int, ...] = ()
-    """The field's number, after those of the inlined structs that hold it."""
     replaced: bool = False
     """Whether a strategic merge patch replaces the value instead of merging it."""
 
@@ -278,6 +276,8 @@ class Struct(Shape):
         self.name = name
         self.granular = not atomic
         self.fields: dict[str, Field] = {}
+        self.message = ""
+        """The name of its protobuf message, if it is a built-in type."""
         self.finish: Callable[[dict[str, Any]], None] | None = None
         """Sets the defaults that depend on other fields."""
 

@@ -10,14 +10,15 @@ from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Cause
 from kubejam_apiserver.codecs.json import parse_json, parse_yaml
 from kubejam_apiserver.codecs.media import JSON, PROTOBUF, YAML
-from kubejam_apiserver.codecs.protobuf import ProtobufError, decode_body
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.resources.shapes import (
+    MAX_VALUES,
     Path,
     Reading,
     ShapeError,
     Struct,
+    check_size,
     format_path,
 )
 from kubejam_apiserver.routes.call import Call
@@ -25,7 +26,7 @@ from kubejam_wire.kube.objects import Object, dig
 
 
 def _repeated_fields(data: bytes, value: Any) -> list[str]:
-    """The last of a repeated key counts. Only a body with more keys than its value is searched."""
+    """Return a complaint for each repeated key. Counting the keys first spares most bodies the search."""
     if data.count(b'":') <= msgspec.json.encode(value).count(b'":'):
         return []
     return list(_repeats(json.loads(data, object_pairs_hook=tuple), None))
@@ -40,19 +41,29 @@ def _repeats(value: Any, path: Path) -> Iterator[str]:
         yield from _repeats(item, (path, step))
 
 
+def _parse_protobuf(data: bytes, shape: Struct) -> Object:
+    from kubejam_wire.kube.protobuf.decoding import decode
+    from kubejam_wire.kube.protobuf.messages import ProtobufError
+
+    try:
+        value = decode(data, message=shape.message, max_fields=2 * MAX_VALUES)
+        check_size(value)
+    except (ProtobufError, ShapeError) as error:
+        raise status.bad_request(f"the body cannot be read as protobuf: {error}") from None
+    return value
+
+
 async def _read_value(request: Request, shape: Struct, *, protobuf: bool = True) -> Object:
-    """The body as a JSON object, in whichever encoding it came."""
-    data, content_type = await request.body(), request.content_type or JSON
+    """Return the body as a JSON object, in whichever encoding it came."""
+    data = await request.body()
+    content_type = request.content_type or JSON
     if content_type == JSON:
-        value = parse_json(data)
+        value = {} if data == b"null" else parse_json(data)
         _complain(request, shape.name, _repeated_fields(data, value))
     elif content_type == YAML:
         value = parse_yaml(data)
     elif content_type == PROTOBUF and protobuf:
-        try:
-            value = decode_body(data, shape)
-        except ProtobufError as error:
-            raise status.bad_request(f"the body cannot be read as protobuf: {error}") from None
+        value = _parse_protobuf(data, shape)
     else:
         raise status.unsupported_media_type((JSON, YAML, PROTOBUF) if protobuf else (JSON, YAML))
     if not isinstance(value, dict):
@@ -61,7 +72,7 @@ async def _read_value(request: Request, shape: Struct, *, protobuf: bool = True)
 
 
 async def read_object(call: Call) -> Object:
-    """The body as an object of the call's resource."""
+    """Return the body as an object of the call's resource."""
     resource = call.resource
     value = await _read_value(call.request, resource.shape, protobuf=resource.custom is None)
     if resource.custom is not None:
@@ -71,15 +82,16 @@ async def read_object(call: Call) -> Object:
 
 
 async def read_struct(request: Request, shape: Struct) -> Object:
-    """The body as an object that is not stored, such as a Binding."""
+    """Return the body as an object that is not stored, such as a Binding."""
     value = await _read_value(request, shape)
     check_type(value, None, shape.name)
     return decode(request, shape.name, lambda reading: shape.read(value, None, reading))
 
 
 def check_type(value: Object, api_version: str | None, kind: str) -> None:
-    """Either may be left out, but neither may differ."""
-    given_version, given_kind = value.get("apiVersion") or api_version, value.get("kind") or kind
+    """Refuse a body that states another apiVersion or kind. It may leave both out."""
+    given_version = value.get("apiVersion") or api_version
+    given_kind = value.get("kind") or kind
     if given_kind != kind or (api_version and given_version != api_version):
         raise status.bad_request(
             f'{given_kind} in version "{given_version}" cannot be handled as a {kind}'

@@ -1,7 +1,8 @@
 """How long a handler may take, and kube-apiserver's two forms of 504.
 
-Its filter answers in the first, which is JSON labelled as text. The handlers of writes give up
-sooner, and answer with an ordinary Status. A watch has only its own `timeoutSeconds`.
+When the deadline passes, the real server answers with JSON that is labelled as text. Its handlers
+of writes give up sooner, and answer with an ordinary Status. A watch has only its own
+`timeoutSeconds`, and logs, exec and the like have no deadline.
 """
 
 import asyncio
@@ -27,6 +28,9 @@ _TIMED_OUT = msgspec.json.encode(
 
 
 async def within_deadline(longest: float, proceed: Handler, request: Request) -> None:
+    if request.long_running and request.verb != "watch":
+        await proceed(request)
+        return
     seconds = request.timeout(longest)
     capped = seconds > _WRITE_TIMEOUT and request.verb in _WRITES
     try:

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from kubejam_apiserver.codecs.media import JSON
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.resources.catalog import Catalog
@@ -37,7 +38,11 @@ def serve(request: Request, catalog: Catalog) -> None:
         urls = {path[1:]: f"/openapi/v3{path}?hash={_hash(listed)}" for path, listed in versions.items()}
         request.reply_json({"paths": {path: {"serverRelativeURL": url} for path, url in urls.items()}})
     elif resources := versions.get(request.path.removeprefix("/openapi/v3")):
-        request.reply(200, _document(resources))
+        tag = _hash(resources)
+        if request.query.get("hash", tag) != tag:
+            request.reply(301, b"", JSON, [("location", f"{request.path}?hash={tag}")])
+        else:
+            request.reply_cacheable(tag, _document(resources), JSON)
 
 
 @lru_cache(maxsize=4096)

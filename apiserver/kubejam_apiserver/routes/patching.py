@@ -1,4 +1,4 @@
-"""patch, in its three formats and as server-side apply."""
+"""The verb patch, in its three formats and as server-side apply."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -26,15 +26,18 @@ from kubejam_wire.kube.objects import Object
 
 
 def patch_types(resource: Resource) -> tuple[str, ...]:
-    """A custom resource's schema has no merge keys."""
+    """A custom resource takes no strategic merge patch, because its schema has no merge keys."""
     return (JSON_PATCH, MERGE_PATCH, APPLY, *(() if resource.custom else (STRATEGIC_PATCH,)))
 
 
 async def patch(call: Call) -> None:
-    request, view, write = call.request, negotiate(call), patch_options(call)
-    collection, resource = call.collection, call.resource
+    request = call.request
+    collection = call.collection
+    resource = call.resource
+    view = negotiate(call)
+    write = patch_options(call)
     if request.content_type == APPLY:
-        if write.subresource:  # That the object is missing matters more than a fault in the body.
+        if write.subresource:  # A missing object is reported before a mistake in the body.
             await collection.get(request.namespace, request.name)
         config = await read_config(request, resource.shape, resource.api_version, resource.kind)
         reply_written(request, view, await apply(call, config, write))
@@ -67,7 +70,7 @@ def _patch_causes(request: Request) -> Causes:
 
 
 async def read_patch(request: Request, shape: Shape) -> Callable[[Object], Object]:
-    """The request's patch, as a function that may change its argument."""
+    """Return the request's patch as a function that may change its argument."""
     value = parse_json(await request.body())
     if request.content_type == JSON_PATCH:
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
@@ -91,7 +94,7 @@ def _as_object(value: Any) -> Object:
 
 
 async def read_config(request: Request, shape: Shape, api_version: str, kind: str) -> Object:
-    """What an apply states: only the fields that it gives, without defaults."""
+    """Return the body of an apply, with only the fields that it gives and no defaults."""
     value = parse_yaml(await request.body())
     if not isinstance(value, dict) or (value.get("apiVersion"), value.get("kind")) != (api_version, kind):
         raise status.bad_request(f"an applied object must state apiVersion {api_version} and kind {kind}")
@@ -109,8 +112,11 @@ async def read_config(request: Request, shape: Shape, api_version: str, kind: st
 
 
 async def apply(call: Call, config: Object, write: Write) -> Written:
-    request, collection, resource = call.request, call.collection, call.resource
-    manager, force = request.query["fieldManager"], request.flag("force")
+    request = call.request
+    collection = call.collection
+    resource = call.resource
+    manager = request.query["fieldManager"]
+    force = request.flag("force")
 
     def applied(current: Record | None = None) -> Object:
         live = None if current is None else collection.load(current)

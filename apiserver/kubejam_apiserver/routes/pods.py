@@ -16,7 +16,7 @@ async def binding(call: Call) -> None:
     if not asked["target"].get("name"):
         raise status.bad_request("target.name: Required value")
     await bind(await call.registry.named("pods"), request.namespace, asked, dry_run=write.dry_run)
-    request.reply_json(status.success(code=201), 201)
+    request.reply_object(status.success(code=201), 201)
 
 
 async def eviction(call: Call) -> None:
@@ -24,7 +24,7 @@ async def eviction(call: Call) -> None:
     options = (await _read(call, "io.k8s.api.policy.v1.Eviction")).get("deleteOptions", {})
     deletion = deletion_from(options | ({"dryRun": ["All"]} if write.dry_run else {}), request)
     await evict(call.registry, request.namespace, request.name, deletion)
-    request.reply_json(status.success(code=201), 201)
+    request.reply_object(status.success(code=201), 201)
 
 
 async def _read(call: Call, type_name: str) -> Object:

@@ -13,7 +13,8 @@ _MANAGER_LENGTH = 128
 
 
 def selection(call: Call) -> Selection:
-    request, rules = call.request, call.resource.rules
+    request = call.request
+    rules = call.resource.rules
     known = ("metadata.name", "metadata.namespace", *rules.fields)
     fields = selectors.parse_fields(request.query.get("fieldSelector", ""), known)
     if request.name:
@@ -32,7 +33,8 @@ def resource_version(request: Request) -> int | None:
 def list_options(request: Request) -> ListOptions:
     status.refuse_options("ListOptions", _list_causes(request))
     request.integer("timeoutSeconds")  # It means nothing to a list, but must still be a number.
-    version, limit = resource_version(request), max(0, request.integer("limit") or 0)
+    version = resource_version(request)
+    limit = max(0, request.integer("limit") or 0)
     if token := request.query.get("continue"):
         continuation = Continuation.decode(token)
         if version:
@@ -59,11 +61,13 @@ def _list_causes(request: Request) -> Causes:
 
 
 def check_watch_options(request: Request) -> None:
+    request.integer("limit")  # It means nothing to a watch, but must still be a number.
     status.refuse_options("ListOptions", _watch_causes(request))
 
 
 def _watch_causes(request: Request) -> Causes:
-    match, streaming = request.query.get(_MATCH), "sendInitialEvents" in request.query
+    match = request.query.get(_MATCH)
+    streaming = "sendInitialEvents" in request.query
     if streaming and match != "NotOlderThan":
         yield causes.forbidden(_MATCH, f"sendInitialEvents requires setting {_MATCH} to NotOlderThan")
     if match:
@@ -91,7 +95,8 @@ def write_options(request: Request) -> Write:
 
 def _write_causes(request: Request) -> Causes:
     query = request.query
-    yield from causes.check_choice("dryRun", query.get("dryRun"), ("All",))
+    for mode in request.values("dryRun"):
+        yield from causes.check_choice("dryRun", mode, ("All",))
     validation = query.get("fieldValidation")
     yield from causes.check_choice("fieldValidation", validation, ("", "Ignore", "Strict", "Warn"))
     manager = query.get("fieldManager", "")

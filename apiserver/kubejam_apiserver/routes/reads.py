@@ -1,18 +1,23 @@
-"""get and list."""
+"""The verbs get and list."""
 
+from kubejam_apiserver import status
 from kubejam_apiserver.routes import query
 from kubejam_apiserver.routes.call import Call
-from kubejam_apiserver.routes.views import negotiate, reply_page
+from kubejam_apiserver.routes.views import negotiate, reply_page, reply_record
 
 
 async def get(call: Call) -> None:
-    request, view = call.request, negotiate(call)
+    request = call.request
+    view = negotiate(call)
+    if request.flag("export"):
+        raise status.bad_request("the export parameter, deprecated since v1.14, is no longer supported")
     version = query.resource_version(request) or 0
     record = await call.collection.get(request.namespace, request.name, version)
-    request.reply(200, view.object(record) + b"\n")
+    reply_record(request, view, record)
 
 
 async def list_objects(call: Call) -> None:
-    view, selection = negotiate(call), query.selection(call)
+    view = negotiate(call)
+    selection = query.selection(call)
     page = await call.collection.storage.page(selection, query.list_options(call.request))
-    reply_page(call.request, view, page)
+    await reply_page(call.request, view, page)

@@ -32,7 +32,7 @@ async def token_request(call: Call) -> None:
     expires = int(time.time()) + lifetime
     token = call.authenticator.tokens.issue(account, spec["audiences"], expires, bound_to or None)
     meta = {key: account["metadata"][key] for key in ("name", "namespace", "uid")}
-    request.reply_json(
+    request.reply_object(
         {
             "kind": "TokenRequest",
             "apiVersion": "authentication.k8s.io/v1",
@@ -64,13 +64,13 @@ async def token_review(call: Call) -> None:
     answer: Object = {"user": {}, "error": "invalid bearer token"}
     if user is not None:
         answer = {"authenticated": True, "user": _user_info(user), "audiences": audiences}
-    call.request.reply_json(asked | {"status": answer}, 201)
+    call.request.reply_object(asked | {"status": answer}, 201)
 
 
 async def self_review(call: Call) -> None:
     asked = await bodies.read_object(call)
     answer = {"userInfo": _user_info(call.request.user)}
-    call.request.reply_json(asked | {"metadata": {"creationTimestamp": timestamp()}, "status": answer}, 201)
+    call.request.reply_object(asked | {"metadata": {"creationTimestamp": timestamp()}, "status": answer}, 201)
 
 
 async def access_review(call: Call) -> None:
@@ -85,7 +85,7 @@ async def access_review(call: Call) -> None:
     status.refuse_invalid(call.resource.group, call.resource.kind, "", problems)
     if not about_self or "system:masters" not in request.user.groups:
         request.warnings.append(_NOT_ENFORCED)
-    request.reply_json(asked | {"status": {"allowed": True}}, 201)
+    request.reply_object(asked | {"status": {"allowed": True}}, 201)
 
 
 async def rules_review(call: Call) -> None:
@@ -97,7 +97,7 @@ async def rules_review(call: Call) -> None:
         "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
         "incomplete": False,
     }
-    call.request.reply_json(asked | {"spec": {}, "status": rules}, 201)
+    call.request.reply_object(asked | {"spec": {}, "status": rules}, 201)
 
 
 def _user_info(user: User) -> Object:

@@ -7,9 +7,16 @@ from kubejam_apiserver.auth.authentication import Authenticator
 from kubejam_apiserver.front.chain import Handler
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.resources.catalog import Catalog
+from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.routes import discovery, health, openapi, patching, reads, subresources, writes
 from kubejam_apiserver.routes.call import Call, Route
 from kubejam_apiserver.routes.watch import OpenWatches
+
+_DEPRECATED = {
+    "componentstatuses": "v1 ComponentStatus is deprecated in v1.19+",
+    "endpoints": "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
+}
 
 
 class Router:
@@ -35,24 +42,23 @@ class Router:
         }
 
     async def __call__(self, request: Request) -> None:
+        catalog = self._registry.catalog
         if request.plural:
-            await self._serve_resource(request)
+            if resource := catalog.find(request.api_version, request.plural):
+                await self._serve_resource(request, resource)
         elif route := self._paths.get(request.path):
             await route(request)
-        elif request.verb != "get":
-            raise status.method_not_allowed()
-        elif document := discovery.document(request, self._registry.catalog):
-            request.reply_json(document)
-        elif request.path.startswith("/openapi/"):
-            openapi.serve(request, self._registry.catalog)
-        else:
+        elif request.path.split("/")[1] in health.PROBES:
             await health.serve(request, self._registry)
-        if not request.exchange.started:
-            request.reply_text("404 page not found\n", 404)
+        elif request.path.startswith("/openapi/"):
+            openapi.serve(request, catalog)
+        else:
+            discovery.serve(request, catalog)
+        if not request.exchange.started and not request.exchange.ended:
+            _reply_not_found(request, catalog)
 
-    async def _serve_resource(self, request: Request) -> None:
-        resource = self._registry.catalog.find(request.api_version, request.plural)
-        if resource is None or (request.namespace and not resource.namespaced):
+    async def _serve_resource(self, request: Request, resource: Resource) -> None:
+        if request.namespace and not resource.namespaced:
             raise status.no_such_route()
         across_namespaces = resource.namespaced and not request.namespace
         if across_namespaces and request.name:
@@ -63,16 +69,37 @@ class Router:
             raise status.no_such_route()
         if (
             request.verb not in entry["verbs"]
+            or (request.exchange.method == "HEAD" and subresource != "proxy")
             or (across_namespaces and request.verb not in ("list", "watch"))
             or (not subresource and not _names_its_object(request))
         ):
             raise status.method_not_allowed()
         route = subresources.route(resource, subresource) or self._verbs[request.verb]
-        if resource.custom is not None and resource.custom.get("deprecated"):
-            usual = f"{resource.api_version} {resource.kind} is deprecated"
-            request.warnings.append(resource.custom.get("deprecationWarning", usual))
+        if warning := _deprecation(resource):
+            request.warnings.append(warning)
+        if "%" in request.name or request.name in (".", ".."):
+            rule = "may not contain '%'" if "%" in request.name else f"may not be '{request.name}'"
+            raise status.bad_request(f'Name parameter invalid: "{request.name}": {rule}')
         collection = await self._registry.collection(resource)
         await route(Call(request, collection, self._registry, self._authenticator))
+
+
+def _deprecation(resource: Resource) -> str | None:
+    if resource.custom is None or not resource.custom.get("deprecated"):
+        return _DEPRECATED.get(resource.name)
+    return str(
+        resource.custom.get("deprecationWarning", f"{resource.api_version} {resource.kind} is deprecated")
+    )
+
+
+def _reply_not_found(request: Request, catalog: Catalog) -> None:
+    """The real server answers with a Status inside a built-in API group, and with text elsewhere."""
+    match request.path.split("/")[1:]:
+        case ["api", *_] | ["version", *_]:
+            raise status.no_such_route()
+        case ["apis", group, *_] if any(each.group == group and each.custom is None for each in catalog):
+            raise status.no_such_route()
+    request.reply_text("404 page not found\n", 404)
 
 
 def _names_its_object(request: Request) -> bool:

@@ -29,7 +29,7 @@ async def scale(call: Call) -> None:
         record = await _write(call, query.write_options(request), lambda _: given)
     else:
         record = await _patch(call, patching.patch_options(call))
-    request.reply_json(_scale_of(call, call.collection.load(record)))
+    request.reply_object(_scale_of(call, call.collection.load(record)))
 
 
 def _scale_of(call: Call, obj: Object) -> Object:

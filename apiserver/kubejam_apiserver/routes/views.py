@@ -1,10 +1,15 @@
 """How stored objects are shown to a client: whole, as their metadata, or as rows of a table."""
 
-from collections.abc import Callable, Iterator
+import asyncio
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from kubejam_apiserver import status
-from kubejam_apiserver.codecs.json import encode, event_line
+from kubejam_apiserver.codecs import accept, encodings
+from kubejam_apiserver.codecs.accept import Form, Offer
+from kubejam_apiserver.codecs.encodings import Encoding
+from kubejam_apiserver.codecs.json import encode
+from kubejam_apiserver.codecs.media import JSON, PROTOBUF, YAML
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.collection import Written
 from kubejam_apiserver.resources.resource import Resource
@@ -13,164 +18,191 @@ from kubejam_apiserver.storage.paging import Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object
 
-_CHUNK_ITEMS = 64
-# A client that asks for YAML can read JSON, and Go's clients go by the reply's Content-Type.
-_ANSWERED_IN_JSON = (
-    "application/json",
-    "application/vnd.kubernetes.protobuf",
-    "application/yaml",
-    "application/*",
-    "*/*",
-    "",
+_ITEMS_PER_TURN = 64
+_FORMS = frozenset(
+    Form(kind, "meta.k8s.io", version)
+    for kind in ("Table", "PartialObjectMetadata", "PartialObjectMetadataList")
+    for version in ("v1", "v1beta1")
 )
+_OFFERS = {
+    False: Offer((JSON, YAML, PROTOBUF), _FORMS),
+    True: Offer((JSON, PROTOBUF), _FORMS, stream=True),
+}
+"""What is offered to a request, by whether it is a watch."""
 
 
 class View:
-    """The objects themselves."""
+    """Shows the objects themselves. Its methods return JSON, unless they say otherwise."""
 
-    def __init__(self, resource: Resource) -> None:
+    items_field = "items"
+
+    def __init__(self, resource: Resource, encoding: Encoding) -> None:
         self.resource = resource
+        self.encoding = encoding
         self._last: tuple[str, Record | None, bytes] = ("", None, b"")
 
     def object(self, record: Record) -> bytes:
         return record.json() if self.resource.conversion is None else encode(self._load(record))
 
+    def item(self, record: Record) -> bytes:
+        """Return the object as a list holds it. In a list of a built-in kind, it has no kind of its own."""
+        if self.resource.custom is not None:
+            return self.object(record)
+        if self.resource.conversion is None:
+            return record.json_without_kind()
+        return encode({k: v for k, v in self._load(record).items() if k not in ("kind", "apiVersion")})
+
+    def list_head(self, page: Page) -> Object:
+        """Return a list without its items."""
+        custom = self.resource.custom
+        kind = f"{self.resource.kind}List" if custom is None else custom["listKind"]
+        metadata = _list_metadata(page, always_continue=custom is not None)
+        return {"kind": kind, "apiVersion": self.resource.api_version, "metadata": metadata}
+
     def event(self, event_type: str, record: Record) -> bytes:
-        """Watchers get a change one after another, so remembering one line encodes it once."""
-        last_type, last_record, line = self._last
+        """Return an event in the view's encoding.
+
+        The watchers get a change one after another, so remembering the last event encodes it once.
+        """
+        last_type, last_record, data = self._last
         if record is not last_record or event_type != last_type:
-            line = event_line(event_type, self.object(record))
-            self._last = event_type, record, line
-        return line
+            data = self.encoding.event(event_type, self.object(record))
+            self._last = event_type, record, data
+        return data
 
     def bookmark(self, metadata: Object) -> bytes:
-        return event_line("BOOKMARK", encode(self._skeleton() | {"metadata": metadata}))
+        """Return a bookmark in the view's encoding."""
+        return self.encoding.event("BOOKMARK", encode(self._empty_object() | {"metadata": metadata}))
 
-    def page(self, page: Page) -> Iterator[bytes]:
-        resource = self.resource
-        if resource.custom is not None:
-            head = {"kind": resource.custom["listKind"], "apiVersion": resource.api_version}
-            return _list_chunks(head, page, "items", self.object, always_continue=True)
-        head = {"kind": f"{resource.kind}List", "apiVersion": resource.api_version}
-        item = Record.json_without_kind if resource.conversion is None else self._without_kind
-        return _list_chunks(head, page, "items", item)
-
-    def _skeleton(self) -> Object:
-        """The kind's empty object, which clients with typed models expect in a bookmark."""
+    def _empty_object(self) -> Object:
+        """Clients with typed models expect the kind's empty object in a bookmark."""
         head = {"kind": self.resource.kind, "apiVersion": self.resource.api_version}
         return {**head, **self.resource.shape.zero()}
 
     def _load(self, record: Record) -> Object:
         return self.resource.from_stored(record.decode())
 
-    def _without_kind(self, record: Record) -> bytes:
-        return encode({k: v for k, v in self._load(record).items() if k not in ("kind", "apiVersion")})
-
 
 class _MetadataView(View):
-    def __init__(self, resource: Resource, version: str) -> None:
-        super().__init__(resource)
+    def __init__(self, resource: Resource, encoding: Encoding, version: str) -> None:
+        super().__init__(resource, encoding)
         self._head = {"kind": "PartialObjectMetadata", "apiVersion": f"meta.k8s.io/{version}"}
 
     def object(self, record: Record) -> bytes:
         return encode(self._head | {"metadata": self._load(record)["metadata"]})
 
-    def page(self, page: Page) -> Iterator[bytes]:
-        return _list_chunks(self._head | {"kind": "PartialObjectMetadataList"}, page, "items", self.object)
+    item = object
 
-    def _skeleton(self) -> Object:
+    def list_head(self, page: Page) -> Object:
+        return {**self._head, "kind": "PartialObjectMetadataList", "metadata": _list_metadata(page)}
+
+    def _empty_object(self) -> Object:
         return self._head
 
 
 class _TableView(View):
-    def __init__(self, resource: Resource, version: str, included: str) -> None:
+    items_field = "rows"
+
+    def __init__(self, resource: Resource, encoding: Encoding, version: str, included: str) -> None:
         from kubejam_apiserver.resources.columns.table import columns_of
 
-        super().__init__(resource)
+        super().__init__(resource, encoding)
         self._columns = columns_of(resource)
-        self._included = {"Metadata": _MetadataView(resource, version), "Object": View(resource)}.get(
-            included
-        )
+        views = {"Metadata": _MetadataView(resource, encoding, version), "Object": View(resource, encoding)}
+        self._included = views.get(included)
         definitions = [{k: v for k, v in c._asdict().items() if k != "cell"} for c in self._columns]
         self._head: Object = {"kind": "Table", "apiVersion": f"meta.k8s.io/{version}"}
         self._head["columnDefinitions"] = definitions
 
     def object(self, record: Record) -> bytes:
-        return b"".join(self.page(Page([record], record.revision))).rstrip()
+        return _as_json(self, Page([record], record.revision)).rstrip()
 
-    def page(self, page: Page) -> Iterator[bytes]:
-        return _list_chunks(self._head, page, "rows", self._row)
-
-    def _skeleton(self) -> Object:
-        return self._head | {"rows": []}
-
-    def _row(self, record: Record) -> bytes:
+    def item(self, record: Record) -> bytes:
         obj = self._load(record) if self.resource.custom else record.decode()
         cells = encode([column.cell(obj) for column in self._columns])
         included = self._included.object(record) if self._included else b"null"
         return b'{"cells":%s,"object":%s}' % (cells, included)
 
+    def list_head(self, page: Page) -> Object:
+        return self._head | {"metadata": _list_metadata(page)}
 
-def _list_chunks(
-    head: Object, page: Page, field: str, item: Callable[[Record], bytes], *, always_continue: bool = False
-) -> Iterator[bytes]:
-    meta: Object = {"resourceVersion": str(page.revision)}
-    if page.continuation is not None or always_continue:
-        meta["continue"] = page.continuation.encode() if page.continuation else ""
-    if page.remaining is not None:
-        meta["remainingItemCount"] = page.remaining
-    lead = encode(head | {"metadata": meta, field: []})[: -len(b"]}")]
-    records = page.records
-    for start in range(0, max(1, len(records)), _CHUNK_ITEMS):
-        tail = b"]}\n" if start + _CHUNK_ITEMS >= len(records) else b""
-        yield lead + b",".join(map(item, records[start : start + _CHUNK_ITEMS])) + tail
-        lead = b","
-
-
-def reply_page(request: Request, view: View, page: Page) -> None:
-    if len(page.records) <= 1:
-        request.reply(200, b"".join(view.page(page)))
-    else:
-        request.reply_lazily(view.page(page))
-
-
-def reply_written(request: Request, view: View, written: Written) -> None:
-    request.reply(201 if written.created else 200, view.object(written.record) + b"\n")
+    def _empty_object(self) -> Object:
+        return self._head | {"rows": []}
 
 
 def negotiate(call: Call) -> View:
-    """The first form in the Accept header that the server has. Replies are always JSON."""
+    """Return the view that the Accept header asks for, or raise 406."""
     request = call.request
-    form, version = _accepted_form(request.header("accept"))
-    if form == "Table":
+    offer = _OFFERS[request.verb == "watch"]
+    encoding, form = accept.choose(request.header("accept"), offer, pretty=request.wants_pretty)
+    if encoding.media_type == PROTOBUF and call.resource.custom is not None and not form.kind:
+        offer = offer._replace(media_types=offer.media_types[:-1])  # Only its metadata has a message.
+        encoding, form = accept.choose(request.header("accept"), offer, pretty=request.wants_pretty)
+    if not form.kind:
+        return _shared(View, call.resource, encoding)
+    if form.kind == "Table":
         included = request.query.get("includeObject") or "Metadata"
         if included not in ("None", "Metadata", "Object"):
             raise status.bad_request(f'includeObject must be None, Metadata or Object, not "{included}"')
-        return _shared(_TableView, call.resource, version, included)
-    if not form:
-        return _shared(View, call.resource)
-    if form.endswith("List") != (request.verb in ("list", "deletecollection")):
-        raise _not_acceptable(f"you requested {form}, which is not what a {request.verb} returns")
-    return _shared(_MetadataView, call.resource, version)
+        return _shared(_TableView, call.resource, encoding, form.version, included)
+    is_list = request.verb in ("list", "deletecollection")
+    if form.kind.endswith("List") != is_list:
+        what = "a list" if is_list else "not a list"
+        raise accept.not_acceptable(f"you requested {form.kind}, but the requested object is {what}")
+    return _shared(_MetadataView, call.resource, encoding, form.version)
 
 
-@lru_cache(maxsize=64)
-def _accepted_form(accept: str) -> tuple[str, str]:
-    for option in accept.split(","):
-        media_type, *rest = (part.strip() for part in option.split(";"))
-        parameters = dict(parameter.partition("=")[::2] for parameter in rest)
-        form, version = parameters.get("as", ""), parameters.get("v", "")
-        known = form in ("Table", "PartialObjectMetadata", "PartialObjectMetadataList")
-        known &= parameters.get("g") == "meta.k8s.io" and version in ("v1", "v1beta1")
-        if media_type.lower() in _ANSWERED_IN_JSON and (known or not form):
-            return form, version
-    raise _not_acceptable("only the following media types are accepted: application/json")
+def reply_record(request: Request, view: View, record: Record, code: int = 200) -> None:
+    request.reply_encoded(code, view.object(record), view.encoding)
 
 
-def _not_acceptable(message: str) -> status.StatusError:
-    return status.StatusError(406, "NotAcceptable", message)
+def reply_written(request: Request, view: View, written: Written) -> None:
+    reply_record(request, view, written.record, 201 if written.created else 200)
+
+
+async def reply_page(request: Request, view: View, page: Page) -> None:
+    encoding = view.encoding
+    head = view.list_head(page)
+    items: Iterable[bytes] = map(view.item, page.records)
+    if encoding.needs_length:
+        items = await _encoded_ahead(view, head, page.records)
+    elif encoding is not encodings.JSON:
+        items = (encoding.item(item, head) for item in items)
+    if request.trail is not None:
+        request.trail.replied(200, _as_json(view, page) if request.trail.wants_response_body else b"")
+    request.reply_in_pieces(200, encoding.list(head, view.items_field, items), encoding.media_type)
+
+
+async def _encoded_ahead(view: View, head: Object, records: list[Record]) -> list[bytes]:
+    """Encode every item, a few in each turn of the event loop.
+
+    Each record keeps its bytes, so that all the clients that are reading a list share one copy.
+    """
+    items = []
+    encoded = 0
+    for record in records:
+        if (kept := record.list_item) is None or kept[0] is not view:
+            kept = record.list_item = view, view.encoding.item(view.item(record), head)
+            encoded += 1
+            if encoded % _ITEMS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        items.append(kept[1])
+    return items
+
+
+def _as_json(view: View, page: Page) -> bytes:
+    return b"".join(encodings.JSON.list(view.list_head(page), view.items_field, map(view.item, page.records)))
+
+
+def _list_metadata(page: Page, *, always_continue: bool = False) -> Object:
+    metadata: Object = {"resourceVersion": str(page.revision)}
+    if page.continuation is not None or always_continue:
+        metadata["continue"] = page.continuation.encode() if page.continuation else ""
+    if page.remaining is not None:
+        metadata["remainingItemCount"] = page.remaining
+    return metadata
 
 
 @lru_cache(maxsize=256)
-def _shared(view: Callable[..., View], resource: Resource, *options: str) -> View:
-    return view(resource, *options)
+def _shared(view: Callable[..., View], resource: Resource, encoding: Encoding, *options: str) -> View:
+    return view(resource, encoding, *options)

@@ -1,4 +1,4 @@
-"""watch. Once it is set up, a watch is a sink that storage calls, with no task behind it."""
+"""The verb watch. An open watch is an object that storage calls, with no task behind it."""
 
 import asyncio
 import math
@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from itertools import starmap
 
-from kubejam_apiserver.codecs.json import encode, event_line
+from kubejam_apiserver.codecs.json import encode
 from kubejam_apiserver.routes import query
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.views import View, negotiate
@@ -40,15 +40,17 @@ class OpenWatches:
     async def open(self, call: Call) -> None:
         request = call.request
         query.check_watch_options(request)
-        selection, version = query.selection(call), query.resource_version(request)
+        selection = query.selection(call)
+        version = query.resource_version(request)
+        view = negotiate(call)
         timeout = request.integer("timeoutSeconds") or _MIN_TIMEOUT * (1 + random.random())
-        watch = Watch(self._watches, request.exchange, negotiate(call), call.collection.storage, selection)
+        watch = Watch(self._watches, request.exchange, view, call.collection.storage, selection)
         watch.wants_bookmarks = request.flag("allowWatchBookmarks")
         initial = not version
         if "sendInitialEvents" in request.query:
             initial = request.flag("sendInitialEvents")
         watch.marks_initial_end = initial and watch.wants_bookmarks
-        request.exchange.start(200, request.headers())
+        request.exchange.start(200, request.headers(view.encoding.watch_media_type))
         await watch.subscribe(version, initial=initial)
         watch.deadline = time.monotonic() + min(timeout, _MAX_TIMEOUT)
         watch.set_timer_within(self._horizon)
@@ -104,7 +106,7 @@ class Watch:
         self._timer: asyncio.TimerHandle | None = None
         self._owes_bookmark = False
         self._revision = 0
-        """Of the last event or bookmark that was queued after the backlog."""
+        """The revision of the last event or bookmark that was queued after the backlog."""
         open_watches[exchange] = self
         exchange.when_ended(self._release)
 
@@ -138,7 +140,7 @@ class Watch:
         ]
 
     def encode_event(self, event_type: str, obj: bytes) -> bytes:
-        return event_line(event_type, obj)
+        return self._view.encoding.event(event_type, obj)
 
     def force_bookmark(self) -> None:
         """Send one, whether the client has asked for them or not."""
@@ -152,10 +154,11 @@ class Watch:
 
     def resume(self) -> None:
         if self._revision and self._subscription is None:
-            revision, self._revision = self._revision, 0
+            revision = self._revision
+            self._revision = 0
             self._exchange.link.tasks.spawn(self.subscribe(revision, initial=False))
 
-    # For storage.
+    # Storage calls these.
 
     def backlog(self, events: Iterator[WatchEvent]) -> None:
         self._exchange.write_lazily(starmap(self._view.event, events))
@@ -171,18 +174,20 @@ class Watch:
 
     def bookmark(self, revision: int) -> None:
         if self.wants_bookmarks or self._owes_bookmark:
-            self._owes_bookmark, self._revision = False, revision
+            self._owes_bookmark = False
+            self._revision = revision
             self._exchange.write(self._view.bookmark({"resourceVersion": str(revision)}))
 
     def ended(self, error: StatusError | None) -> None:
-        self._exchange.end(event_line("ERROR", encode(error.as_object())) if error else b"")
+        self._exchange.end(self.encode_event("ERROR", encode(error.as_object())) if error else b"")
 
     def _time_out(self) -> None:
         self.request_bookmark()  # So that the next watch starts from a version still in history.
         self._exchange.end()
 
     def _unsubscribe(self) -> None:
-        subscription, self._subscription = self._subscription, None
+        subscription = self._subscription
+        self._subscription = None
         if subscription is not None:
             subscription.cancel()
 

@@ -1,4 +1,4 @@
-"""create, update, delete and deletecollection."""
+"""The verbs create, update, delete and deletecollection."""
 
 import asyncio
 
@@ -20,18 +20,23 @@ from kubejam_wire.kube.objects import Object
 
 
 async def create(call: Call) -> None:
-    request, view, write = call.request, negotiate(call), query.write_options(call.request)
+    request = call.request
+    view = negotiate(call)
+    write = query.write_options(request)
     record = await call.collection.create(request.namespace, await bodies.read_object(call), write)
     reply_written(request, view, Written(record, created=True))
 
 
 async def update(call: Call) -> None:
-    request, view, write = call.request, negotiate(call), query.write_options(call.request)
+    request = call.request
+    view = negotiate(call)
+    write = query.write_options(request)
     obj = await bodies.read_object(call)
     body = encode(obj)  # Each attempt changes its own copy.
 
     def replacement(current: Record) -> Object:
-        uid, actual = obj["metadata"].get("uid"), current.decode()["metadata"]["uid"]
+        uid = obj["metadata"].get("uid")
+        actual = current.decode()["metadata"]["uid"]
         if uid and uid != actual:
             why = f"Precondition failed: UID in precondition: {uid}, UID in object meta: {actual}"
             raise status.conflict(call.resource, request.name, why)
@@ -48,7 +53,9 @@ async def update(call: Call) -> None:
 
 
 async def delete(call: Call) -> None:
-    request, resource, view = call.request, call.resource, negotiate(call)
+    request = call.request
+    resource = call.resource
+    view = negotiate(call)
     deletion = await read_deletion(request)
     if resource.rules.orphans_by_default and deletion.propagation is None:
         request.warnings.append(
@@ -58,13 +65,15 @@ async def delete(call: Call) -> None:
     record, gone = await call.collection.delete(request.namespace, request.name, deletion)
     if gone and not resource.rules.returns_deleted:
         details = status.details(resource.group, resource.plural, record.name)
-        request.reply_json(status.success(details=details | {"uid": record.decode()["metadata"]["uid"]}))
+        request.reply_object(status.success(details=details | {"uid": record.decode()["metadata"]["uid"]}))
     else:
         reply_written(request, view, Written(record))
 
 
 async def delete_collection(call: Call) -> None:
-    request, collection, view = call.request, call.collection, negotiate(call)
+    request = call.request
+    collection = call.collection
+    view = negotiate(call)
     deletion = await read_deletion(request)
     page = await collection.storage.page(query.selection(call), query.list_options(request))
     for record in page.records:
@@ -74,7 +83,7 @@ async def delete_collection(call: Call) -> None:
             if error.code != 404:
                 raise
         await asyncio.sleep(0)
-    reply_page(request, view, page)
+    await reply_page(request, view, page)
 
 
 async def read_deletion(request: Request) -> Deletion:
@@ -87,14 +96,16 @@ async def read_deletion(request: Request) -> Deletion:
         "gracePeriodSeconds": request.integer("gracePeriodSeconds"),
         "propagationPolicy": asked.get("propagationPolicy"),
         "orphanDependents": request.flag("orphanDependents") if "orphanDependents" in asked else None,
-        "dryRun": [asked["dryRun"]] if "dryRun" in asked else [],
+        "dryRun": request.values("dryRun"),
+        "preconditions": {key: asked[key] for key in ("uid", "resourceVersion") if key in asked},
     }
     return deletion_from(options, request)
 
 
 def deletion_from(options: Object, request: Request) -> Deletion:
     status.refuse_options("DeleteOptions", _deletion_causes(options))
-    orphan, preconditions = options.get("orphanDependents"), options.get("preconditions") or {}
+    orphan = options.get("orphanDependents")
+    preconditions = options.get("preconditions") or {}
     return Deletion(
         options.get("gracePeriodSeconds"),
         options.get("propagationPolicy") or {True: "Orphan", False: "Background", None: None}[orphan],

@@ -1,7 +1,7 @@
 """One version of one object, kept as the bytes that etcd holds.
 
 A stored value is JSON that starts `{"kind":…,"apiVersion":…,"metadata":{"name":…` and has no
-resourceVersion, since that is the key's revision. Splicing it in spares a reply all decoding.
+resourceVersion, since that is the key's revision. A reply splices it in, and decodes nothing.
 """
 
 from collections.abc import Mapping
@@ -34,14 +34,16 @@ _decode_lifetime = msgspec.json.Decoder(_Lifetime).decode
 
 
 class Record:
-    __slots__ = ("_attributes", "name", "namespace", "revision", "value")
+    __slots__ = ("_attributes", "list_item", "name", "namespace", "revision", "value")
 
     def __init__(self, namespace: str, name: str, value: bytes, revision: int) -> None:
         self.namespace = namespace
         self.name = name
         self.value = value
         self.revision = revision
-        """0 for the result of a dry run."""
+        """The revision is 0 for the result of a dry run."""
+        self.list_item: tuple[object, bytes] | None = None
+        """The object as an item of a protobuf list, with the view that encoded it."""
         self._attributes: Attributes | None = None
 
     def __repr__(self) -> str:
@@ -70,19 +72,19 @@ class Record:
         return self.value.replace(_METADATA, version, 1)
 
     def json_without_kind(self) -> bytes:
-        """As lists of built-in kinds give their items."""
+        """Return the object as a list of a built-in kind holds it."""
         rest = self.value[self.value.index(_METADATA) + len(_METADATA) :]
         return b'{%s"resourceVersion":"%d",%s' % (_METADATA, self.revision, rest)
 
     def decode(self) -> Object:
-        """A copy that the caller may change."""
+        """Return a copy that the caller may change."""
         obj = _decode(self.value)
         if self.revision:
             obj["metadata"]["resourceVersion"] = str(self.revision)
         return obj
 
     def attributes(self, rules: Kind) -> Attributes:
-        """What selectors look at, worked out when one first does."""
+        """Return the labels and fields that selectors match. They are worked out on first use."""
         if self._attributes is None:
             obj = _decode(self.value)
             identity = {"metadata.name": self.name, "metadata.namespace": self.namespace}

@@ -21,7 +21,7 @@ from kubejam_apiserver.front.audit.event import encode
 from kubejam_apiserver.front.audit.log import LogSink
 from kubejam_apiserver.front.audit.policy import load_policy
 from kubejam_apiserver.front.audit.settings import AuditSettings, BackendSettings
-from kubejam_apiserver.front.audit.trail import Audited, Unaudited
+from kubejam_apiserver.front.audit.trail import Audited
 from kubejam_apiserver.front.chain import Handler
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.status import StatusError
@@ -31,7 +31,6 @@ from kubejam_wire.server.gate import ResponseGate
 
 SHUTDOWN_PATIENCE = 5.0
 
-_LONG_RUNNING = ("attach", "exec", "log", "portforward", "proxy")
 _ALLOWED = {"authorization.k8s.io/decision": "allow", "authorization.k8s.io/reason": ""}
 _TIMED_OUT = "Timeout: request did not complete within the allotted timeout"
 
@@ -69,14 +68,13 @@ class Auditor:
         rule = self._policy.rule_for(asked)
         self.counters.levels[rule.level] += 1
         if rule.level == "None" or not self._backends:
-            request.trail = Unaudited(origin.audit_id(request))
             await proceed(request)
             return
         request.trail = trail = Audited(origin.first_event(request, asked, rule.level), rule)
         stages = ["ResponseComplete"]
         if request.refusal is not None:
             stages = ["ResponseStarted"]
-        elif request.verb == "watch" or asked.subresource in _LONG_RUNNING:
+        elif request.long_running:
             stages = ["ResponseStarted", "ResponseComplete"]
         deadline = self._deadline(request)
         if self._blocking:

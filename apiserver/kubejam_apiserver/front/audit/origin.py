@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-import uuid
 from contextlib import suppress
 from urllib.parse import unquote
 
@@ -29,12 +28,6 @@ def attributes_of(request: Request) -> Attributes:
     return Attributes(user, request.verb, path, group, request.plural, subresource, namespace, name)
 
 
-def audit_id(request: Request) -> str:
-    """A client may choose it, if it can be sent back in a header."""
-    given = request.header("audit-id")
-    return given if given and given.isascii() and given.isprintable() else str(uuid.uuid4())
-
-
 def first_event(request: Request, asked: Attributes, level: str) -> Event:
     agent, now, reference = _text(request.header("user-agent")), micro_timestamp(), None
     if len(agent) > _LONGEST_USER_AGENT:
@@ -50,7 +43,7 @@ def first_event(request: Request, asked: Attributes, level: str) -> Event:
         )
     return Event(
         level=level,
-        audit_id=audit_id(request),
+        audit_id=request.audit_id,
         stage="RequestReceived",
         request_uri=_text(request.exchange.target),
         verb=asked.verb,

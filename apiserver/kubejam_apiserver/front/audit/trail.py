@@ -1,6 +1,5 @@
 """The audit of one request: an event that is filled in as the request is served."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import msgspec
@@ -24,33 +23,11 @@ _TYPES = {
 }
 
 
-class Unaudited:
-    """A request at level None has an ID all the same."""
-
-    __slots__ = ("audit_id",)
-
-    def __init__(self, audit_id: str) -> None:
-        self.audit_id = audit_id
-
-    def received(self, body: bytes, content_type: str) -> None:
-        pass
-
-    def decoded(self, obj: Object) -> None:
-        pass
-
-    def replied(self, code: int, body: bytes) -> None:
-        pass
-
-    def replying(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        return chunks
-
-
 class Audited:
-    __slots__ = ("_rule", "audit_id", "event")
+    __slots__ = ("_rule", "event")
 
     def __init__(self, event: Event, rule: Rule) -> None:
         self.event = event
-        self.audit_id = event.audit_id
         self._rule = rule
 
     def at(self, stage: str) -> Event | None:
@@ -94,11 +71,9 @@ class Audited:
                     body = encode(self._trimmed(msgspec.json.decode(body, type=Object)))
                 event.response_object = msgspec.Raw(msgspec.json.format(body, indent=-1))
 
-    def replying(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        if self.event.level != "RequestResponse":
-            return chunks
-        self.replied(200, body := b"".join(chunks))
-        return iter((body,))
+    @property
+    def wants_response_body(self) -> bool:
+        return self.event.level == "RequestResponse"
 
     def _trimmed(self, obj: Object) -> Object:
         return _without_managed_fields(obj) if self._rule.omit_managed_fields else obj

@@ -8,7 +8,8 @@ from urllib.parse import unquote, urlencode
 import msgspec
 
 from kubejam_apiserver.calls import WebhookCall
-from kubejam_apiserver.front.request import Request, parse_query
+from kubejam_apiserver.front.query import parse_query
+from kubejam_apiserver.front.request import Request
 from kubejam_wire.server.exchange import Exchange
 
 # Any other parameter could be a credential, or a command line that holds one.
