@@ -101,7 +101,7 @@ async def test_a_lost_etcd_gives_the_real_504s_and_a_failing_readyz(start, etcd)
     )
     code, _, text = await raw(rig, "GET", "/readyz")
     assert code == 500 and "[-]etcd failed" in text
-    assert (await raw(rig, "GET", "/readyz?exclude=etcd"))[0] == 200
+    assert (await raw(rig, "GET", "/readyz?exclude=etcd&exclude=etcd-readiness"))[0] == 200
     assert names(await rig.client.get(path, {"resourceVersion": "0"})) == ["kube-root-ca.crt"]
     await etcd.start()
     await rig.create(configmap())

@@ -54,7 +54,7 @@ CASES = {
         400,
         "characters",
     ),
-    "an alias of itself": ("POST", MAPS, YAML, "a: &a [*a]", 400, "100 deep"),
+    "an alias of itself": ("POST", MAPS, YAML, "a: &a [*a]", 400, "contains itself"),
     "patch operations": ("PATCH", ONE, JSON_PATCH, json.dumps([{"op": "test"}] * 10_001), 413, "10000"),
     "patch copies": ("PATCH", ONE, JSON_PATCH, DOUBLINGS, 413, "may copy"),
     "label selector": ("GET", f"{MAPS}?labelSelector={'a,' * 40_000}a", JSON, "", 400, "65536"),

@@ -198,7 +198,7 @@ class Request:
             self.reply(200, body, content_type, headers)
 
     def reply_object(self, obj: Object, code: int = 200, headers: Headers = ()) -> None:
-        """Reply with an object of a built-in kind, in the encoding that the client accepts or else in JSON."""
+        """Reply with an object of a built-in kind, in an encoding that the client accepts, or in JSON."""
         choice = accept.best_choice(self.header("accept"), _ANY_ENCODING, self.wants_pretty)
         self.reply_encoded(code, encode(obj), choice[0] if choice else encodings.JSON, headers)
 
@@ -217,7 +217,7 @@ class Request:
             self.exchange.respond(code, [*self.headers(encoding.media_type), *headers], body)
 
     def reply_in_pieces(self, code: int, pieces: Iterable[bytes], content_type: str) -> None:
-        """Reply with a body that is made only as fast as the client reads it, and compressed if it is long."""
+        """Reply with a body that is made only as fast as the client reads it. A long one is compressed."""
         headers = self.headers(content_type)
         rest = chunks.gathered(pieces)
         start, is_long = chunks.read_ahead(rest, chunks.GZIP_THRESHOLD)

@@ -35,7 +35,8 @@ def serve(request: Request, catalog: Catalog) -> None:
     """Answer if the path names a discovery document."""
     if (document := _document(request, catalog)) is None:
         return
-    if request.exchange.method != "GET":
+    takes_head = document.get("kind") in ("APIGroupList", "APIGroup") or "paths" in document
+    if request.verb != "get" or (request.exchange.method == "HEAD" and not takes_head):
         raise status.method_not_allowed()
     # These documents have no protobuf form here. Go's clients decode a reply by its Content-Type.
     accepted = request.header("accept").replace(PROTOBUF, JSON)

@@ -48,7 +48,7 @@ class Router:
                 await self._serve_resource(request, resource)
         elif route := self._paths.get(request.path):
             await route(request)
-        elif request.path.split("/")[1] in health.PROBES:
+        elif request.path[1:].partition("/")[0] in health.PROBES:
             await health.serve(request, self._registry)
         elif request.path.startswith("/openapi/"):
             openapi.serve(request, catalog)

@@ -4,7 +4,7 @@ import base64
 import datetime
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -37,7 +37,7 @@ def encode_message(obj: Object, api_version: str, kind: str) -> bytes:
     """Return the object without an envelope."""
     if (name := message_for(api_version, kind)) is None:
         raise ProtobufError(f'{kind} in version "{api_version}" has no protobuf form')
-    return _message_writer(name)(obj)
+    return _write_message(name, obj)
 
 
 def envelope_head(api_version: str, kind: str, length: int) -> bytes:
@@ -71,6 +71,11 @@ def _varint(number: int) -> bytes:
 
 def _tag(number: int, wire_type: int) -> bytes:
     return _varint(number << 3 | wire_type)
+
+
+def _write_message(name: str, obj: Object) -> bytes:
+    """The writer is looked up only now, because a message may contain itself."""
+    return _message_writer(name)(obj)
 
 
 @cache
@@ -110,8 +115,7 @@ def _field_writer(number: int, type_name: str) -> Writer:
     if type_name == "double":
         return lambda value: _tag(number, 1) + struct.pack("<d", value)
     tag = _tag(number, 2)
-    # A message's writer is looked up late, because a message may contain itself.
-    content = _CONTENT.get(type_name) or (lambda value: _message_writer(type_name)(value))
+    content = _CONTENT.get(type_name) or partial(_write_message, type_name)
 
     def write(value: Any) -> bytes:
         data = content(value)
