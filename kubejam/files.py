@@ -1,4 +1,4 @@
-"""Files that kubejam writes for its users."""
+"""Writes files for users."""
 
 import os
 import secrets
@@ -9,7 +9,7 @@ from kubejam_base.errors import BadInput, CannotRun
 
 
 def prepare_folder(folder: Path) -> None:
-    """Find out before the work, not after it, whether its result can be written."""
+    """Create the folder and check that it can be written to, before the work that will fill it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -18,7 +18,7 @@ def prepare_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, mode: int) -> None:
-    """A reader sees the old file or the whole new one, never a part and never a looser mode."""
+    """Replace a file so that a reader sees the old or the whole new content, never with a looser mode."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:

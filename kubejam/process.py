@@ -1,4 +1,4 @@
-"""The event loop of a process that is kubejam's own, and how signals end it."""
+"""Runs the event loop of a kubejam command or worker, and ends it on a signal."""
 
 import asyncio
 import gc
@@ -13,21 +13,22 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 # `timeout` and some shells deliver one interruption twice, which must not cut a clean-up short.
 _SAME_SIGNAL = 0.5
-_PATIENCE = 0.8
+_ABANDON_AFTER = 0.8
 _OPEN_FILES = 65536
 
 
 def run_until_signalled(main: Callable[[], Coroutine[Any, Any, T]], *, may_abandon: bool = False) -> T:
-    """A signal cancels `main`, and raises KeyboardInterrupt once that has cleaned up.
+    """Run `main` and return its result. A signal cancels it, and then raises KeyboardInterrupt.
 
-    With `may_abandon` there is nothing to clean up but the process itself, so it exits with 0 if
-    closing thousands of connections one by one would keep the user waiting.
+    Pass `may_abandon` if `main` leaves nothing outside this process. The process then exits with 0
+    shortly after a signal, instead of keeping the user waiting while thousands of connections close.
     """
     _tune()
-    handlers = {number: signal.getsignal(number) for number in _SIGNALS}
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     try:
         with asyncio.Runner(loop_factory=_loop_factory()) as runner:
             loop = runner.get_loop()
@@ -57,7 +58,7 @@ def _canceller(task: asyncio.Task[T], may_abandon: bool) -> Callable[[], None]:
             last = time.monotonic()
             task.cancel()
             if may_abandon:
-                deadline = threading.Timer(_PATIENCE, os._exit, [0])
+                deadline = threading.Timer(_ABANDON_AFTER, os._exit, [0])
                 deadline.daemon = True
                 deadline.start()
 

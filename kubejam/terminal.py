@@ -1,4 +1,4 @@
-"""Text on its way to a terminal or a log."""
+"""Prepares text for a terminal or a log."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ _DEBUG = "KUBEJAM_DEBUG"
 
 
 def printable(text: str) -> str:
-    """Control characters as escapes, so that a name cannot steer a terminal or forge a line."""
+    """Escape control characters, so that a name cannot steer a terminal or forge a line."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
@@ -30,7 +30,7 @@ class _Formatter(logging.Formatter):
 
 
 def start_logging(level: int) -> None:
-    """One line an entry, on standard error."""
+    """Log to standard error, with one line for each entry."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     logging.basicConfig(level=level, handlers=[handler])

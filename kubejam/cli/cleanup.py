@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubejam.cli.consent import ask_first
 from kubejam.load.cluster.cleanup import clean_up
-from kubejam.load.cluster.leftovers import Survey, living, survey
+from kubejam.load.cluster.leftovers import Leftovers, find_leftovers, live_runs
 from kubejam.load.run import REQUEST_TIMEOUT
 from kubejam.process import run_until_signalled
 from kubejam.terminal import counted, printable
@@ -50,10 +50,10 @@ def cleanup(
     run_until_signalled(lambda: _clean(access, found, patience))
 
 
-async def _look(access: Access, run: str | None, namespace: str | None) -> tuple[bool, Survey]:
+async def _look(access: Access, run: str | None, namespace: str | None) -> tuple[bool, Leftovers]:
     async with connect(access, timeout=REQUEST_TIMEOUT) as client:
         emulated = (await describe_server(client)).emulated
-        found = await survey(client, run, namespace)
+        found = await find_leftovers(client, run, namespace)
         if not found.places:
             where = f"in the namespace {namespace}" if namespace else "across the cluster; pass --namespace"
             raise CannotRun(f"this user may list nothing {where}")
@@ -63,7 +63,7 @@ async def _look(access: Access, run: str | None, namespace: str | None) -> tuple
                 "not allowed to look at %s, such as %s", counted(len(found.forbidden), "resource"), named
             )
         for alive in (
-            sorted(await living(client, found, namespace) & found.runs.keys()) if run is None else ()
+            sorted(await live_runs(client, found, namespace) & found.runs.keys()) if run is None else ()
         ):
             log.info(
                 "the run %s is alive, so it is left alone; --run %s deletes it all the same", alive, alive
@@ -72,7 +72,7 @@ async def _look(access: Access, run: str | None, namespace: str | None) -> tuple
     return emulated, found
 
 
-def _plan(found: Survey) -> list[str]:
+def _plan(found: Leftovers) -> list[str]:
     return [
         f"delete what has the label {RUN_LABEL}={run}: "
         + ", ".join(sorted(f"{number} {place.resource.name}" for place, number in counts.items()))
@@ -80,7 +80,7 @@ def _plan(found: Survey) -> list[str]:
     ]
 
 
-async def _clean(access: Access, found: Survey, patience: float) -> None:
+async def _clean(access: Access, found: Leftovers, patience: float) -> None:
     problems = []
     async with connect(access, timeout=REQUEST_TIMEOUT) as client:
         for run, counts in found.runs.items():

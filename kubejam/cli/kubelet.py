@@ -91,7 +91,8 @@ def _plan(identities: list[Identity], release: Release, run: str) -> list[str]:
 
 
 def _names(identities: list[Identity]) -> str:
-    first, last = identities[0].name, identities[-1].name
+    first = identities[0].name
+    last = identities[-1].name
     return first if first == last else f"{first} to {last}"
 
 

@@ -12,9 +12,9 @@ from kubejam.cli.load_view import LoadView, print_results
 from kubejam.cli.repro_view import make_console
 from kubejam.files import prepare_folder, write_atomically
 from kubejam.load.library import READY, read_profile
-from kubejam.load.result import Conclusion, conclude, result
-from kubejam.load.run import Run, Spread
-from kubejam.load.wording import describe
+from kubejam.load.output.result import Conclusion, conclude, result
+from kubejam.load.output.wording import describe
+from kubejam.load.run import Placement, Run
 from kubejam.process import run_until_signalled
 from kubejam.terminal import printable
 from kubejam_base.errors import CannotRun
@@ -31,11 +31,11 @@ def list_profiles() -> None:
     print("\nRun one with: kubejam load NAME. Copy its file to change it.")
 
 
-def load(source: str, spread: Spread, out: Path | None, *, dry_run: bool, confirmed: bool) -> Exit:
+def load(source: str, placement: Placement, out: Path | None, *, dry_run: bool, confirmed: bool) -> Exit:
     profile = read_profile(source)
-    access = load_access(spread.kubeconfig, spread.context)
-    run = run_until_signalled(lambda: Run.look(access, profile, spread))
-    plan = describe(run.plan, spread)
+    access = load_access(placement.kubeconfig, placement.context)
+    run = run_until_signalled(lambda: Run.prepare(access, profile, placement))
+    plan = describe(run.plan, placement)
     if dry_run or run.emulated:
         print(*plan_lines(access, plan), sep="\n", flush=True)
     else:
@@ -52,7 +52,7 @@ def load(source: str, spread: Spread, out: Path | None, *, dry_run: bool, confir
         logging.getLogger("kubejam_kubelet").setLevel(logging.ERROR)
     console = make_console()
     with LoadView(console, profile) as view:
-        run_until_signalled(lambda: run.carry_out(view))
+        run_until_signalled(lambda: run.execute(view))
     conclusion = conclude(run)
     try:
         if out is not None:
@@ -64,7 +64,7 @@ def load(source: str, spread: Spread, out: Path | None, *, dry_run: bool, confir
 
 
 def _write_files(out: Path, name: str, run: Run, conclusion: Conclusion) -> None:
-    from kubejam.load.page import page
+    from kubejam.load.output.page import page
     from kubejam.report.page import write_report
 
     document = msgspec.json.format(msgspec.json.encode(result(name, run, conclusion)))
@@ -73,7 +73,8 @@ def _write_files(out: Path, name: str, run: Run, conclusion: Conclusion) -> None
 
 
 def _exit(run: Run, conclusion: Conclusion) -> Exit:
-    error, leftovers = run.outcome.error, run.outcome.leftovers
+    error = run.outcome.error
+    leftovers = run.outcome.leftovers
     if error is not None:
         if leftovers:  # The first failure is the one that explains the second.
             log.error("%s", leftovers)

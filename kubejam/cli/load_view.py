@@ -10,10 +10,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from kubejam.load import tables
 from kubejam.load.measure.tally import ERROR_CLASSES, Tick
+from kubejam.load.output import tables
+from kubejam.load.output.result import Conclusion
 from kubejam.load.profile import Profile
-from kubejam.load.result import Conclusion
 from kubejam.load.run import Run
 from kubejam.load.units import readable
 from kubejam.load.verdict import Step
@@ -54,7 +54,8 @@ class LoadView:
 
     def tick(self, tick: Tick) -> None:
         profile = self._profile
-        length, end = max(tick.at - self._last, 1), profile.lead_in + profile.duration
+        length = max(tick.at - self._last, 1)
+        end = profile.lead_in + profile.duration
         stage = (
             "warm-up"
             if tick.at < profile.lead_in + 0.5 and profile.lead_in
@@ -62,7 +63,8 @@ class LoadView:
             if tick.at > end + 0.5
             else ""
         )
-        self._last, clock = tick.at, f"{tick.at:.0f}/{end:.0f} s {stage}".strip()
+        self._last = tick.at
+        clock = f"{tick.at:.0f}/{end:.0f} s {stage}".strip()
         if self._live is not None:
             grid = Table.grid(padding=(0, 1))
             grid.add_row(
@@ -81,7 +83,8 @@ class LoadView:
 
 
 def _news(tick: Tick, length: float) -> Text:
-    sums, latency = tick.sums, tick.latency.statistics()
+    sums = tick.sums
+    latency = tick.latency.statistics()
     parts = [
         f"{tick.latency.count / length:.0f}/s",
         *([f"p99 {readable(latency['p99'])}"] if latency else []),
@@ -89,7 +92,7 @@ def _news(tick: Tick, length: float) -> Text:
     parts += (f"{sums[key]} {key.replace('_', ' ')}" for key in ("in_flight", "watches", "pods") if sums[key])
     alarms = [f"{sums['waiting']} waiting for a stream"] if sums["waiting"] else []
     alarms += (f"{sums[kind]} failed ({kind})" for kind in ERROR_CLASSES if kind in sums)
-    alarms += ["generator overloaded"] if tick.strained else []
+    alarms += ["generator overloaded"] if tick.overloaded else []
     return Text.assemble(", ".join(parts), ("".join(f", {alarm}" for alarm in alarms), "red"))
 
 

@@ -1,4 +1,4 @@
-"""What `kubejam repro --out` leaves: result.json and report.html."""
+"""Writes result.json and report.html for `kubejam repro --out`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ _TONES: dict[Verdict, Tone] = {
     Verdict.INCONCLUSIVE: "unsure",
     Verdict.HEALTHY: "good",
 }
-_DEEDS = {
+_PHRASES = {
     Verdict.INCIDENT: ("had the incident", "had the incident"),
     Verdict.INCONCLUSIVE: ("was inconclusive", "were inconclusive"),
     Verdict.HEALTHY: ("stayed healthy", "stayed healthy"),
@@ -49,7 +49,8 @@ def write_files(folder: Path, run: Run) -> None:
 
 
 def describe(run: Run) -> Page:
-    scenario, results = run.scenario, run.results
+    scenario = run.scenario
+    results = run.results
     settings = {key: setting_text(value) for key, value in run.settings.items()}
     command = ["kubejam", "repro", scenario.name]
     if list(results) != list(scenario.variants):
@@ -82,7 +83,7 @@ def describe(run: Run) -> Page:
 def _sentence(run: Run) -> str:
     clauses: list[str] = []
     left = len(run.results)
-    for verdict, (one, several) in _DEEDS.items():
+    for verdict, (one, several) in _PHRASES.items():
         names = [variant.name for variant, outcome in run.results.items() if outcome.verdict is verdict]
         left -= len(names)
         if len(names) > _MOST_NAMED:

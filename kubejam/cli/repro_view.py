@@ -27,14 +27,14 @@ class _Console(Console):
         self.quiet = True
 
 
-def make_console() -> Console:
-    """Text is never read as markup."""
-    width = None if Console().is_terminal else _PIPED_WIDTH
-    return _Console(markup=False, emoji=False, highlight=False, width=width)
+def make_console(*, stderr: bool = False) -> Console:
+    """Return a console that never reads text as markup."""
+    width = None if Console(stderr=stderr).is_terminal else _PIPED_WIDTH
+    return _Console(markup=False, emoji=False, highlight=False, width=width, stderr=stderr)
 
 
 class ProgressView:
-    """Bars on a terminal. In a pipe, a line for each variant now and then."""
+    """Shows bars on a terminal. In a pipe, it prints a line for each variant now and then."""
 
     def __init__(self, console: Console, names: Sequence[str]) -> None:
         self._console = console
@@ -61,7 +61,8 @@ class ProgressView:
             self._progress[name] = report
         due = name in self._verdicts or time.monotonic() - self._printed[name] > _SECONDS_BETWEEN_LINES
         if self._live is None and due:
-            self._printed[name], now = time.monotonic(), self._progress[name]
+            self._printed[name] = time.monotonic()
+            now = self._progress[name]
             width = max(map(len, self._progress))
             done = f"{now.done}/{now.total}"
             self._console.print(f"{name:{width}} {now.seconds:5.0f} s {done:>9}  {self._note(name)}")
@@ -113,7 +114,8 @@ def print_results(
 
 def print_catalogue(console: Console, scenarios: Iterable[Scenario]) -> None:
     def hang(label: str, text: str) -> None:
-        width, indent = max(console.width, len(label) + 20), " " * len(label)
+        width = max(console.width, len(label) + 20)
+        indent = " " * len(label)
         filled = textwrap.fill(
             text, width, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False
         )

@@ -12,9 +12,9 @@ from typing import Any
 
 from kubejam.manifests import Manifest
 from kubejam.scenarios import stream_exhaustion
-from kubejam.scenarios.stream_exhaustion.observers import Completions
-from kubejam.scenarios.watching import watch
-from kubejam.scenarios.workload import create_workload, load_template
+from kubejam.stage.observers import Completions
+from kubejam.stage.watching import watch
+from kubejam.stage.workload import create_workload, load_template
 from kubejam.terminal import counted
 from kubejam_base.clock import Clock
 from kubejam_base.errors import BadInput, CannotRun
@@ -34,7 +34,7 @@ _REQUEST_TIMEOUT = 30.0
 
 
 class _RepeatingClient(Client):
-    """What an earlier start has created counts as created."""
+    """A client that ignores AlreadyExists, because an earlier start may have created the object."""
 
     async def request(self, *args: Any, **options: Any) -> Object:
         try:
@@ -54,7 +54,8 @@ class _Nodes:
             self.apply("MODIFIED", node)
 
     def apply(self, event_type: str, node: Object) -> None:
-        name, ready = node["metadata"]["name"], condition_is_true(node, "Ready")
+        name = node["metadata"]["name"]
+        ready = condition_is_true(node, "Ready")
         if ready != self._ready.get(name):
             self._ready[name] = ready
             why = (condition(node, "Ready") or {}).get("message", "it has posted no status")
@@ -62,7 +63,8 @@ class _Nodes:
 
 
 async def keep_workload(jobs: int) -> None:
-    template, last_problem = load_template(Path(stream_exhaustion.__file__).with_name("jobs.yaml")), ""
+    template = load_template(Path(stream_exhaustion.__file__).with_name("jobs.yaml"))
+    last_problem = ""
     while True:
         access = load_access()
         try:
@@ -80,7 +82,8 @@ async def keep_workload(jobs: int) -> None:
 
 
 async def _follow(client: Client, template: list[Manifest], jobs: int) -> None:
-    connection, completions = client.pool.connections[0], Completions(client.clock)
+    connection = client.pool.connections[0]
+    completions = Completions(client.clock)
     async with AsyncExitStack() as stack:
         tasks = await stack.enter_async_context(aclosing(Tasks()))
         watch(stack, client, {"/api/v1/nodes": _Nodes(), "/apis/batch/v1/jobs": completions})
@@ -93,13 +96,15 @@ async def _follow(client: Client, template: list[Manifest], jobs: int) -> None:
 
 
 async def _log_progress(completions: Completions, jobs: int) -> None:
-    logged, done = time.monotonic(), 0
+    logged = time.monotonic()
+    done = 0
     moved = logged
     while done < jobs:
         await asyncio.sleep(_LOOK_EVERY)
         now = time.monotonic()
         if len(completions.times) != done:
-            done, moved = len(completions.times), now
+            done = len(completions.times)
+            moved = now
         if done >= jobs or now - logged >= _LINE_EVERY:
             stalled = f", none in the last {now - moved:.0f} s" if moved <= logged else ""
             log.info("%d of %d Jobs finished%s", done, max(done, jobs), stalled)

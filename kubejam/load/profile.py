@@ -229,7 +229,7 @@ class Profile(_Section, frozen=True, kw_only=True):
         return self.ramp + self.warmup
 
     @property
-    def patience(self) -> float:
+    def drain_seconds(self) -> float:
         """How long the end of a run waits for what is open: until that has missed its threshold."""
         if self.drain is not None:
             return self.drain

@@ -11,14 +11,15 @@ from typing import Protocol
 
 from kubejam.load.cluster import liveness, permissions
 from kubejam.load.cluster.cleanup import clean_up
-from kubejam.load.cluster.discovery import LEASES, discover
+from kubejam.load.cluster.discovery import discover
 from kubejam.load.cluster.permissions import Place
 from kubejam.load.cluster.setup import check_namespace, set_up
 from kubejam.load.measure.tally import Tick
+from kubejam.load.objects.resources import LEASES
 from kubejam.load.plan import Plan, make_plan
 from kubejam.load.profile import Profile
 from kubejam.load.shards import job
-from kubejam.load.shards.crew import Crew
+from kubejam.load.shards.coordinator import ShardCoordinator
 from kubejam.load.shards.messages import Broadcast, Inbox
 from kubejam.load.shards.processes import in_processes
 from kubejam.load.shards.service import in_this_process
@@ -35,11 +36,12 @@ log = logging.getLogger(__name__)
 
 REQUEST_TIMEOUT = 30.0
 
-_LOCAL_LEAD, _JOB_LEAD = 0.05, 2.0
+_LOCAL_START_DELAY = 0.05
+_JOB_START_DELAY = 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Spread:
+class Placement:
     """Where the shards run."""
 
     shards: int = 1
@@ -69,36 +71,36 @@ class Outcome:
 
 
 class Run:
-    def __init__(self, access: Access, plan: Plan, spread: Spread, *, emulated: bool) -> None:
+    def __init__(self, access: Access, plan: Plan, placement: Placement, *, emulated: bool) -> None:
         self.access = access
         self.plan = plan
-        self.spread = spread
+        self.placement = placement
         self.emulated = emulated
         """Whether the server states that its cluster is emulated."""
         self.outcome = Outcome()
-        self._places = (job.job_places(plan) if spread.image else []) + permissions.places(plan)
+        self._places = (job.job_places(plan) if placement.image else []) + permissions.places(plan)
         self._has_lease = True
 
     @classmethod
-    async def look(cls, access: Access, profile: Profile, spread: Spread) -> "Run":
+    async def prepare(cls, access: Access, profile: Profile, placement: Placement) -> "Run":
         """It only reads."""
         async with connect(access, timeout=REQUEST_TIMEOUT) as client:
             server = await describe_server(client)
-            if server.emulated and spread.image:
+            if server.emulated and placement.image:
                 raise BadInput(
                     "kubejam's nodes run no containers, so --shards needs a real cluster; use --workers"
                 )
-            plan = make_plan(new_run_id(), profile, await discover(client), spread.shards, server.speed)
+            plan = make_plan(new_run_id(), profile, await discover(client), placement.shards, server.speed)
             if profile.namespace is not None:
                 await check_namespace(client, profile.namespace)
-        return cls(access, plan, spread, emulated=server.emulated)
+        return cls(access, plan, placement, emulated=server.emulated)
 
     async def check_permissions(self) -> None:
         """A run that may not keep a Lease goes without."""
         if self.emulated:
             return
         needs = permissions.of_run(self.plan, self._places) | (
-            job.pod_needs(self.plan) if self.spread.image else set()
+            job.pod_needs(self.plan) if self.placement.image else set()
         )
         lease = set(Place(LEASES, self.plan.namespace).needs(liveness.VERBS))
         async with connect(self.access, timeout=REQUEST_TIMEOUT) as client:
@@ -108,7 +110,7 @@ class Run:
             raise CannotRun(f"nothing was created, because these permissions are missing: {named}")
         self._has_lease = not missing
 
-    async def carry_out(self, display: Display) -> None:
+    async def execute(self, display: Display) -> None:
         """Whatever ends the load, a cancellation too, goes into `outcome`, and the clean-up follows."""
         try:
             async with connect(self.access, timeout=REQUEST_TIMEOUT) as client:
@@ -126,7 +128,8 @@ class Run:
         )
 
     async def _load(self, client: Client, display: Display) -> None:
-        plan, tasks = self.plan, Tasks()
+        plan = self.plan
+        tasks = Tasks()
 
         async def announce() -> None:
             if self._has_lease:
@@ -134,39 +137,44 @@ class Run:
                 tasks.spawn(liveness.keep_alive(client, plan))
 
         display.phase("setting up")
-        crew = Crew(plan.shards, _JOB_LEAD if self.spread.image else _LOCAL_LEAD, display.tick)
+        coordinator = ShardCoordinator(
+            plan.shards, _JOB_START_DELAY if self.placement.image else _LOCAL_START_DELAY, display.tick
+        )
         try:
             await set_up(client, plan, announce)
-            async with self._launch(client)(plan, crew.take) as broadcast:
-                await self._take_steps(crew, broadcast, display)
+            async with self._launch(client)(plan, coordinator.take) as broadcast:
+                await self._take_steps(coordinator, broadcast, display)
         finally:
             await tasks.aclose()
 
     def _launch(self, client: Client) -> Callable[[Plan, Inbox], AbstractAsyncContextManager[Broadcast]]:
-        spread = self.spread
-        if spread.image:
-            return partial(job.in_a_job, client, spread.image)
-        if spread.shards > 1:
-            return partial(in_processes, spread.kubeconfig, spread.context)
+        placement = self.placement
+        if placement.image:
+            return partial(job.in_a_job, client, placement.image)
+        if placement.shards > 1:
+            return partial(in_processes, placement.kubeconfig, placement.context)
         return partial(in_this_process, self.access)
 
-    async def _take_steps(self, crew: Crew, broadcast: Broadcast, display: Display) -> None:
-        profile, steps = self.plan.profile, self.outcome.steps
+    async def _take_steps(
+        self, coordinator: ShardCoordinator, broadcast: Broadcast, display: Display
+    ) -> None:
+        profile = self.plan.profile
+        steps = self.outcome.steps
         unfinished = None
         try:
             for scale in profile.scales:
                 unfinished = scale
                 if steps:
                     display.phase("setting up the next step")
-                await crew.prepare(broadcast, scale)
+                await coordinator.prepare(broadcast, scale)
                 display.phase(f"running at {scale:g} times the load" if profile.search else "running")
-                steps.append(judge(profile.thresholds, scale, await crew.run(broadcast)))
+                steps.append(judge(profile.thresholds, scale, await coordinator.run(broadcast)))
                 unfinished = None
                 display.step(steps[-1])
                 if steps[-1].verdict != "passed":
                     break
         finally:
-            tally = await crew.stop(broadcast)
+            tally = await coordinator.stop(broadcast)
             if unfinished is not None:
                 steps.append(
                     replace(

@@ -84,19 +84,21 @@ def judge(thresholds: Thresholds, scale: float, tally: Tally) -> Step:
             f"{readable(LATE)} late, or not at all. {_WAY_OUT}"
         )
     elif certain:
-        verdict, explanation = "missed", _name(certain)
+        verdict = "missed"
+        explanation = _name(certain)
     elif missed:
         verdict = "inconclusive"
         explanation = (
             f"The generator was the bottleneck: its own delays account for this. {_name(missed)} {_WAY_OUT}"
         )
     else:
-        verdict, explanation = "passed", "Every threshold held."
+        verdict = "passed"
+        explanation = "Every threshold held."
     return Step(scale, tally, checks, verdict, explanation)
 
 
 def _checks(thresholds: Thresholds, tally: Tally) -> Iterator[Check]:
-    rows = [row for row in tally.rows if row.telling]
+    rows = [row for row in tally.rows if row.reportable]
     for row in rows:
         yield from _timing_checks(row.operation.label, thresholds.of_verb(row.operation.verb), row.latency)
         if row.total or row.errors:
@@ -109,7 +111,8 @@ def _checks(thresholds: Thresholds, tally: Tally) -> Iterator[Check]:
 
 
 def _timing_checks(subject: str, limits: dict[str, float], timing: Timing) -> Iterator[Check]:
-    seen, net = timing.seen.statistics(timing.total), timing.net.statistics(timing.total)
+    seen = timing.seen.statistics(timing.total)
+    net = timing.net.statistics(timing.total)
     for statistic, limit in limits.items():
         yield Check(subject, statistic, limit, seen.get(statistic), net.get(statistic))
 

@@ -1,4 +1,4 @@
-"""Axes with round ticks, and numbers as a reader wants them."""
+"""Chooses axes with round ticks, and formats numbers for reading."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class Axis:
     logarithmic: bool = False
 
     def share(self, value: float) -> float:
-        """From 0 at the low end to 1 at the high end. A value beyond an end stays at that end."""
+        """Return a value's position, from 0 at the low end to 1 at the high end, and never beyond."""
         value = min(max(value, self.low), self.high)
         if self.logarithmic:
             return math.log(value / self.low) / math.log(self.high / self.low)
@@ -24,14 +24,15 @@ class Axis:
 
 
 def time_axis(end: float, intervals: int) -> Axis:
-    """It ends where the longest run does, on a tick or not."""
+    """Return an axis that ends where the longest run does, even between two ticks."""
     end = end if end > 0 else 1
     step = _round_step(end / (intervals + 0.5))
     return Axis(0, end, [step * n for n in range(math.floor(end / step) + 1)])
 
 
 def linear_axis(values: Sequence[float], intervals: int) -> Axis:
-    low, high = min([0, *values]), max([0, *values])
+    low = min([0, *values])
+    high = max([0, *values])
     step = _round_step((high - low or 1) / intervals)
     if all(float(value).is_integer() for value in values):
         step = max(step, 1)
@@ -56,7 +57,7 @@ def _round_step(least: float) -> float:
 
 
 def figure(value: float, unit: str = "") -> str:
-    """Whole from 100 up, and three significant digits below."""
+    """Format a number without decimals from 100 up, and with three significant digits below that."""
     decimals = 0 if value == 0 else max(0, 2 - math.floor(math.log10(abs(value))))
     text = f"{value:,.{decimals}f}"
     return f"{text.rstrip('0').rstrip('.') if decimals else text} {unit}".strip()

@@ -13,7 +13,7 @@ Tone = Literal["good", "bad", "unsure"]
 @dataclass(frozen=True, slots=True)
 class Line:
     key: str
-    """Of `Series`. One that a column lacks is left out of it."""
+    """The key in `Series`. A column that lacks the key does not draw the line."""
     label: str
     style: Literal["line", "limit", "band", "marks"] = "line"
     """A limit is a level to stay under. A band covers the times at which the value is not 0. A
@@ -52,7 +52,7 @@ class Table:
 class Page:
     title: str
     verdict: str
-    """One sentence."""
+    """The headline, in one sentence."""
     summary: str = ""
     link: str = ""
     time_label: str

@@ -49,17 +49,17 @@ def render(page: Page) -> str:
 
 
 def _toned(page: Page) -> list[tuple[str, str]]:
-    """The verdict in pieces, so that a variant's name, often a plain word, can take its colour."""
+    """Split the verdict into words, so that a variant's name, often a plain word, can take its colour."""
     tones = {column.name: column.tone for column in page.columns if len(page.columns) > 1}
     return [(piece, tones.get(piece, "")) for piece in re.split(r"([,;.]?(?: |$))", page.verdict) if piece]
 
 
 def _column_kinds(table: Table) -> list[str]:
-    """Figures line up on the right, and prose wraps."""
+    """Return the CSS class of each column. Figures line up on the right, and prose wraps."""
     columns = zip_longest([""] * len(table.header), *table.rows, fillvalue="")
     return ["prose" if max(map(len, cells)) > _LONGEST_FIGURE else "" for cells in columns]
 
 
 def _as_text(value: object) -> object:
-    """Escaping stops markup. This shows what it lets through: control and direction characters."""
+    """Make control and direction characters visible, because HTML escaping lets them through."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,4 +1,4 @@
-"""From series to SVG paths in a square that the page stretches. All text is left to HTML."""
+"""Turns series into SVG paths in a square that the page stretches. The page draws all text."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -48,7 +48,7 @@ class Plot:
     chart: Chart
     keys: Sequence[Key]
     values: Axis | None
-    """None if it has only bands and marks."""
+    """The value axis, or None if the chart has only bands and marks."""
     panels: Sequence[Panel]
 
 
@@ -67,7 +67,8 @@ def plot(chart: Chart, columns: Sequence[Column], time: Axis) -> Plot:
 
 
 def _keys(chart: Chart) -> Iterator[Key]:
-    calm, alarming = cycle(_CALM), cycle(_ALARMING)
+    calm = cycle(_CALM)
+    alarming = cycle(_ALARMING)
     for line in chart.lines:
         if line.style == "limit":
             yield Key(line, "red" if line.alarming else "ink")
@@ -91,7 +92,8 @@ def _value_axis(chart: Chart, columns: Sequence[Column]) -> Axis | None:
         lines = [line for line in chart.lines if line.style == style]
         return [value for line in lines for column in columns for _, value in _points(column, line)]
 
-    data, limits = values("line"), values("limit")
+    data = values("line")
+    limits = values("limit")
     if not data and not limits:
         return None
     if chart.logarithmic:
@@ -120,7 +122,9 @@ def _shapes(
 
 
 def _line(key: Key, points: list[Point], time: Axis, values: Axis, unit: str, *, filled: bool) -> Shape:
-    corners, floor, levels = _corners(points, time, values), _y(values, 0), [value for _, value in points]
+    corners = _corners(points, time, values)
+    floor = _y(values, 0)
+    levels = [value for _, value in points]
     if key.line.alarming and not any(levels):
         return Shape(Key(key.line, "slate"), _path(corners), "none")
     area = _path([(corners[0][0], floor), *corners, (corners[-1][0], floor)]) if filled else ""
@@ -129,7 +133,8 @@ def _line(key: Key, points: list[Point], time: Axis, values: Axis, unit: str, *,
 
 
 def _limit(key: Key, points: list[Point], time: Axis, values: Axis, unit: str) -> Shape:
-    text, level = f"limit {figure(points[0][1], unit)}", values.share(points[0][1])
+    text = f"limit {figure(points[0][1], unit)}"
+    level = values.share(points[0][1])
     if all(value > values.high for _, value in points):
         return Shape(key, "", f"{text} ↑", level=level)
     across = [(time.low, points[0][1]), *points, (time.high, points[-1][1])]
@@ -152,7 +157,7 @@ def _marks(key: Key, points: list[Point], time: Axis, top: int, height: int) -> 
 
 
 def _corners(points: list[Point], time: Axis, values: Axis) -> list[tuple[int, int]]:
-    """Each slice of the width keeps its ends and its extremes, so a long run loses no spike."""
+    """Thin out the points. Each slice of the width keeps its ends and extremes, so no spike is lost."""
     corners = []
     placed = ((_x(time, t), _y(values, value)) for t, value in points)
     for _, run in groupby(placed, lambda corner: corner[0] * _SLICES // SIDE):
@@ -164,7 +169,7 @@ def _corners(points: list[Point], time: Axis, values: Axis) -> list[tuple[int, i
 
 
 def _path(corners: Sequence[tuple[int, int]]) -> str:
-    """The closing `h0` makes a lone point a dot."""
+    """Return an SVG path. The closing `h0` draws a lone point as a dot."""
     return "M" + " ".join(f"{x},{y}" for x, y in corners) + "h0"
 
 

@@ -75,14 +75,6 @@ class Outcome(msgspec.Struct, frozen=True, tag=True):
     series: Series = {}
 
 
-class Failure(msgspec.Struct, frozen=True, tag=True):
-    message: str
-    bad_input: bool
-
-
-Report = Progress | Outcome | Failure
-
-
 @dataclass(frozen=True, slots=True)
 class Scenario:
     name: str
@@ -94,6 +86,6 @@ class Scenario:
     run: Callable[[Order, Callable[[Progress], None]], Awaitable[Outcome]]
     charts: Sequence[Chart] = ()
     workload: Callable[[Path | None], list[Manifest]] | None = None
-    """The manifests of a user's template, checked, or the built-in ones. None if it takes no `-f`."""
+    """Returns the checked manifests of a user's template, or the built-in ones. None if it takes no -f."""
     emulated_time: bool = True
-    """False if its times are real seconds, so that `--speed` means nothing to it."""
+    """It is False if the scenario runs in real time and ignores `--speed`."""

@@ -1,72 +1,32 @@
-"""Runs variants side by side, one process each, so that one's load is not another's lag."""
+"""Runs variants side by side, each in a worker process, so that one's load is not another's lag."""
 
-import asyncio
-import logging
-import sys
-from asyncio.subprocess import PIPE, Process
-from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
-import msgspec
-
-from kubejam.scenarios.model import Failure, Order, Outcome, Progress, Report
-from kubejam_base.errors import BadInput, CannotRun
+from kubejam.scenarios.model import Order, Outcome, Progress
+from kubejam.scenarios.table import SCENARIOS
+from kubejam.stage.worker import Channel
+from kubejam.stage.workers import start_worker
 from kubejam_base.tasks import together
-
-log = logging.getLogger(__name__)
 
 Observer = Callable[[str, Progress | Outcome], None]
 
-_LONGEST_LINE = 64 << 20
-_LOG_LINES_KEPT = 40
-
 
 async def run_variants(orders: Sequence[Order], observe: Observer) -> list[Outcome]:
-    """The first failure, or a cancellation, ends every process."""
-    return await together(_run(order, observe) for order in orders)
+    """Return the outcome of each order. The first failure, or a cancellation, ends every process."""
+    return await together(_run_in_worker(order, observe) for order in orders)
 
 
-async def _run(order: Order, observe: Observer) -> Outcome:
-    # -P keeps a user's own modules in the working directory from shadowing ours.
-    command = (sys.executable, "-P", "-m", "kubejam.scenarios.worker")
-    process = await asyncio.create_subprocess_exec(
-        *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=_LONGEST_LINE
-    )
-    complaints: deque[str] = deque(maxlen=_LOG_LINES_KEPT)
-    listening = asyncio.create_task(_collect(process, complaints))
-    try:
-        outcome = await _converse(process, order, observe)
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-        await listening
-    if outcome is None:
-        last = f": {complaints[-1]}" if complaints else ""
-        raise CannotRun(f"variant {order.variant} ended with status {process.returncode}{last}")
-    for line in complaints:
-        log.error("%s: %s", order.variant, line)
-    return outcome
+async def _run_in_worker(order: Order, observe: Observer) -> Outcome:
+    async with start_worker(f"variant {order.variant}", run_variant) as worker:
+        worker.send(order)
+        while True:
+            report: Progress | Outcome = await worker.receive(Progress | Outcome)
+            observe(order.variant, report)
+            if isinstance(report, Outcome):
+                return report
 
 
-async def _converse(process: Process, order: Order, observe: Observer) -> Outcome | None:
-    assert process.stdin is not None and process.stdout is not None
-    process.stdin.write(msgspec.json.encode(order) + b"\n")
-    async for line in process.stdout:
-        report: Report = msgspec.json.decode(line, type=Report)
-        if isinstance(report, Failure):
-            if report.bad_input:
-                raise BadInput(report.message)
-            raise CannotRun(f"variant {order.variant}: {report.message}")
-        observe(order.variant, report)
-        if isinstance(report, Outcome):
-            return report
-    await process.wait()
-    return None
-
-
-async def _collect(process: Process, lines: deque[str]) -> None:
-    assert process.stderr is not None
-    async for line in process.stderr:
-        lines.append(line.decode(errors="replace").rstrip())
+async def run_variant(channel: Channel) -> None:
+    """This runs inside the worker."""
+    order: Order = await channel.receive(Order)
+    channel.send(await SCENARIOS[order.scenario].run(order, channel.send))

@@ -1,1 +1,1 @@
-"""`kubejam top`: what it reads, what it makes of that, and how it shows it."""
+"""`kubejam top` reads a server's connections and shows who holds their streams."""

@@ -29,7 +29,8 @@ _ALARM_LINGERS = 2.5
 
 
 def top(load_access: Callable[[], Access], *, once: bool) -> None:
-    access, console = load_access(), Console()
+    access = load_access()
+    console = Console()
     snapshot = run_until_signalled(lambda: _read_once(access))
     if not sys.stdout.isatty():
         print(view.plain(snapshot))
@@ -66,16 +67,19 @@ class _Follower:
                 await asyncio.sleep(_PERIOD)
 
     def _take(self, snapshot: Snapshot) -> None:
-        self.snapshot, self._heard = snapshot, time.strftime("%H:%M:%S")
+        self.snapshot = snapshot
+        self._heard = time.strftime("%H:%M:%S")
         if found := view.diagnosis(snapshot):
-            self.alarms, self._alarm_ends = found, time.monotonic() + _ALARM_LINGERS
+            self.alarms = found
+            self._alarm_ends = time.monotonic() + _ALARM_LINGERS
         elif time.monotonic() > self._alarm_ends:
             self.alarms = []
 
 
 async def _show(console: Console, follower: _Follower, quit_pressed: Callable[[], bool]) -> None:
     async with aclosing(Tasks()) as tasks:
-        following, shown = tasks.spawn(follower.run()), None
+        following = tasks.spawn(follower.run())
+        shown = None
         with console.screen() as screen:
             while not quit_pressed() and not following.done():
                 if shown != (now := (follower.snapshot, follower.alarms, *console.size)):
@@ -88,7 +92,7 @@ async def _show(console: Console, follower: _Follower, quit_pressed: Callable[[]
 
 @contextmanager
 def _keys() -> Iterator[Callable[[], bool]]:
-    """Keys are read one by one, and not echoed. Yields the test for q."""
+    """Read keys one by one without echoing them, and yield a function that tells if q was pressed."""
     if not os.isatty(0):
         yield lambda: False
         return

@@ -1,4 +1,4 @@
-"""One look at a server."""
+"""The state of a server at one moment."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +31,7 @@ class Connection(msgspec.Struct, frozen=True):
 
     @property
     def program(self) -> tuple[str, str]:
-        """All that the server can tell of which connections belong together."""
+        """The peer's host and user agent, which is all that tells which connections share a client."""
         return self.peer.rpartition(":")[0], self.user_agent
 
 
@@ -47,7 +47,7 @@ class Fault(msgspec.Struct, frozen=True):
 class Nodes:
     count: int
     not_ready: dict[str, float | None]
-    """For how many seconds, if the node says."""
+    """The seconds for which each such node has not been Ready, or None if its status does not say."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,14 +57,14 @@ class Snapshot:
     connections: list[Connection]
     faults: list[Fault]
     nodes: Nodes | str
-    """Or why they could not be listed: that is an ordinary request, which a fault may strike."""
+    """The nodes, or why they could not be listed. Faults apply to that request."""
     metrics: dict[str, float]
 
     def busiest_first(self) -> list[Connection]:
         return sorted(self.connections, key=lambda c: (not c.multiplexed, c.limit - c.open, c.id))
 
     def out_of_streams(self) -> list[Connection]:
-        """Full connections whose client has no other with room. Only one of a node's names the node."""
+        """Return the full connections whose client has no other with room."""
         room = {(c.program, c.node) for c in self.connections if c.multiplexed and not c.full}
         return [
             c for c in self.connections if c.full and room.isdisjoint({(c.program, c.node), (c.program, "")})

@@ -25,7 +25,7 @@ _ALARM = "bold red"
 
 
 def plain(snapshot: Snapshot) -> str:
-    """Everything, uncut."""
+    """Return the whole snapshot as text, with no line cut short."""
     connections = snapshot.busiest_first()
     longest = max((cell_len(_client(connection)) for connection in connections), default=0)
     lines = [
@@ -48,7 +48,8 @@ def screenful(snapshot: Snapshot, alarms: list[str], width: int, height: int) ->
     shown = len(connections) if len(connections) <= room else max(0, room - 1)
     lines += _table(connections[:shown], int(width * _CLIENT_WIDTH), cut=True)
     if rest := connections[shown:]:
-        streams, most = sum(c.open for c in rest), max(c.open for c in rest)
+        streams = sum(c.open for c in rest)
+        most = max(c.open for c in rest)
         lines.append(
             Text(f"and {len(rest)} more, with {counted(streams, 'stream')}, at most {most} each", "dim")
         )
@@ -85,12 +86,10 @@ def _totals(snapshot: Snapshot, faults_shown: int) -> Iterator[Text]:
     def row(label: str, text: str, style: str = "") -> Text:
         return Text.assemble((f"{label:9}", "bold"), (printable(text), style))
 
-    connections, nodes, metrics, faults = (
-        snapshot.connections,
-        snapshot.nodes,
-        snapshot.metrics,
-        snapshot.faults,
-    )
+    connections = snapshot.connections
+    nodes = snapshot.nodes
+    metrics = snapshot.metrics
+    faults = snapshot.faults
     watches: Counter[str] = Counter()
     for connection in connections:
         for holder, count in connection.holders.items():
@@ -101,7 +100,8 @@ def _totals(snapshot: Snapshot, faults_shown: int) -> Iterator[Text]:
         yield row("Nodes", f"unknown: {nodes}", "yellow")
     else:
         yield row("Nodes", _readiness(nodes), _ALARM if nodes.not_ready else "")
-    streams, full = sum(c.open for c in connections), sum(c.full for c in connections)
+    streams = sum(c.open for c in connections)
+    full = sum(c.full for c in connections)
     yield row("Streams", f"{streams} on {counted(len(connections), 'connection')}, {full} full")
     yield row("Watches", f"{watches.total()}: {_shares(watches)}" if watches else "none")
     yield row("etcd", ", ".join(counted(int(metrics.get(name, 0)), noun) for noun, name in ETCD.items()))

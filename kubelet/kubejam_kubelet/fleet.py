@@ -11,6 +11,7 @@ from kubejam_base.errors import BadInput, CannotRun
 from kubejam_base.metrics import Family
 from kubejam_base.tasks import a_few_at_a_time
 from kubejam_kubelet import readings
+from kubejam_kubelet.behaviour.rules import Rules
 from kubejam_kubelet.kubelet import Kubelet
 from kubejam_kubelet.meter import Meter
 from kubejam_kubelet.node.identity import Identity
@@ -35,12 +36,14 @@ class Fleet:
         release: Release,
         seed: int | None = None,
         *,
+        behaviour: Rules | None = None,
         access_for: Callable[[Identity], Access] | None = None,
         before_start: Callable[[Kubelet], None] | None = None,
         register_timeout: float | None = None,
     ) -> None:
         """
         Args:
+            behaviour: Says how the containers on all nodes behave.
             access_for: Returns a node's own credentials. Without it, all nodes use `access`.
             before_start: Is called with each kubelet before that sends its first request.
             register_timeout: The real seconds after which a node that gets no answer fails to start.
@@ -51,6 +54,7 @@ class Fleet:
         """Every node of the fleet, including the stopped ones."""
         self.server_may_have_changed = asyncio.Event()
         """Is set when a node sees a sign that an empty server has replaced the one it knew."""
+        self.behaviour = Rules() if behaviour is None else behaviour
         self._meter = Meter(access.endpoint.authority)
         self._access_for = access_for or (lambda _: access)
         self._before_start = before_start
@@ -120,6 +124,7 @@ class Fleet:
             self._rng,
             self._meter,
             self.server_may_have_changed.set,
+            behaviour=self.behaviour,
         )
         if self._before_start is not None:
             self._before_start(kubelet)

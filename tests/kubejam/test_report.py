@@ -73,7 +73,7 @@ def test_any_series_is_drawn_inside_its_frame(series, logarithmic, columns):
 
 
 class Settings(msgspec.Struct):
-    rate: Annotated[float, msgspec.Meta(gt=0, description="N above 0")] = 2.5
+    rate: Annotated[float, msgspec.Meta(ge=0)] = 2.5
     mode: Literal["batch", "blocking"] = "batch"
     gzip: bool = False
     label: str = ""
@@ -114,10 +114,10 @@ def test_the_command_repeats_settings_of_any_type():
 
 @pytest.mark.parametrize(
     ("assignment", "advice"),
-    [("rate=inf", "rate=N with N above 0"), ("mode=x", "mode=batch|blocking"), ("gzip=2", "gzip=true|false")],
+    [("rate=inf", "a number from 0 up"), ("mode=x", "one of batch, blocking"), ("gzip=2", "true or false")],
 )
 def test_a_bad_setting_says_what_would_do(assignment, advice):
-    with pytest.raises(BadInput, match=re.escape(f"write {advice}")):
+    with pytest.raises(BadInput, match=re.escape(f"must be {advice}")):
         parse_settings(SCENARIO, [assignment])
 
 

@@ -43,7 +43,7 @@ def test_a_run_ends_in_a_table_sentences_and_a_result_file(tmp_path):
         (["repro", "nope"], "stream-exhaustion"),
         ([*REPRO, "--variant", "1.13"], "choose from: 1.13.3, 1.13.5, dial"),
         ([*REPRO, "--set", "job=3"], "choose from: jobs, max_streams, seed"),
-        ([*REPRO, "--set", "jobs=0"], "write jobs=N with N from 1"),
+        ([*REPRO, "--set", "jobs=0"], "jobs must be a whole number from 1 to 20000, not 0"),
         ([*REPRO, "--set", "jobs"], "it has no value"),
         ([*REPRO, "--speed", "50"], "at most 20"),
         ([*REPRO, "-f", "missing.yaml"], "cannot read missing.yaml"),

@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from kubejam.scenarios.workload import count_work, create_workload, load_template
+from kubejam.stage.workload import count_work, create_workload, load_template
 from kubejam_base.errors import BadInput
 from tests.objects import configmap, job, manifest, names, pod
 

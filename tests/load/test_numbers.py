@@ -11,9 +11,10 @@ from hdrh.histogram import HdrHistogram
 from kubejam.load.measure.histogram import Histogram
 from kubejam.load.measure.tally import Operation, Tally
 from kubejam.load.profile import Profile, Thresholds
-from kubejam.load.shards.messages import Done, decode, encode
+from kubejam.load.shards.messages import Done
 from kubejam.load.traffic.arrivals import Schedule
 from kubejam.load.verdict import judge
+from kubejam.stage.protocol import decode, encode
 
 
 def schedule(rate, final_rate=None, shard=0, shards=1, **timing):

@@ -1,14 +1,15 @@
 import pytest
 
-from kubejam.load.cluster.discovery import CONFIGMAPS, NODES, Resource
 from kubejam.load.library import READY, parse_profile, read_profile, write_profile
+from kubejam.load.objects.resources import CONFIGMAPS, NODES
 from kubejam.load.plan import make_plan
 from kubejam.load.units import Bytes
 from kubejam_base.errors import BadInput
+from kubejam_wire.kube.names import ApiResource
 from tests.load.running import GETS, WIDGETS
 
-DEPLOYMENTS = Resource("apps/v1", "deployments", "Deployment", short_names=("deploy",))
-STATUSES = Resource("v1", "componentstatuses", "ComponentStatus", False, ("get", "list"))
+DEPLOYMENTS = ApiResource("apps/v1", "deployments", "Deployment", short_names=("deploy",))
+STATUSES = ApiResource("v1", "componentstatuses", "ComponentStatus", False, ("get", "list"))
 SERVED = [CONFIGMAPS, NODES, DEPLOYMENTS, STATUSES]
 
 
@@ -97,7 +98,7 @@ def test_a_resource_is_named_as_for_kubectl(name):
 def test_a_definition_that_the_server_has_is_used_and_not_created():
     changes = request(resource="widgets") | {"definitions": [WIDGETS]}
     assert plan(**changes).definitions == (WIDGETS,)
-    assert plan([Resource("load.example/v2", "widgets", "Widget")], **changes).definitions == ()
+    assert plan([ApiResource("load.example/v2", "widgets", "Widget")], **changes).definitions == ()
 
 
 def test_a_node_is_a_marked_guest_whatever_its_template_says():

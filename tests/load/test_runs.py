@@ -10,7 +10,7 @@ import pytest
 
 import kubejam
 from kubejam.load.library import parse_profile
-from kubejam.load.run import Run, Spread
+from kubejam.load.run import Placement, Run
 from kubejam_base import realtime
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.objects import parse_timestamp, timestamp
@@ -210,13 +210,13 @@ def test_a_run_whose_output_has_filled_the_disk_still_cleans_up(cluster):
             if text != "setting up":
                 raise OSError(errno.ENOSPC, "No space left on device")
 
-    async def carry_out():
+    async def execute():
         profile = parse_profile({"format": 1, "duration": "1s", "requests": GETS}, "p.yaml")
-        run = await Run.look(load_access(cluster.kubeconfig, None), profile, Spread())
-        await run.carry_out(FullDisk())
+        run = await Run.prepare(load_access(cluster.kubeconfig, None), profile, Placement())
+        await run.execute(FullDisk())
         return run.outcome
 
-    assert asyncio.run(carry_out()).deleted > 10
+    assert asyncio.run(execute()).deleted > 10
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from rich.console import Console
 
 from kubejam.cli.load_view import print_results
 from kubejam.load.measure.tally import Operation, Tally
+from kubejam.load.output.result import Conclusion
 from kubejam.load.profile import Thresholds
-from kubejam.load.result import Conclusion
 from kubejam.load.run import Outcome
 from kubejam.load.verdict import judge
 

@@ -34,7 +34,8 @@ def assigned(document: Any, place: Place, value: Any, depth: int = 0) -> Any:
     """Return a copy of the document with a new value at `place`. Missing mappings are created."""
     if depth == len(place):
         return value
-    step, parent = place[depth], place_name(place[:depth]) or "the document"
+    step = place[depth]
+    parent = place_name(place[:depth]) or "the document"
     if isinstance(step, str):
         if not isinstance(document, dict | None):
             advice = f"; name an entry, as in {parent}[0].{step}" if isinstance(document, list) else ""

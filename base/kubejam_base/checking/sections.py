@@ -59,7 +59,8 @@ def keys(section: type) -> list[str]:
 
 
 def _read(kind: Any, value: Any, place: Place) -> Any:
-    origin, parts = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    parts = get_args(kind)
     if origin is Annotated:
         return _read(_annotated_reader(*parts[:2]), value, place)
     if origin in (Union, types.UnionType):
@@ -113,7 +114,8 @@ def _choose(choices: Mapping[Any, Any], value: Any) -> Any:
 
 
 def _read_section(section: type, value: Any, place: Place) -> Any:
-    fields, found = _fields(section), {}
+    fields = _fields(section)
+    found = {}
     for name, item in values.mapping(value).items():
         if name not in fields:
             error = Invalid.at(place, str(unknown("key", name, fields)))

@@ -91,15 +91,18 @@ def audit_flags() -> Iterator[Option]:
     yield Option(["--audit-policy-file"], default="", metavar="FILE", help=meaning, show_default=False)
     for backend, defaults in _DEFAULTS.items():
         for field, kind, meaning in _fields(backend):
-            default, flag = kind.show(getattr(defaults, field)), _flag(backend, field)
+            default = kind.show(getattr(defaults, field))
+            flag = _flag(backend, field)
             yield Option(
                 [flag], default=default, metavar=kind.metavar, help=meaning, show_default=bool(default)
             )
 
 
 def audit_settings(given: Mapping[str, str]) -> AuditSettings | None:
-    to_log, to_webhook = _backend("log", LogSettings, given), _backend("webhook", WebhookSettings, given)
-    policy_file, destination = given["audit_policy_file"], to_log.path or to_webhook.config_file
+    to_log = _backend("log", LogSettings, given)
+    to_webhook = _backend("webhook", WebhookSettings, given)
+    policy_file = given["audit_policy_file"]
+    destination = to_log.path or to_webhook.config_file
     if destination and not policy_file:
         log.warning("nothing is audited without --audit-policy-file")
     elif policy_file and not destination:

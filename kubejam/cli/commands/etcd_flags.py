@@ -36,7 +36,8 @@ ETCD_FLAGS = (
 
 
 def etcd_settings(given: Mapping[str, Any]) -> EtcdSettings:
-    certificate, key = given["etcd_certfile"], given["etcd_keyfile"]
+    certificate = given["etcd_certfile"]
+    key = given["etcd_keyfile"]
     if (certificate is None) != (key is None):
         raise BadInput("--etcd-certfile and --etcd-keyfile go together")
     return EtcdSettings(

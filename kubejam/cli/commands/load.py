@@ -35,7 +35,7 @@ def load(
     PROFILE is a file, or the name of a ready profile. Leave it out to list those.
     """
     from kubejam.cli import load as command
-    from kubejam.load.run import Spread
+    from kubejam.load.run import Placement
 
     if workers and shards:
         raise BadInput("give --workers or --shards, not both")
@@ -46,10 +46,10 @@ def load(
     if profile is None:
         command.list_profiles()
     else:
-        spread = Spread(
+        placement = Placement(
             workers or shards or 1, (image or "kubejam:latest") if shards else None, kubeconfig, context
         )
-        sys.exit(command.load(profile, spread, out, dry_run=dry_run, confirmed=yes))
+        sys.exit(command.load(profile, placement, out, dry_run=dry_run, confirmed=yes))
 
 
 @click.command(hidden=True)

@@ -26,7 +26,7 @@ def _positive_duration(text: str) -> float:
 
 
 PATH = click.Path(path_type=Path, readable=False)
-"""The command itself says what is wrong with a path."""
+"""A path that click does not check, because the command gives a better error."""
 PEM = FuncParamType(_read)
 PORT = IntRange(0, 65535)
 COUNT = IntRange(0, 2**31 - 1)

@@ -5,9 +5,9 @@ import logging
 import time
 from collections.abc import Iterable
 
-from kubejam.load.cluster.discovery import NAMESPACES
-from kubejam.load.cluster.namespaces import StandIn
+from kubejam.load.cluster.namespaces import NamespaceFinalizer
 from kubejam.load.cluster.permissions import Place
+from kubejam.load.objects.resources import NAMESPACES
 from kubejam.terminal import counted
 from kubejam_base.errors import CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 
 PATIENCE = 30.0
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 1.0
 _NAMED = 5
 
 
@@ -27,12 +28,15 @@ async def clean_up(client: Client, run: str, places: Iterable[Place], patience: 
     everywhere = sorted(places, key=lambda place: place.resource.name == NAMESPACES.name)
     # A create that was in flight when the run stopped can land after the first list.
     await cleaner.sweep(everywhere)
-    left, pause = await cleaner.sweep(everywhere), _FIRST_PAUSE
-    fewest, deadline = sum(map(len, left.values())), time.monotonic() + patience
+    left = await cleaner.sweep(everywhere)
+    pause = _FIRST_PAUSE
+    fewest = sum(map(len, left.values()))
+    deadline = time.monotonic() + patience
     while left:
         names = [name for each in left.values() for name in each]
         if len(names) < fewest:
-            fewest, deadline = len(names), time.monotonic() + patience
+            fewest = len(names)
+            deadline = time.monotonic() + patience
         elif time.monotonic() > deadline:
             more = f"; and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
             raise CannotRun(
@@ -42,7 +46,8 @@ async def clean_up(client: Client, run: str, places: Iterable[Place], patience: 
         if pause < _LONGEST_PAUSE <= 2 * pause:
             log.info("waiting for %s to go, such as %s", counted(len(names), "object"), names[0])
         await asyncio.sleep(pause)
-        left, pause = await cleaner.sweep(list(left)), min(2 * pause, _LONGEST_PAUSE)
+        left = await cleaner.sweep(list(left))
+        pause = min(2 * pause, _LONGEST_PAUSE)
     return len(cleaner.deleted)
 
 
@@ -51,7 +56,7 @@ class _Cleaner:
         self.deleted: set[str] = set()
         self._client = client
         self._run = run
-        self._stand_in = StandIn(client)
+        self._finalizer = NamespaceFinalizer(client)
 
     async def sweep(self, places: list[Place]) -> dict[Place, list[str]]:
         """What was still there, in words. A collection that fails does not keep the others dirty."""
@@ -72,5 +77,5 @@ class _Cleaner:
         await delete_objects(self._client, path, objects)
         self.deleted.update(obj["metadata"]["uid"] for obj in objects)
         if place.resource.name == NAMESPACES.name:
-            return await self._stand_in.attend(objects)
+            return await self._finalizer.attend(objects)
         return [name_with_finalizers(place.resource.kind, obj) for obj in objects]

@@ -5,11 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from kubejam.load.cluster import liveness
-from kubejam.load.cluster.discovery import LEASES, Resource, discover, removable
+from kubejam.load.cluster.discovery import discover, removable
 from kubejam.load.cluster.permissions import Place
+from kubejam.load.objects.resources import LEASES
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.runs import RUN_LABEL, labelled
 
 _NODE_LEASE_RENEWED_WITHIN = 12
@@ -17,18 +19,18 @@ _POLL = 0.5
 
 
 @dataclass(slots=True)
-class Survey:
+class Leftovers:
     places: list[Place] = field(default_factory=list)
     """Those that could be looked into, with owners before what they own."""
     forbidden: list[str] = field(default_factory=list)
     runs: dict[str, Counter[Place]] = field(default_factory=dict)
 
 
-async def survey(client: Client, run: str | None, namespace: str | None) -> Survey:
+async def find_leftovers(client: Client, run: str | None, namespace: str | None) -> Leftovers:
     resources = [r for r in reversed(removable(await discover(client))) if r.namespaced or not namespace]
-    found = Survey()
+    found = Leftovers()
 
-    async def look_into(resource: Resource) -> None:
+    async def look_into(resource: ApiResource) -> None:
         place = Place(resource, namespace)
         try:
             objects = await labelled(client, resource.path(namespace), run)
@@ -45,7 +47,7 @@ async def survey(client: Client, run: str | None, namespace: str | None) -> Surv
     return found
 
 
-async def living(client: Client, found: Survey, namespace: str | None) -> set[str]:
+async def live_runs(client: Client, found: Leftovers, namespace: str | None) -> set[str]:
     """The runs that renew a Lease. Only change is looked for, so no two clocks are compared."""
     if LEASES.name in found.forbidden:
         return set()
@@ -57,7 +59,9 @@ async def living(client: Client, found: Survey, namespace: str | None) -> set[st
             raise CannotRun(f"cannot list leases: {error}") from error
         return {(meta["labels"][RUN_LABEL], meta["name"], meta["resourceVersion"]) for meta in listed}
 
-    before, alive, waited = await leases(), set[str](), 0.0
+    before = await leases()
+    alive = set[str]()
+    waited = 0.0
     patience = {run: _NODE_LEASE_RENEWED_WITHIN for run, _, _ in before}
     patience |= {run: liveness.RENEWED_WITHIN for run, name, _ in before if name == f"kubejam-{run}"}
     while any(waited < seconds for run, seconds in patience.items() if run not in alive):

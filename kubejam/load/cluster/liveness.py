@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from kubejam.load.cluster.discovery import LEASES
-from kubejam.load.cluster.objects import create
+from kubejam.load.cluster.requests import create
+from kubejam.load.objects.resources import LEASES
 from kubejam.load.plan import Plan
 from kubejam_wire.kube.client import MERGE_PATCH, REQUEST_ERRORS, Client
 from kubejam_wire.kube.objects import micro_timestamp

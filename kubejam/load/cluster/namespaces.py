@@ -7,9 +7,11 @@ finalizer. No other finalizer is ever touched.
 import asyncio
 import time
 
-from kubejam.load.cluster.discovery import ACCOUNTS, NAMESPACES, Resource, discover, removable
+from kubejam.load.cluster.discovery import discover, removable
+from kubejam.load.objects.resources import ACCOUNTS, NAMESPACES
 from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.client import ApiError, Client
+from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.objects import Object, dig
 from kubejam_wire.kube.runs import delete_objects, metadata_of, name_with_finalizers
 
@@ -18,11 +20,11 @@ _CONTROLLER_ACTS_WITHIN = 10.0
 """kube-controller-manager begins five seconds after the deletion."""
 
 
-class StandIn:
+class NamespaceFinalizer:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._first_seen: dict[str, float] = {}
-        self._resources: list[Resource] = []
+        self._resources: list[ApiResource] = []
         self._discovering = asyncio.Lock()
 
     async def attend(self, namespaces: list[Object]) -> list[str]:
@@ -42,7 +44,8 @@ class StandIn:
         return sorted(names)
 
     async def _holds(self, namespace: Object) -> list[str]:
-        meta, finalizers = namespace["metadata"], dig(namespace, "spec", "finalizers") or []
+        meta = namespace["metadata"]
+        finalizers = dig(namespace, "spec", "finalizers") or []
         others = [finalizer for finalizer in finalizers if finalizer != _CONTROLLER_FINALIZER]
         holds = [f"held by the finalizer {finalizer}" for finalizer in others]
         if conditions := dig(namespace, "status", "conditions"):  # The controller is at work.
@@ -69,7 +72,7 @@ class StandIn:
             ]
         found: list[str] = []
 
-        async def empty_one(resource: Resource) -> None:
+        async def empty_one(resource: ApiResource) -> None:
             objects = await metadata_of(self._client, resource.path(namespace), {})
             await delete_objects(self._client, resource.path(namespace), objects)
             found.extend(name_with_finalizers(resource.kind, obj) for obj in objects)

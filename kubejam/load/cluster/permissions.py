@@ -3,22 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from kubejam.load.cluster.discovery import (
-    ACCOUNTS,
-    DEFINITIONS,
-    EVENTS,
-    LEASES,
-    NAMESPACES,
-    NODES,
-    PODS,
-    Resource,
-)
+from kubejam.load.objects.resources import ACCOUNTS, DEFINITIONS, EVENTS, LEASES, NAMESPACES, NODES, PODS
 from kubejam.load.plan import FLEET_RESOURCES, Plan
 from kubejam.load.profile import Fleet
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import a_few_at_a_time
 from kubejam_kubelet.releases import find_release
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client
+from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.objects import LEASE_NAMESPACE
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -36,7 +28,7 @@ class Need(NamedTuple):
 class Place(NamedTuple):
     """A collection in which the run leaves objects."""
 
-    resource: Resource
+    resource: ApiResource
     namespace: str | None
 
     def needs(self, verbs: str, subresource: str = "") -> list[Need]:
@@ -47,7 +39,9 @@ class Place(NamedTuple):
 
 def places(plan: Plan) -> list[Place]:
     """In the order in which they are cleaned."""
-    profile, resources, more = plan.profile, plan.written(), []
+    profile = plan.profile
+    resources = plan.written()
+    more = []
     if (fleet := profile.fleet) is not None:
         if fleet.pods_per_node:
             resources += [PODS, *(FLEET_RESOURCES[plural] for plural in fleet.mounts), EVENTS]

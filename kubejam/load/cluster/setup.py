@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from kubejam.load.cluster.discovery import ACCOUNTS, DEFINITIONS, NAMESPACES
-from kubejam.load.cluster.objects import create
+from kubejam.load.cluster.requests import create, create_all
+from kubejam.load.objects.resources import ACCOUNTS, DEFINITIONS, NAMESPACES
 from kubejam.load.plan import Plan
 from kubejam_base.errors import BadInput, CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
@@ -39,9 +39,9 @@ async def set_up(client: Client, plan: Plan, announce: Callable[[], Awaitable[No
         await _define(client, plan, definition)
     if plan.has_pods:  # Without a controller manager there is no default one.
         await create(client, ACCOUNTS.path(plan.namespace), plan.manifest(ACCOUNTS))
-    for resource in plan.stocked():
+    for resource in plan.created_first():
         factory = plan.factory(resource)
-        await factory.create_all(client, factory.shared_names())
+        await create_all(client, factory, factory.shared_names())
 
 
 async def _define(client: Client, plan: Plan, definition: Object) -> None:

@@ -22,7 +22,7 @@ class Call:
 
     __slots__ = ("_refusal", "_requests", "_waited", "due", "meter", "operation", "stream")
 
-    ambient = False
+    background = False
     tolerated: tuple[int, ...] = ()
     """Statuses that are an ordinary answer to this caller."""
 
@@ -40,7 +40,8 @@ class Call:
         if self.stream is not None:
             self._requests += self.stream.attempts
             self._waited += self.stream.waited
-        self.stream, stream.observer = stream, self
+        self.stream = stream
+        stream.observer = self
 
     def saw_headers(self) -> None:
         pass
@@ -74,7 +75,8 @@ class Call:
         self.succeed()
 
     def succeed(self) -> None:
-        now, meter = time.monotonic(), self.meter
+        now = time.monotonic()
+        meter = self.meter
         if self in meter.open:
             meter.tick.latency.record(now - self.due)
         if row := self._settle(now):
@@ -82,12 +84,14 @@ class Call:
 
     def fail(self, error: Exception) -> None:
         """A watch can also fail after it has been established, and has given its sample."""
-        now, meter, kind = time.monotonic(), self.meter, classify(error)
+        now = time.monotonic()
+        meter = self.meter
+        kind = classify(error)
         meter.tick.sums[kind] = meter.tick.sums.get(kind, 0) + 1
         if self in meter.open:
             row = self._settle(now)
         else:
-            row = meter.row(self.operation) if meter.counts(now, now, ambient=True) else None
+            row = meter.row(self.operation) if meter.counts(now, now, background=True) else None
         if row:
             row.errors[kind] = row.errors.get(kind, 0) + 1
             row.first_error = row.first_error or str(error)
@@ -102,7 +106,7 @@ class Call:
     def _settle(self, now: float) -> Row | None:
         """The row to record the outcome in, the first time, and if the operation counts."""
         meter = self.meter
-        if meter.open.pop(self, True) or not meter.counts(self.due, now, ambient=self.ambient):
+        if meter.open.pop(self, True) or not meter.counts(self.due, now, background=self.background):
             return None
         row = meter.row(self.operation)
         row.total += 1

@@ -1,7 +1,7 @@
 """Decides what counts, and keeps a shard's tally. Every time here is a `time.monotonic()`.
 
 A request of the profile counts if it was due inside the window. What kubelets and held watches do
-is ambient: it also counts if it began earlier and reached into the window, because a watch that
+is background: it also counts if it began earlier and reached into the window, because a watch that
 has waited for a stream since set-up is the very thing to be seen.
 """
 
@@ -11,18 +11,18 @@ from collections.abc import Callable
 from typing import Protocol
 
 from kubejam.load.measure.histogram import Timing
-from kubejam.load.measure.strain import Strain
+from kubejam.load.measure.overload import GeneratorOverload
 from kubejam.load.measure.tally import Operation, Row, Tally, Tick
 from kubejam_wire.client.pool import Pool
 
 _NOISE = 0.005
-"""The strain is not looked up for anything shorter."""
+"""The overload is not looked up for anything shorter."""
 _MOSTLY = 0.5
 
 
 class Pending(Protocol):
     due: float
-    ambient: bool
+    background: bool
 
     def give_up(self, now: float) -> None:
         """The run has ended first."""
@@ -32,7 +32,7 @@ class Meter:
     def __init__(self, unauthorized: Callable[[], None]) -> None:
         """`unauthorized` hears of each 401, so that the credentials are renewed."""
         self.unauthorized = unauthorized
-        self.strain = Strain()
+        self.overload = GeneratorOverload()
         self.pools: list[Pool] = []
         self.open: dict[Pending, None] = {}
         self.levels = {"watches": 0, "pods": 0}
@@ -41,8 +41,8 @@ class Meter:
         self._ticked = time.monotonic()
         self._begin()
 
-    def counts(self, due: float, now: float, *, ambient: bool) -> bool:
-        return due < self.until and (now if ambient else due) >= self.since
+    def counts(self, due: float, now: float, *, background: bool) -> bool:
+        return due < self.until and (now if background else due) >= self.since
 
     def row(self, operation: Operation) -> Row:
         if (row := self._rows.get(operation)) is None:
@@ -52,25 +52,28 @@ class Meter:
     def record(self, timing: Timing, start: float, end: float) -> None:
         seconds = end - start
         timing.seen.record(seconds)
-        timing.net.record(seconds - self.strain.lost(start, end) if seconds > _NOISE else seconds)
+        timing.net.record(seconds - self.overload.lost(start, end) if seconds > _NOISE else seconds)
 
     def record_endless(self, timing: Timing, start: float, now: float, times: int = 1) -> None:
         timing.endless += times
-        if (lost := self.strain.lost(start, now)) > _MOSTLY * (now - start):
+        if (lost := self.overload.lost(start, now)) > _MOSTLY * (now - start):
             timing.net.record(now - start - lost, times)
 
-    def record_figure(self, name: str, start: float, end: float, *, ambient: bool = True) -> None:
+    def record_figure(self, name: str, start: float, end: float, *, background: bool = True) -> None:
         self.tick.note(name, end - start)
-        if self.counts(start, end, ambient=ambient):
+        if self.counts(start, end, background=background):
             self.record(self.tally.figure(name), start, end)
 
     def outstanding(self) -> list[Pending]:
         now = time.monotonic()
-        return [each for each in self.open if self.counts(each.due, now, ambient=each.ambient)]
+        return [each for each in self.open if self.counts(each.due, now, background=each.background)]
 
     def end_tick(self, start: float) -> Tick:
-        tick, self.tick, now = self.tick, Tick(), time.monotonic()
-        tick.number, tick.at = len(self.tally.ticks), now - start
+        tick = self.tick
+        self.tick = Tick()
+        now = time.monotonic()
+        tick.number = len(self.tally.ticks)
+        tick.at = now - start
         streams = [len(connection.streams) for pool in self.pools for connection in pool.connections]
         tick.sums |= self.levels | {
             "connections": len(streams),
@@ -81,24 +84,27 @@ class Meter:
         tick.note("streams", max(streams, default=0))
         tick.note("stream_wait", max((pool.longest_wait for pool in self.pools), default=0))
         tick.note("oldest", now - next(iter(self.open)).due if self.open else 0)
-        tick.note("strain", self.strain.lost(self._ticked, now) / max(now - self._ticked, _NOISE))
+        tick.note("overload", self.overload.lost(self._ticked, now) / max(now - self._ticked, _NOISE))
         self.restart_tick()
         self.tally.ticks.append(tick)
         return tick
 
     def restart_tick(self) -> None:
-        self.tick, self._ticked = Tick(), time.monotonic()
+        self.tick = Tick()
+        self._ticked = time.monotonic()
         for pool in self.pools:
             pool.forget_waits()
 
     def close(self) -> Tally:
         """Nothing more counts until a new window is set."""
-        now, tally = time.monotonic(), self.tally
+        now = time.monotonic()
+        tally = self.tally
         for each in self.outstanding():
             each.give_up(now)
         for key, number in self._connection_counts().items():
             tally.count(key, number - self._before[key])
-        tally.longest_lag, self.strain.lag.longest = self.strain.lag.longest, 0
+        tally.longest_lag = self.overload.lag.longest
+        self.overload.lag.longest = 0
         self.since = self.until = math.inf
         self._begin()
         return tally

@@ -9,7 +9,7 @@ from kubejam.load.measure.histogram import Histogram, Timing
 
 ERROR_CLASSES = ("429", "4xx", "5xx", "reset", "goaway", "timeout", "dial")
 
-_STRAINED = 0.5
+_OVERLOADED = 0.5
 
 
 class Operation(NamedTuple):
@@ -37,7 +37,7 @@ class Row(Struct):
     first_error: str = ""
 
     @property
-    def telling(self) -> bool:
+    def reportable(self) -> bool:
         """Not where a kubelet withdrew all such requests itself, before they had an outcome."""
         return self.operation.source == "requests" or bool(self.latency.total or self.errors)
 
@@ -62,11 +62,12 @@ class Tick(Struct):
     longest: dict[str, float] = {}
 
     @property
-    def strained(self) -> bool:
-        return self.longest["strain"] > _STRAINED
+    def overloaded(self) -> bool:
+        return self.longest["overload"] > _OVERLOADED
 
     def add(self, other: "Tick") -> None:
-        self.number, self.at = other.number, max(self.at, other.at)
+        self.number = other.number
+        self.at = max(self.at, other.at)
         self.latency.add(other.latency)
         self.sums = summed([self.sums, other.sums])
         for key, value in other.longest.items():

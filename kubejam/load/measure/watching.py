@@ -24,7 +24,7 @@ class Metadata(msgspec.Struct, rename="camel"):
     annotations: dict[str, str] | None = None
 
 
-class Seen(msgspec.Struct):
+class WatchedObject(msgspec.Struct):
     """The little that is decoded of an object. A Secret's values are skipped."""
 
     metadata: Metadata
@@ -41,7 +41,7 @@ class _Failure(msgspec.Struct):
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
-_decode_object = msgspec.json.Decoder(Seen).decode
+_decode_object = msgspec.json.Decoder(WatchedObject).decode
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ class Writes:
         """The server has taken the write to this object, and so owes its watchers an event."""
         if write := self._recent.get(stamp):
             write.undelivered += self.watchers[path] + self.watchers[path.rpartition("/")[0]]
-            if write.undelivered > 0 and self._meter.counts(write.due, write.due, ambient=False):
+            if write.undelivered > 0 and self._meter.counts(write.due, write.due, background=False):
                 self.owed[stamp] = write
 
     def seen(self, metadata: Metadata, not_before: float = 0) -> None:
@@ -90,7 +90,7 @@ class Writes:
         if not write.undelivered:
             self.owed.pop(stamp, None)
         if write.due >= not_before:
-            self._meter.record_figure("watch_delay", write.due, time.monotonic(), ambient=False)
+            self._meter.record_figure("watch_delay", write.due, time.monotonic(), background=False)
 
     def give_up(self) -> None:
         for stamp in list(self.owed):
@@ -145,7 +145,7 @@ class WatchCall(Call):
     def established(self) -> None:
         self.succeed()
 
-    def event(self, event_type: str, obj: Seen) -> None:
+    def event(self, event_type: str, obj: WatchedObject) -> None:
         pass
 
     def broke(self, error: ApiError) -> None:

@@ -1,4 +1,4 @@
-"""Shards as the pods of an Indexed Job. The run and its pods meet only in ConfigMaps.
+"""Shards as the pods of an Indexed Job. The run and its pods communicate only through ConfigMaps.
 
 The run writes its order and its latest command to one, and each pod its latest reply to its own.
 They move in lockstep, so nothing but a line of progress can be overwritten unread.
@@ -13,38 +13,40 @@ from functools import partial
 from itertools import count
 
 from kubejam.load.cluster import permissions
-from kubejam.load.cluster.discovery import ACCOUNTS, CONFIGMAPS, JOBS, PODS, Resource
-from kubejam.load.cluster.objects import create
 from kubejam.load.cluster.permissions import Need, Place
-from kubejam.load.cluster.templates import pod_spec
+from kubejam.load.cluster.requests import create
+from kubejam.load.objects.resources import ACCOUNTS, CONFIGMAPS, JOBS, PODS
+from kubejam.load.objects.templates import pod_spec
 from kubejam.load.plan import Plan
-from kubejam.load.shards.messages import Broadcast, Command, Failure, Inbox, Order, Reply, decode, encode
+from kubejam.load.shards.messages import Broadcast, Command, Inbox, Order, Reply
+from kubejam.stage.protocol import Failure, decode, encode
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.client import MERGE_PATCH, REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.objects import Object, dig
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings
 from kubejam_wire.kube.runs import RUN_LABEL
 
 ABANDONED_AFTER = 120.0
-"""A pod ends when the run has given no sign of life for this long."""
+"""A pod ends when the run has written nothing for this long."""
 
 _RBAC = "rbac.authorization.k8s.io"
 _ROLES = {
     namespaced: (
-        Resource(f"{_RBAC}/v1", f"{prefix.lower()}roles", f"{prefix}Role", namespaced),
-        Resource(f"{_RBAC}/v1", f"{prefix.lower()}rolebindings", f"{prefix}RoleBinding", namespaced),
+        ApiResource(f"{_RBAC}/v1", f"{prefix.lower()}roles", f"{prefix}Role", namespaced),
+        ApiResource(f"{_RBAC}/v1", f"{prefix.lower()}rolebindings", f"{prefix}RoleBinding", namespaced),
     )
     for namespaced, prefix in ((True, ""), (False, "Cluster"))
 }
-_HOPELESS = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
+_CANNOT_START = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
 _STARTED_WITHIN = 300.0
 _WRITTEN_WITHIN = 60.0
 _PERIOD = 2.0
 
 
 class Mailbox:
-    """One ConfigMap. Its reader is told of each key whose value is new, and of "" when it has gone."""
+    """One ConfigMap. Its reader is called for each key that changes, and with "" if it is deleted."""
 
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         self.name = name
@@ -60,7 +62,7 @@ class Mailbox:
         return reflector
 
     async def write(self, data: dict[str, str]) -> None:
-        """It outlasts a server that is struggling, since that is what a run is there to find."""
+        """Write keys, and retry for a minute, because the run itself may be overloading the server."""
         deadline = time.monotonic() + _WRITTEN_WITHIN
         while True:
             try:
@@ -77,7 +79,8 @@ class Mailbox:
             self.apply("MODIFIED" if items else "DELETED", items[0] if items else {})
 
     def apply(self, event_type: str, obj: Object) -> None:
-        before, self.data = self.data, obj.get("data") or {}
+        before = self.data
+        self.data = obj.get("data") or {}
         if event_type == "DELETED":
             self._reader("", "")
         for key, value in self.data.items():
@@ -114,7 +117,10 @@ async def in_a_job(client: Client, image: str, plan: Plan, inbox: Inbox) -> Asyn
     def take(index: int, key: str, text: str) -> None:
         if key != "started":
             inbox(
-                index, decode(text, Reply) if key else Failure(f"the ConfigMap of shard {index} was deleted")
+                index,
+                decode(text.encode(), Reply)
+                if key
+                else Failure(f"the ConfigMap of shard {index} was deleted"),
             )
 
     async def broadcast(command: Command) -> None:
@@ -122,7 +128,7 @@ async def in_a_job(client: Client, image: str, plan: Plan, inbox: Inbox) -> Asyn
 
     tasks = Tasks()
     reflectors = [mailbox.read(tasks, partial(take, index)) for index, mailbox in enumerate(reports)]
-    tasks.spawn(_show_life(orders))
+    tasks.spawn(_keep_alive(orders))
     tasks.spawn(_supervise(client, plan, reports, inbox))
     try:
         yield broadcast
@@ -132,7 +138,7 @@ async def in_a_job(client: Client, image: str, plan: Plan, inbox: Inbox) -> Asyn
         await tasks.aclose()
 
 
-async def _show_life(orders: Mailbox) -> None:
+async def _keep_alive(orders: Mailbox) -> None:
     for beat in count():
         await asyncio.sleep(ABANDONED_AFTER / 6)
         with suppress(CannotRun):
@@ -140,8 +146,10 @@ async def _show_life(orders: Mailbox) -> None:
 
 
 async def _supervise(client: Client, plan: Plan, reports: list[Mailbox], inbox: Inbox) -> None:
-    """A pod that has died or cannot start says nothing, so its status must."""
-    began, problem, started = time.monotonic(), "", set[str]()
+    """Report a pod that has died or cannot start, because such a pod cannot report anything itself."""
+    began = time.monotonic()
+    problem = ""
+    started = set[str]()
     selector = {"labelSelector": f"batch.kubernetes.io/job-name={plan.name}", "resourceVersion": "0"}
     while not problem:
         await asyncio.sleep(_PERIOD)
@@ -156,7 +164,7 @@ async def _supervise(client: Client, plan: Plan, reports: list[Mailbox], inbox: 
         absent = sum(not mailbox.data for mailbox in reports)
         if absent and not problem and time.monotonic() - began > _STARTED_WITHIN:
             problem = f"{absent} of its pods did not start in {_STARTED_WITHIN:g} s; each asks for one CPU"
-    await asyncio.sleep(_PERIOD)  # The pod's own last words are the better explanation.
+    await asyncio.sleep(_PERIOD)  # The pod's own report, if one is on its way, explains more.
     for index in range(plan.shards):
         inbox(index, Failure(f"the Job {plan.name} failed: {problem}"))
 
@@ -164,14 +172,15 @@ async def _supervise(client: Client, plan: Plan, reports: list[Mailbox], inbox: 
 def _trouble(pod: Object) -> str:
     state = (dig(pod, "status", "containerStatuses") or [{}])[0].get("state") or {}
     cause = state.get("waiting") or state.get("terminated") or pod["status"]
-    if cause.get("reason") in _HOPELESS or pod["status"].get("phase") == "Failed":
+    if cause.get("reason") in _CANNOT_START or pod["status"].get("phase") == "Failed":
         why = f"{cause.get('reason', 'Failed')} {cause.get('message', '')}"
         return f"the pod {pod['metadata']['name']}: {why.strip()}"
     return ""
 
 
 def _manifests(plan: Plan, image: str) -> list[tuple[Place, Object]]:
-    name, needs = f"{plan.name}-shards", permissions.grouped(pod_needs(plan))
+    name = f"{plan.name}-shards"
+    needs = permissions.grouped(pod_needs(plan))
     made = [(Place(ACCOUNTS, plan.namespace), plan.manifest(ACCOUNTS, name))]
     subjects = [{"kind": "ServiceAccount", "name": name, "namespace": plan.namespace}]
     for scope in sorted({namespace for namespace, _, _ in needs}):

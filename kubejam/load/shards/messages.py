@@ -1,17 +1,15 @@
 """What a run and its shards say to each other. Each step is Prepare, Ready, Go, Progress and Done."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from kubejam.load.cluster.discovery import Resource
 from kubejam.load.library import parse_profile, write_profile
-from kubejam.load.measure.histogram import Histogram
 from kubejam.load.measure.tally import Tally, Tick
 from kubejam.load.plan import Plan
+from kubejam.stage.protocol import Failure
 from kubejam_base.errors import CannotRun
+from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.objects import Object
 
 _FORMAT = 1
@@ -21,7 +19,7 @@ class Order(Struct):
     format: int
     run: str
     profile: Object
-    resources: dict[str, Resource]
+    resources: dict[str, ApiResource]
     shards: int
     speed: float
 
@@ -44,8 +42,8 @@ class Prepare(Struct, tag=True):
 class Go(Struct, tag=True):
     at: float
     """The common start, as a `time.time()`."""
-    lead: float
-    """How far ahead that was, which bounds what a wrong clock can do to it."""
+    delay: float
+    """How far ahead the start was when this was sent. A shard with a wrong clock waits no longer."""
 
 
 class Stop(Struct, tag=True):
@@ -70,21 +68,8 @@ class Stopped(Struct, tag=True):
     partial: Tally
 
 
-class Failure(Struct, tag=True):
-    message: str
-    bad_input: bool = False
-
-
 Command = Prepare | Go | Stop
 Reply = Ready | Progress | Done | Stopped | Failure
 Broadcast = Callable[[Command], Awaitable[None]]
 Inbox = Callable[[int, Reply], None]
 """Takes a reply, and the index of the shard that it is from."""
-
-
-def encode(message: Order | Command | Reply) -> bytes:
-    return msgspec.json.encode(message, enc_hook=Histogram.written)
-
-
-def decode(data: bytes | str, kind: Any) -> Any:
-    return msgspec.json.decode(data, type=kind, dec_hook=lambda _, text: Histogram.parse(text))

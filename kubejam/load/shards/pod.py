@@ -4,8 +4,9 @@ import asyncio
 from contextlib import suppress
 
 from kubejam.load.shards.job import ABANDONED_AFTER, Mailbox, mailbox_name
-from kubejam.load.shards.messages import Command, Order, Progress, Reply, Stopped, decode, encode
-from kubejam.load.shards.service import failure, serve
+from kubejam.load.shards.messages import Command, Order, Progress, Reply, Stopped
+from kubejam.load.shards.service import serve
+from kubejam.stage.protocol import Failure, decode, encode
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks, together
 from kubejam_wire.kube.access import Access
@@ -21,12 +22,12 @@ async def run_in_pod(access: Access, namespace: str, run: str, index: int) -> No
             Mailbox(client, namespace, mailbox_name(run, index)),
         )
         tasks = Tasks()
-        reflector = pod.orders.read(tasks, pod.hear)
+        reflector = pod.orders.read(tasks, pod.receive)
         try:
             await pod.work(access, index)
         except Exception as error:
             with suppress(CannotRun):
-                await pod.report.write({"reply": encode(failure(error)).decode()})
+                await pod.report.write({"reply": encode(Failure.of(error)).decode()})
             raise
         finally:
             reflector.stop()
@@ -38,23 +39,23 @@ class _Pod:
         self.orders = orders
         self.report = report
         self._commands = asyncio.Queue[Command]()
-        self._heard = asyncio.Event()
+        self._received = asyncio.Event()
         self._unsent = {"started": "true"}
         self._has_unsent = asyncio.Event()
         self._stopped = False
         self._gone = False
 
-    def hear(self, key: str, text: str) -> None:
+    def receive(self, key: str, text: str) -> None:
         self._gone |= not key
-        self._heard.set()
+        self._received.set()
         if key == "command":
-            self._commands.put_nowait(decode(text, Command))
+            self._commands.put_nowait(decode(text.encode(), Command))
 
     async def work(self, access: Access, index: int) -> None:
-        await self._sign_of_life()
-        plan = decode(self.orders.data["order"], Order).plan()
+        await self._wait_for_message()
+        plan = decode(self.orders.data["order"].encode(), Order).plan()
         await together(
-            [serve(access, plan, index, self._commands, self._reply), self._send(), self._listen()]
+            [serve(access, plan, index, self._commands.get, self._reply), self._send(), self._listen()]
         )
 
     def _reply(self, reply: Reply) -> None:
@@ -62,25 +63,26 @@ class _Pod:
         self._has_unsent.set()
         if isinstance(reply, Stopped):
             self._stopped = True
-            self._heard.set()
+            self._received.set()
 
     async def _send(self) -> None:
         while self._unsent or not self._stopped:
             if not self._unsent:
                 self._has_unsent.clear()
                 await self._has_unsent.wait()
-            data, self._unsent = self._unsent, {}
+            data = self._unsent
+            self._unsent = {}
             await self.report.write(data)
 
     async def _listen(self) -> None:
         while not self._stopped:
-            await self._sign_of_life()
+            await self._wait_for_message()
 
-    async def _sign_of_life(self) -> None:
+    async def _wait_for_message(self) -> None:
         try:
-            await asyncio.wait_for(self._heard.wait(), ABANDONED_AFTER)
+            await asyncio.wait_for(self._received.wait(), ABANDONED_AFTER)
         except TimeoutError:
-            raise CannotRun(f"the run has given no sign of life for {ABANDONED_AFTER:g} s") from None
-        self._heard.clear()
+            raise CannotRun(f"the run has sent nothing for {ABANDONED_AFTER:g} s") from None
+        self._received.clear()
         if self._gone and not self._stopped:
             raise CannotRun("the run has been cleaned up")

@@ -1,70 +1,52 @@
 """Shards as local processes. Each reads the kubeconfig itself, so no credential is passed on."""
 
-import asyncio
-import sys
-from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from pathlib import Path
 
 from kubejam.load.plan import Plan
-from kubejam.load.shards.messages import (
-    Broadcast,
-    Command,
-    Failure,
-    Inbox,
-    Order,
-    Reply,
-    Stopped,
-    decode,
-    encode,
-)
+from kubejam.load.shards.messages import Broadcast, Command, Inbox, Order, Reply, Stopped
+from kubejam.load.shards.service import serve
+from kubejam.stage.protocol import Failure
+from kubejam.stage.worker import Channel
+from kubejam.stage.workers import Worker, start_worker
+from kubejam_base.errors import BadInput, CannotRun
 from kubejam_base.tasks import Tasks
-
-_LONGEST_REPLY = 64 << 20
+from kubejam_wire.kube.kubeconfig import load_access
 
 
 @asynccontextmanager
 async def in_processes(
     kubeconfig: Path | None, context: str | None, plan: Plan, inbox: Inbox
 ) -> AsyncIterator[Broadcast]:
-    processes: list[Process] = []
-    listening = Tasks()
+    async with AsyncExitStack() as stack:
+        workers = [
+            await stack.enter_async_context(start_worker(f"worker {index}", run_shard))
+            for index in range(plan.shards)
+        ]
+        listening = await stack.enter_async_context(aclosing(Tasks()))
+        for index, worker in enumerate(workers):
+            worker.send((Order.of(plan), index, str(kubeconfig or ""), context))
+            listening.spawn(_listen(index, worker, inbox))
 
-    async def broadcast(message: Order | Command) -> None:
-        for process in processes:
-            assert process.stdin is not None
-            if not process.stdin.is_closing():
-                process.stdin.write(encode(message) + b"\n")
+        async def broadcast(command: Command) -> None:
+            for worker in workers:
+                worker.send(command)
 
-    try:
-        for index in range(plan.shards):
-            # -P keeps the working directory's modules out. In a session of its own, a worker
-            # leaves Ctrl-C to the run, which still wants its tally.
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "kubejam.load.shards.worker"),
-                *(str(index), str(kubeconfig or ""), context or ""),
-                stdin=PIPE,
-                stdout=PIPE,
-                limit=_LONGEST_REPLY,
-                start_new_session=True,
-            )
-            processes.append(process)
-            listening.spawn(_listen(index, process, inbox))
-        await broadcast(Order.of(plan))
         yield broadcast
-    finally:
-        await listening.aclose()
-        for process in processes:
-            with suppress(ProcessLookupError):
-                process.kill()
-        await asyncio.gather(*(process.communicate() for process in processes))
 
 
-async def _listen(index: int, process: Process, inbox: Inbox) -> None:
-    assert process.stdout is not None
-    while (line := await process.stdout.readline()).endswith(b"\n"):
-        inbox(index, reply := decode(line, Reply))
-        if isinstance(reply, Stopped):
-            return
-    inbox(index, Failure(f"worker {index} ended with status {await process.wait()}"))
+async def _listen(index: int, worker: Worker, inbox: Inbox) -> None:
+    reply = None
+    try:
+        while not isinstance(reply, Stopped):
+            inbox(index, reply := await worker.receive(Reply))
+    except (BadInput, CannotRun) as error:
+        inbox(index, Failure.of(error))
+
+
+async def run_shard(channel: Channel) -> None:
+    """This runs inside the worker."""
+    order, index, kubeconfig, context = await channel.receive(tuple[Order, int, str, str | None])
+    access = load_access(Path(kubeconfig) if kubeconfig else None, context)
+    await serve(access, order.plan(), index, lambda: channel.receive(Command), channel.send)

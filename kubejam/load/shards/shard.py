@@ -8,15 +8,15 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
-from kubejam.load.cluster.objects import current_version
+from kubejam.load.cluster.requests import current_version
 from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation, Tally, Tick
-from kubejam.load.measure.watching import Seen, Writes
+from kubejam.load.measure.watching import WatchedObject, Writes
 from kubejam.load.plan import Plan
 from kubejam.load.profile import Fleet, Watches, scaled
 from kubejam.load.traffic.arrivals import Schedule, pace
-from kubejam.load.traffic.kubelets import Ambient, Kubelets, describe
+from kubejam.load.traffic.kubelets import BackgroundCall, Kubelets, describe
 from kubejam.load.traffic.pods import Pods
 from kubejam.load.traffic.requests import Source
 from kubejam.load.traffic.sender import USER_AGENT, Sender
@@ -41,10 +41,13 @@ _POLL = 0.02
 
 class Shard:
     def __init__(self, access: Access, plan: Plan, index: int, exits: AsyncExitStack) -> None:
-        profile, rng = plan.profile, random.Random(f"{plan.profile.seed}/{index}")
-        self._access, self._plan, self._index = access, plan, index
+        profile = plan.profile
+        rng = random.Random(f"{plan.profile.seed}/{index}")
+        self._access = access
+        self._plan = plan
+        self._index = index
         self._meter = meter = Meter(access.credentials.rejected)
-        exits.callback(meter.strain.stop)
+        exits.callback(meter.overload.stop)
         self._writes = writes = Writes(meter, index)
         self._sender = sender = Sender(access, profile, meter, rng)
         exits.push_async_callback(sender.aclose)
@@ -75,7 +78,8 @@ class Shard:
 
     async def prepare(self, scale: float) -> None:
         """Grow to a step's load, and make what its requests will use up."""
-        plan, meter = self._plan, self._meter
+        plan = self._plan
+        meter = self._meter
         meter.since = math.inf if plan.profile.lead_in else -math.inf
         self._flows = []
         for number, source in enumerate(self._sources):
@@ -85,7 +89,7 @@ class Shard:
             self._flows.append((schedule, source.send))
             meter.row(source.operation)
             if entry.verb == "delete":
-                await source.stock_victims(self._client, schedule)
+                await source.create_objects_to_delete(self._client, schedule)
         if self._sources or self._held:
             # On a connection that an earlier step has filled, this request would wait for good.
             pairs = zip(self._sender.clients, self._sender.pools, strict=True)
@@ -96,13 +100,17 @@ class Shard:
             await self._grow_watches(watches, held, scale)
 
     async def run(self, delay: float, report: Callable[[Tick], None]) -> None:
-        profile, meter = self._plan.profile, self._meter
-        start, length = time.monotonic() + delay, profile.lead_in + profile.duration
+        profile = self._plan.profile
+        meter = self._meter
+        start = time.monotonic() + delay
+        length = profile.lead_in + profile.duration
         meter.tally.starts.append(time.time() + delay)
-        meter.since, meter.until = start + profile.lead_in if profile.lead_in else -math.inf, start + length
+        meter.since = start + profile.lead_in if profile.lead_in else -math.inf
+        meter.until = start + length
         await asyncio.sleep(delay)
         meter.restart_tick()
-        ticking, cpu = Tasks(), time.process_time()
+        ticking = Tasks()
+        cpu = time.process_time()
         ticking.spawn(self._tick(start, math.ceil(length / _MOST_TICKS), report))
         try:
             await together(pace(meter, schedule, start, send) for schedule, send in self._flows)
@@ -125,7 +133,8 @@ class Shard:
             report(self._meter.end_tick(start))
 
     async def _drain(self) -> None:
-        meter, deadline = self._meter, time.monotonic() + self._plan.profile.patience
+        meter = self._meter
+        deadline = time.monotonic() + self._plan.profile.drain_seconds
         waited_for = meter.outstanding()
         while (waited_for or self._writes.owed) and time.monotonic() < deadline:
             await asyncio.sleep(_POLL)
@@ -134,7 +143,9 @@ class Shard:
 
     async def _grow_fleet(self, fleet: Fleet, scale: float) -> None:
         assert self._kubelets is not None
-        plan, pods, nodes = self._plan, self._pods, scaled(fleet.nodes, scale)
+        plan = self._plan
+        pods = self._pods
+        nodes = scaled(fleet.nodes, scale)
         own = guest_nodes(nodes, "kubejam", plan.run)[self._index :: plan.shards]
         new = own[len(self._kubelets.running) :]
         await a_few_at_a_time(new, self._kubelets.start)
@@ -150,13 +161,15 @@ class Shard:
                 self._flows.append((Schedule(plan.profile, rate * scale, rate * scale, name, *share), send))
 
     async def _grow_watches(self, watches: Watches, held: list[HeldWatch], scale: float) -> None:
-        plan, resource = self._plan, self._plan.resources[watches.resource]
+        plan = self._plan
+        resource = self._plan.resources[watches.resource]
         factory = plan.factory(resource)
         variant = "one object" if watches.scope == "object" else ""
         subject = Subject(
             Operation("watches", "watch", resource.name, variant), factory.path, self._saw_write
         )
-        version, names = await current_version(self._client, factory.path), factory.shared_names()
+        version = await current_version(self._client, factory.path)
+        names = factory.shared_names()
         numbers = range(self._index, scaled(watches.count, scale), plan.shards)[len(held) :]
         moving = True
         for first in range(0, len(numbers), _OPENING_AT_ONCE):
@@ -174,7 +187,7 @@ class Shard:
         full = any(pool.full for pool in self._sender.pools)
         return sum(w.opening and not (full and w.call.stream and w.call.stream.waiting) for w in batch)
 
-    def _saw_write(self, event_type: str, obj: Seen, since: float) -> None:
+    def _saw_write(self, event_type: str, obj: WatchedObject, since: float) -> None:
         if event_type != "DELETED":
             self._writes.seen(obj.metadata, since)
 
@@ -184,7 +197,7 @@ class Shard:
                 watch.stop()
 
     def _observe_fleet(self, stream: Stream) -> Call:
-        call = Ambient(
+        call = BackgroundCall(
             self._meter, describe("fleet", stream.request, self._access.path_prefix), time.monotonic()
         )
         call.attach(stream)
@@ -205,10 +218,12 @@ async def _dial(client: Client) -> None:
 
 async def _until_none(remaining: Callable[[], int]) -> bool:
     """False if it has stalled."""
-    last, since = -1, time.monotonic()
+    last = -1
+    since = time.monotonic()
     while left := remaining():
         if left != last:
-            last, since = left, time.monotonic()
+            last = left
+            since = time.monotonic()
         elif time.monotonic() - since > _STALLED:
             return False
         await asyncio.sleep(_POLL)

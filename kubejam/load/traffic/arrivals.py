@@ -33,18 +33,22 @@ class Schedule:
     def __iter__(self) -> Iterator[float]:
         """Seconds from the start. The nth arrival comes when the rate's integral reaches its mark."""
         marks = self._marks()
-        mark, start = next(marks), 0.0
+        mark = next(marks)
+        start = 0.0
         before = 0.0
         for length, first, last in self._segments():
-            area, slope = length * (first + last) / 2, (last - first) / length
+            area = length * (first + last) / 2
+            slope = (last - first) / length
             while (into := mark - before) < area:
                 yield start + 2 * into / (first + math.sqrt(max(0, first * first + 2 * slope * into)))
                 mark = next(marks)
-            start, before = start + length, before + area
+            start = start + length
+            before = before + area
 
     def expected(self, since: float = 0) -> float:
         """How many arrivals there are after a moment, on average."""
-        total, start = 0.0, 0.0
+        total = 0.0
+        start = 0.0
         for length, first, last in self._segments():
             past = min(max(since - start, 0), length)
             total += (length - past) * (first + (last - first) * past / length + last) / 2
@@ -52,7 +56,8 @@ class Schedule:
         return total / self.shards
 
     def _segments(self) -> list[tuple[float, float, float]]:
-        profile, rate = self.profile, self.rate
+        profile = self.profile
+        rate = self.rate
         segments = (
             (profile.ramp, 0.0, rate),
             (profile.warmup, rate, rate),

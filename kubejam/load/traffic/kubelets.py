@@ -8,7 +8,7 @@ from functools import partial
 from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation
-from kubejam.load.measure.watching import Seen, WatchCall, Writes
+from kubejam.load.measure.watching import WatchCall, WatchedObject, Writes
 from kubejam_base.clock import Clock
 from kubejam_kubelet.kubelet import Kubelet
 from kubejam_kubelet.node.identity import Identity
@@ -60,16 +60,18 @@ class Kubelets:
         await asyncio.gather(*(kubelet.aclose() for kubelet in self.running))
 
     def _observe(self, node: str, stream: Stream) -> Call:
-        operation, now = describe("kubelet", stream.request, self._prefix), time.monotonic()
+        operation = describe("kubelet", stream.request, self._prefix)
+        now = time.monotonic()
         call: Call
         if operation.verb == "watch":
             call = _Watch(self._meter, operation, now)
             call.writes = self._writes
         elif operation[1:3] in _HEARTBEATS:
             call = _Heartbeat(self._meter, operation, now)
-            call.kubelets, call.node = self, node
+            call.kubelets = self
+            call.node = node
         else:
-            call = Ambient(self._meter, operation, now)
+            call = BackgroundCall(self._meter, operation, now)
         call.attach(stream)
         return call
 
@@ -83,16 +85,16 @@ def describe(source: str, request: Request, prefix: str) -> Operation:
     return Operation(source, _VERBS.get(request.method, read), "/".join((plural + group, *rest[1:])))
 
 
-class Ambient(Call):
+class BackgroundCall(Call):
     """Looking for what is not there, and losing a race, are part of a client's ordinary work."""
 
     __slots__ = ()
 
-    ambient = True
+    background = True
     tolerated = (404, 409)
 
 
-class _Heartbeat(Ambient):
+class _Heartbeat(BackgroundCall):
     __slots__ = ("kubelets", "node")
 
     kubelets: Kubelets
@@ -107,9 +109,9 @@ class _Heartbeat(Ambient):
 class _Watch(WatchCall):
     __slots__ = ("writes",)
 
-    ambient = True
+    background = True
     writes: Writes
 
-    def event(self, event_type: str, obj: Seen) -> None:
+    def event(self, event_type: str, obj: WatchedObject) -> None:
         if event_type == "MODIFIED":
             self.writes.seen(obj.metadata)

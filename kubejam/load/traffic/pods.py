@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from kubejam.load.cluster.objects import create, current_version
-from kubejam.load.cluster.templates import pod_spec
+from kubejam.load.cluster.requests import create, current_version
 from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation
-from kubejam.load.measure.watching import Seen, Writes
+from kubejam.load.measure.watching import WatchedObject, Writes
+from kubejam.load.objects.templates import pod_spec
 from kubejam.load.plan import Plan
 from kubejam.load.profile import Fleet
 from kubejam.load.traffic.requests import WriteCall, send_patch
@@ -45,7 +45,7 @@ class _Pod:
     node: str
     mounts: list[_Mount]
     due: float
-    ambient: bool = True
+    background: bool = True
 
     @property
     def mutable(self) -> list[_Mount]:
@@ -53,7 +53,7 @@ class _Pod:
 
     def give_up(self, now: float) -> None:
         meter = self.meter
-        if not meter.open.pop(self, True) and meter.counts(self.due, now, ambient=True):
+        if not meter.open.pop(self, True) and meter.counts(self.due, now, background=True):
             meter.record_endless(meter.tally.figure("pod_start"), self.due, now)
 
 
@@ -119,7 +119,8 @@ class Pods:
     def update(self, due: float) -> None:
         if self._mutable:
             mount = self._rng.choice(self._mutable)
-            operation, path = Operation("fleet", "patch", mount.plural), self._path(mount.plural, mount.name)
+            operation = Operation("fleet", "patch", mount.plural)
+            path = self._path(mount.plural, mount.name)
             send_patch(self._sender, _Update(self._meter, operation, due, self._writes, path))
 
     async def aclose(self) -> None:
@@ -139,7 +140,8 @@ class Pods:
 
     def _next_is_immutable(self, plural: str) -> bool:
         self._made[plural] += 1
-        made, share = self._made[plural], self._fleet.immutable
+        made = self._made[plural]
+        share = self._fleet.immutable
         return int(made * share) > int((made - 1) * share)
 
     async def _create(self, pod: _Pod) -> None:
@@ -166,7 +168,7 @@ class Pods:
             with suppress(*REQUEST_ERRORS):
                 await self._client.delete(self._path(mount.plural, mount.name))
 
-    def _saw(self, event_type: str, obj: Seen, _since: float) -> None:
+    def _saw(self, event_type: str, obj: WatchedObject, _since: float) -> None:
         name = obj.metadata.name
         if event_type == "DELETED":
             self._started.discard(name)

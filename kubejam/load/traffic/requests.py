@@ -9,11 +9,12 @@ from urllib.parse import quote
 
 import msgspec
 
-from kubejam.load.cluster.objects import Factory
+from kubejam.load.cluster.requests import create_all
 from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation
-from kubejam.load.measure.watching import STAMP, Seen, WatchCall, Writes
+from kubejam.load.measure.watching import STAMP, WatchCall, WatchedObject, Writes
+from kubejam.load.objects.factory import Factory
 from kubejam.load.profile import Requests
 from kubejam.load.traffic.sender import Sender
 from kubejam_wire.client.errors import ConnectionLost
@@ -41,7 +42,7 @@ class Source:
         self._sender = sender
         self._meter = sender.meter
         self._writes = writes
-        self._victims: deque[str] = deque()
+        self._to_delete: deque[str] = deque()
         params = {"resourceVersion": "0"} if entry.cached or entry.verb == "watch" else {}
         paths = [with_query(f"{factory.path}/{name}", params) for name in factory.shared_names()]
         rng.shuffle(paths)
@@ -54,15 +55,15 @@ class Source:
             factory.resource.path() if entry.all_namespaces else factory.path, params
         )
 
-    async def stock_victims(self, client: Client, schedule: Iterable[float]) -> None:
+    async def create_objects_to_delete(self, client: Client, schedule: Iterable[float]) -> None:
         """An object of its own for each delete."""
 
         def names() -> Iterator[str]:
             for _ in schedule:
-                self._victims.append(self.factory.new_name())
-                yield self._victims[-1]
+                self._to_delete.append(self.factory.new_name())
+                yield self._to_delete[-1]
 
-        await self.factory.create_all(client, names())
+        await create_all(client, self.factory, names())
 
     def _get(self, due: float) -> None:
         self._sender.send(self._call(due), self._sender.prepare("GET", next(self._objects)))
@@ -93,7 +94,7 @@ class Source:
         )
 
     def _delete(self, due: float) -> None:
-        path = f"{self.factory.path}/{self._victims.popleft()}"
+        path = f"{self.factory.path}/{self._to_delete.popleft()}"
         self._sender.send(self._call(due), self._sender.prepare("DELETE", path, _DELETE_OPTIONS))
 
     def _call(self, due: float) -> Call:
@@ -146,7 +147,8 @@ class _PagedList(Call):
         self._page += data
 
     def complete(self) -> None:
-        page, self._page = self._page, bytearray()
+        page = self._page
+        self._page = bytearray()
         try:
             token = msgspec.json.decode(page, type=_Page).metadata.token
         except (msgspec.DecodeError, UnicodeDecodeError):
@@ -168,7 +170,7 @@ class _WatchList(WatchCall):
     def established(self) -> None:
         pass
 
-    def event(self, event_type: str, obj: Seen) -> None:
+    def event(self, event_type: str, obj: WatchedObject) -> None:
         if event_type == "BOOKMARK" and _INITIAL_EVENTS_END in (obj.metadata.annotations or ()):
             self.succeed()
             self._hang_up()

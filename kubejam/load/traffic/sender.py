@@ -50,8 +50,8 @@ class Sender:
     def send(self, call: Call, request: Request, pool: Pool | None = None) -> None:
         """A server that has stopped answering must not exhaust the generator's memory."""
         meter = self.meter
-        if len(meter.open) > _MOST_IN_FLIGHT and not call.ambient:
-            if meter.strain.saturated and call.due >= meter.since:
+        if len(meter.open) > _MOST_IN_FLIGHT and not call.background:
+            if meter.overload.saturated and call.due >= meter.since:
                 meter.tally.count("late")
             call.give_up(time.monotonic())
             return
@@ -69,5 +69,5 @@ class Sender:
 
     def _time_out(self, cutoff: float) -> None:
         for call in list(takewhile(lambda each: each.due < cutoff, self.meter.open)):
-            if isinstance(call, Call) and not call.ambient and call.stream is not None:
+            if isinstance(call, Call) and not call.background and call.stream is not None:
                 call.stream.cancel(RequestTimeout(starved=call.stream.waiting))

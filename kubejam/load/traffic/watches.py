@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubejam.load.measure.tally import Operation
-from kubejam.load.measure.watching import Seen, WatchCall
+from kubejam.load.measure.watching import WatchCall, WatchedObject
 from kubejam.load.traffic.sender import Sender
 from kubejam_wire.client.pool import Pool
 from kubejam_wire.kube.client import ApiError, Params, with_query
@@ -21,7 +21,7 @@ class Subject:
 
     operation: Operation
     path: str
-    listener: Callable[[str, Seen, float], None]
+    listener: Callable[[str, WatchedObject, float], None]
     pool: Pool | None = None
 
 
@@ -67,10 +67,10 @@ class HeldWatch:
 class _HeldCall(WatchCall):
     __slots__ = ("watch",)
 
-    ambient = True
+    background = True
     watch: HeldWatch
 
-    def event(self, event_type: str, obj: Seen) -> None:
+    def event(self, event_type: str, obj: WatchedObject) -> None:
         self.watch.version = obj.metadata.resource_version
         if event_type != "BOOKMARK":
             self.watch.subject.listener(event_type, obj, self.watch.since)
@@ -78,7 +78,8 @@ class _HeldCall(WatchCall):
     def fail(self, error: Exception) -> None:
         super().fail(error)
         if isinstance(error, ApiError) and error.code in (410, 504):  # Too old, or too new.
-            self.watch.version, self.watch.since = "0", time.monotonic() + _LEAST_LIFE
+            self.watch.version = "0"
+            self.watch.since = time.monotonic() + _LEAST_LIFE
 
     def ended(self) -> None:
         self.watch.open_again()

@@ -16,7 +16,7 @@ class SlowDisk:
         self._descriptor = os.open(self.path, os.O_RDWR | os.O_NONBLOCK)
 
     def take(self, size: int = _PIPE_BYTES) -> int:
-        """Returns how many bytes there were."""
+        """Read up to `size` bytes of the log, and return how many there were."""
         try:
             data = os.read(self._descriptor, min(size, _PIPE_BYTES))
         except BlockingIOError:

@@ -9,12 +9,12 @@ _MOST_BUFFERED = 512 << 20
 
 
 class Settings(msgspec.Struct, frozen=True):
-    rate: Annotated[int, Meta(ge=1, le=2000, description="N from 1 to 2000")] = 400
-    seconds: Annotated[int, Meta(ge=1, le=600, description="N from 1 to 600")] = 20
-    object_bytes: Annotated[int, Meta(ge=0, le=1_000_000, description="N from 0 to 1000000")] = 4000
-    disk_kib_per_second: Annotated[int, Meta(ge=0, le=1_000_000, description="N from 0 to 1000000")] = 600
-    buffer_size: Annotated[int, Meta(ge=1, le=1_000_000, description="N from 1 to 1000000")] = 10_000
-    budget_mib: Annotated[int, Meta(ge=1, le=100_000, description="N from 1 to 100000")] = 20
+    rate: Annotated[int, Meta(ge=1, le=2000)] = 400
+    seconds: Annotated[int, Meta(ge=1, le=600)] = 20
+    object_bytes: Annotated[int, Meta(ge=0, le=1_000_000)] = 4000
+    disk_kib_per_second: Annotated[int, Meta(ge=0, le=1_000_000)] = 600
+    buffer_size: Annotated[int, Meta(ge=1, le=1_000_000)] = 10_000
+    budget_mib: Annotated[int, Meta(ge=1, le=100_000)] = 20
 
     def __post_init__(self) -> None:
         # Every other event holds the object twice.

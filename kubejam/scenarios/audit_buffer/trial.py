@@ -1,4 +1,4 @@
-"""One variant: a server that logs to a slow disk, callers that rewrite one object, and the measuring.
+"""Runs one variant: callers rewrite one object, and the server audits that to a slow disk.
 
 The callers and the disk advance in the same steps. A slow host therefore stretches the run, and
 leaves the race between them as it was.
@@ -21,13 +21,13 @@ from kubejam.scenarios.audit_buffer.settings import Settings
 from kubejam.scenarios.audit_buffer.verdict import Measurements, judge
 from kubejam.scenarios.memory import mebibytes, resident_bytes
 from kubejam.scenarios.model import Outcome, Progress
-from kubejam_apiserver.controlplane import ControlPlane
+from kubejam.stage.stage import monitor_lag, open_stage
 from kubejam_apiserver.front.audit.settings import API_VERSION, AuditSettings, LogSettings
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
 from kubejam_base.lag import LagMonitor
 from kubejam_base.tasks import Tasks
-from kubejam_wire.kube.client import REQUEST_ERRORS, Client, connect
+from kubejam_wire.kube.client import REQUEST_ERRORS, Client
 
 CALLERS = 32
 """While all of them wait for an answer, a request that is due is not made."""
@@ -57,26 +57,27 @@ class Trial:
             with tempfile.TemporaryDirectory(prefix="kubejam-") as folder:
                 self._disk = SlowDisk(Path(folder))
                 stack.callback(self._disk.close)
-                server = await stack.enter_async_context(self._server(Path(folder)))
+                stage = await open_stage(stack, self._server_settings(Path(folder)), Clock())
             stack.callback(self._disk.unthrottle)  # The server flushes its buffer as it stops.
-            assert server.auditor is not None
-            self._counters = server.auditor.counters
-            client = await stack.enter_async_context(connect(server.access()))
+            assert stage.server.auditor is not None
+            self._counters = stage.server.auditor.counters
+            client = stage.user
             await client.post(_CONFIGMAPS, self._object)
-            callers, lag = Tasks(), LagMonitor()
+            callers = Tasks()
             stack.push_async_callback(callers.aclose)
-            stack.callback(lag.stop)
-            self._start, self._baseline = time.monotonic(), resident_bytes()
+            lag = monitor_lag(stack)
+            self._start = time.monotonic()
+            self._baseline = resident_bytes()
             await self._drive(client, callers, progress)
             outcome = judge(self._measure(lag), self._settings)
         return msgspec.structs.replace(outcome, series=self._recorder.series)
 
-    def _server(self, folder: Path) -> ControlPlane:
+    def _server_settings(self, folder: Path) -> ServerSettings:
         policy = folder / "policy.json"
         rules = [{"level": self._level, "verbs": ["update"]}]
         policy.write_bytes(msgspec.json.encode({"apiVersion": API_VERSION, "kind": "Policy", "rules": rules}))
         audit = AuditSettings(policy_file=policy, log=replace(self._log, path=str(self._disk.path)))
-        return ControlPlane(ServerSettings(controllers=("none",), audit=audit), Clock())
+        return ServerSettings(controllers=("none",), audit=audit)
 
     async def _drive(self, client: Client, callers: Tasks, progress: Callable[[Progress], None]) -> None:
         settings = self._settings
@@ -90,17 +91,17 @@ class Trial:
             await self._write(settings.disk_kib_per_second * 1024 // _STEPS_PER_SECOND)
             self._note_peaks()
             if step % _STEPS_BETWEEN_LOOKS == 0:
-                progress(self._look())
+                progress(self._sample())
             if self._elapsed() > settings.seconds * _LONGEST_STRETCH:
                 return
             await asyncio.sleep(step / _STEPS_PER_SECOND - self._elapsed())
         for _ in range(_STEPS_BETWEEN_LOOKS):  # For the last answers, unless the disk holds them up.
             await asyncio.sleep(bool(self._waiting) / _STEPS_PER_SECOND)
         self._note_peaks()
-        progress(self._look())
+        progress(self._sample())
 
     async def _write(self, size: int) -> None:
-        """Wait for the server's writer if need be, so that the host cannot make the disk slower."""
+        """Let the disk take `size` bytes. It waits for the server, so a slow host does not slow the disk."""
         while size:
             if taken := self._disk.take(size):
                 size -= taken
@@ -110,7 +111,7 @@ class Trial:
                 return
 
     async def _update(self, client: Client) -> None:
-        """It changes nothing, so the store keeps no history, and only the audit takes memory."""
+        """Send an update that changes nothing, so that only the audit takes memory."""
         began = time.monotonic()
         try:
             await client.put(f"{_CONFIGMAPS}/busy", self._object)
@@ -128,9 +129,12 @@ class Trial:
         if self._first_drop is None and self._counters.errors:
             self._first_drop = round(self._elapsed(), 1)
 
-    def _look(self) -> Progress:
-        counters, settings, now = self._counters, self._settings, self._elapsed()
-        growth, dropped = max(0, resident_bytes() - self._baseline), counters.errors.total()
+    def _sample(self) -> Progress:
+        counters = self._counters
+        settings = self._settings
+        now = self._elapsed()
+        growth = max(0, resident_bytes() - self._baseline)
+        dropped = counters.errors.total()
         self._peak_growth = max(self._peak_growth, growth)
         held = mebibytes(counters.held_bytes)
         self._recorder.sample(

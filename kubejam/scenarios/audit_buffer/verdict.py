@@ -1,4 +1,4 @@
-"""From measurements to a verdict, and to the sentences that name each variant's price."""
+"""Turns measurements into a verdict, and explains what each variant costs."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,8 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
 
 def judge(m: Measurements, settings: Settings) -> Outcome:
     held = f"{counted(m.peak_buffered_events, 'event')} in {m.peak_buffered_mib:g} MiB"
-    budget, planned = f"the budget of {settings.budget_mib} MiB", settings.rate * settings.seconds
+    budget = f"the budget of {settings.budget_mib} MiB"
+    planned = settings.rate * settings.seconds
     if m.peak_buffered_mib > settings.budget_mib:
         verdict = Verdict.INCIDENT
         text = (
@@ -49,7 +50,8 @@ def judge(m: Measurements, settings: Settings) -> Outcome:
             f"{m.seconds:.0f} s. Run again with one --variant at a time, or with a lower --set rate."
         )
     else:
-        verdict, prices = Verdict.HEALTHY, "; ".join(_prices(m))
+        verdict = Verdict.HEALTHY
+        prices = "; ".join(_prices(m))
         text = f"It held at most {held}, within {budget}." + (f" The price: {prices}." if prices else "")
     return Outcome(verdict, msgspec.structs.asdict(m), text)
 

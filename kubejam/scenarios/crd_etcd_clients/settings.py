@@ -7,5 +7,5 @@ from msgspec import Meta
 
 
 class Settings(msgspec.Struct, frozen=True):
-    crds: Annotated[int, Meta(ge=2, le=5000, description="N from 2 to 5000")] = 1877
-    versions: Annotated[int, Meta(ge=1, le=5, description="N from 1 to 5")] = 1
+    crds: Annotated[int, Meta(ge=2, le=5000)] = 1877
+    versions: Annotated[int, Meta(ge=1, le=5)] = 1

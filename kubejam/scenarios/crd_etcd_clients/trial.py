@@ -1,4 +1,4 @@
-"""One variant: CRDs are created, listed once each, and deleted, while the kernel counts connections."""
+"""Runs one variant: it creates, lists and deletes CRDs, and counts the connections to etcd."""
 
 import asyncio
 import resource
@@ -11,19 +11,18 @@ from kubejam.report.model import Recorder
 from kubejam.scenarios.crd_etcd_clients.settings import Settings
 from kubejam.scenarios.memory import mebibytes, resident_bytes
 from kubejam.scenarios.model import Measured, Outcome, Progress, Verdict
-from kubejam.scenarios.wired_server import start_wired
+from kubejam.stage.stage import open_etcd, open_stage
 from kubejam.terminal import counted
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.settings import EtcdSettings, Sharing
 from kubejam_base.clock import Clock
 from kubejam_base.errors import CannotRun
-from kubejam_base.tasks import together
+from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.objects import Object
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _SOCKET_TABLE = Path("/proc/net/tcp")
 _ESTABLISHED = "01"
-_AT_ONCE = 16
 _SPARE_FILES = 128
 _SAMPLE_PERIOD = 0.5
 _DRAINING = 2.5  # A deleted CRD's client stays for a second, for the requests that still hold it.
@@ -42,21 +41,23 @@ class Trial:
         self._check_machine()
         settings = ServerSettings(etcd=EtcdSettings(loopback=True, clients=self._sharing))
         async with AsyncExitStack() as stack:
-            self._etcd, server, self._user = await start_wired(stack, settings, Clock())
+            self._etcd, settings = await open_etcd(stack, settings)
+            stage = await open_stage(stack, settings, Clock())
+            self._user = stage.user
             self._start = time.monotonic()
             stack.callback(asyncio.create_task(self._sample_periodically()).cancel)
             self._note("at_start")
             await self._for_each(
                 "created", lambda index: self._user.post(_DEFINITIONS, self._definition(index))
             )
-            await server.controllers.settled()
+            await stage.server.controllers.settled()
             self._note("after_create")
             await self._for_each("listed", lambda index: self._user.get(f"/apis/{_group(index)}/v1/widgets"))
             self._note("after_use")
             await self._for_each("deleted", lambda index: self._user.delete(f"{_DEFINITIONS}/{_name(index)}"))
             while (await self._user.get(_DEFINITIONS, {"limit": "1"}))["items"]:
                 await asyncio.sleep(_SAMPLE_PERIOD)
-            await server.controllers.settled()
+            await stage.server.controllers.settled()
             await asyncio.sleep(_DRAINING)
             self._note("after_delete")
         return self._judge()
@@ -73,15 +74,14 @@ class Trial:
             )
 
     async def _for_each(self, phase: str, act: Callable[[int], Awaitable[object]]) -> None:
-        async def share(first: int) -> None:
-            for index in range(first, self._settings.crds, _AT_ONCE):
-                await act(index)
-                self._done[phase] += 1
+        async def act_and_count(index: int) -> None:
+            await act(index)
+            self._done[phase] += 1
 
-        await together(map(share, range(_AT_ONCE)))
+        await a_few_at_a_time(range(self._settings.crds), act_and_count)
 
     def _connections(self) -> int:
-        """A table that changes while it is read may repeat a row."""
+        """Count distinct connections, because a table that changes while it is read may repeat a row."""
         etcd = f":{self._etcd.listener.port:04X}"
         rows = (line.split(None, 4) for line in _SOCKET_TABLE.read_text().splitlines() if etcd in line)
         return len({row[1] for row in rows if row[2].endswith(etcd) and row[3] == _ESTABLISHED})
@@ -92,7 +92,9 @@ class Trial:
         self._measured[f"memory_{moment}_mib"] = mebibytes(resident_bytes())
 
     def _sample(self) -> None:
-        seconds, connections, done = time.monotonic() - self._start, self._connections(), self._done
+        seconds = time.monotonic() - self._start
+        connections = self._connections()
+        done = self._done
         self._recorder.sample(
             seconds,
             crds=done["created"] - done["deleted"],

@@ -43,7 +43,7 @@ class Nodes(Watched):
     def __init__(self) -> None:
         super().__init__()
         self.lost: set[str] = set()
-        """Those that were Ready and stopped being so."""
+        """The nodes that were Ready and then stopped being so."""
 
     def apply(self, event_type: str, obj: Object) -> None:
         before = self.objects.get(obj["metadata"]["uid"], {})

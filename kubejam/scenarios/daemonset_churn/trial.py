@@ -1,4 +1,4 @@
-"""One variant: a server, its nodes, a DaemonSet that has settled, its scaler, and the measuring."""
+"""Runs one variant: a scaler patches a DaemonSet that has settled, and the rollout is measured."""
 
 import math
 from collections.abc import Callable
@@ -11,15 +11,11 @@ from kubejam.scenarios.daemonset_churn.observers import Nodes, Pods, Watched
 from kubejam.scenarios.daemonset_churn.verdict import Measurements, judge
 from kubejam.scenarios.daemonset_churn.workload import NAME, Settings
 from kubejam.scenarios.model import Outcome, Progress
-from kubejam.scenarios.watching import watch
-from kubejam_apiserver.controlplane import ControlPlane
+from kubejam.stage.stage import monitor_lag, open_stage
+from kubejam.stage.watching import watch
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
-from kubejam_base.lag import LagMonitor
-from kubejam_kubelet.fleet import Fleet
-from kubejam_kubelet.naming import native_nodes
-from kubejam_kubelet.releases import DEFAULT_RELEASE, RELEASES
-from kubejam_wire.kube.client import Client, connect
+from kubejam_wire.kube.client import Client
 from kubejam_wire.kube.objects import Object
 
 _DAEMON_SETS = "/apis/apps/v1/namespaces/kube-system/daemonsets"
@@ -37,22 +33,21 @@ class Trial:
         self._manifest = daemon_set
         self._patch = patch
         self._clock = clock
-        self._sets, self._pods, self._nodes = Watched(), Pods(clock), Nodes()
+        self._sets = Watched()
+        self._pods = Pods(clock)
+        self._nodes = Nodes()
         self._recorder = Recorder()
         self._generation = self._first_generation = 1
-        """As the latest reply to the scaler had it, and as it was before the first patch."""
+        """The generation in the latest reply to the scaler, and the one before the first patch."""
         self._sent = self._changed = 0
         self._degraded = 0.0
 
     async def run(self, progress: Callable[[Progress], None]) -> Outcome:
-        settings, clock = self._settings, self._clock
+        settings = self._settings
+        clock = self._clock
         async with AsyncExitStack() as stack:
-            server = await stack.enter_async_context(ControlPlane(ServerSettings(), clock))
-            fleet = await stack.enter_async_context(Fleet(server.access(), clock, RELEASES[DEFAULT_RELEASE]))
-            await fleet.start(native_nodes(settings.nodes))
-            user = await stack.enter_async_context(connect(server.access()))
-            self._lag = LagMonitor()
-            stack.callback(self._lag.stop)
+            user = (await open_stage(stack, ServerSettings(), clock, nodes=settings.nodes)).user
+            self._lag = monitor_lag(stack)
             stores = {_DAEMON_SETS: self._sets, _PODS: self._pods, "/api/v1/nodes": self._nodes}
             watch(stack, user, stores)
             await self._deploy(user, progress)
@@ -72,15 +67,17 @@ class Trial:
         self._began_settled = self._settled()
 
     async def _scale_and_observe(self, user: Client, progress: Callable[[Progress], None]) -> None:
-        settings, last_look, last_patch = self._settings, 0.0, 0.0
+        settings = self._settings
+        last_sample = 0.0
+        last_patch = 0.0
         rounds = math.ceil(settings.nodes / settings.max_unavailable)
         patience = _QUIET + rounds * (settings.ready_seconds + _SLACK)
         while self._began_settled:
             now = self._now()
             if self._pods.ready < settings.nodes:
-                self._degraded += now - last_look
-            last_look = now
-            progress(self._look(now))
+                self._degraded += now - last_sample
+            last_sample = now
+            progress(self._sample(now))
             if self._sent < settings.patches:
                 if now >= self._sent * settings.patch_seconds:
                     await self._scale(user)
@@ -97,7 +94,8 @@ class Trial:
     async def _scale(self, user: Client) -> None:
         sent = self._now()
         generation = (await user.patch(f"{_DAEMON_SETS}/{NAME}", self._patch))["metadata"]["generation"]
-        changed, self._generation = generation != self._generation, generation
+        changed = generation != self._generation
+        self._generation = generation
         self._sent += 1
         self._changed += changed
         self._recorder.mark(sent, "patch_changed" if changed else "patch_no_op")
@@ -106,12 +104,13 @@ class Trial:
         return self._clock.now() - self._start
 
     def _settled(self) -> bool:
-        """As `kubectl rollout status` decides it."""
-        nodes, status = self._settings.nodes, next(iter(self._sets.objects.values()), {}).get("status", {})
+        """Whether the rollout is complete, by the rule of `kubectl rollout status`."""
+        nodes = self._settings.nodes
+        status = next(iter(self._sets.objects.values()), {}).get("status", {})
         counts = (status.get("updatedNumberScheduled"), status.get("numberAvailable"), self._pods.ready)
         return status.get("observedGeneration") == self._generation and counts == (nodes,) * 3
 
-    def _look(self, now: float) -> Progress:
+    def _sample(self, now: float) -> Progress:
         replaced = len(self._pods.deleted)
         self._recorder.sample(
             now,

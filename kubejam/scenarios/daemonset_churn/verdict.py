@@ -1,4 +1,4 @@
-"""From measurements to a verdict, and to the sentences that explain it. Times are emulated."""
+"""Turns measurements into a verdict, and explains it. Times are emulated."""
 
 import msgspec
 
@@ -26,16 +26,20 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
 def judge(measured: Measurements, speed: float) -> Outcome:
     # Nothing here harms a node or holds up a pod, so either is the host's doing.
     if measured.nodes_lost or not measured.settled:
-        verdict, explanation = Verdict.INCONCLUSIVE, _explain_lag(measured, speed)
+        verdict = Verdict.INCONCLUSIVE
+        explanation = _explain_lag(measured, speed)
     elif measured.pods_replaced:
-        verdict, explanation = Verdict.INCIDENT, _explain_incident(measured)
+        verdict = Verdict.INCIDENT
+        explanation = _explain_incident(measured)
     else:
-        verdict, explanation = Verdict.HEALTHY, _explain_health(measured)
+        verdict = Verdict.HEALTHY
+        explanation = _explain_health(measured)
     return Outcome(verdict, msgspec.structs.asdict(measured), explanation)
 
 
 def _explain_incident(m: Measurements) -> str:
-    versions, generations = counted(m.resource_version_changes, "time"), counted(m.generation_changes, "time")
+    versions = counted(m.resource_version_changes, "time")
+    generations = counted(m.generation_changes, "time")
     text = (
         f"The DaemonSet replaced {counted(m.pods_replaced, 'pod')}, the last {m.last_replaced_seconds:.0f} s "
         f"in, and for {m.degraded_seconds:.0f} s some node had none ready. Its resourceVersion moved "

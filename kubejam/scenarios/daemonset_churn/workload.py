@@ -13,11 +13,11 @@ RESOURCES = {"requests": {"cpu": "100m", "memory": "200Mi"}, "limits": {"memory"
 
 
 class Settings(msgspec.Struct, frozen=True):
-    nodes: Annotated[int, Meta(ge=1, le=200, description="N from 1 to 200")] = 5
-    max_unavailable: Annotated[int, Meta(ge=1, le=200, description="N from 1 to 200")] = 1
-    ready_seconds: Annotated[int, Meta(ge=0, le=600, description="N from 0 to 600")] = 50
-    patches: Annotated[int, Meta(ge=0, le=1000, description="N from 0 to 1000")] = 5
-    patch_seconds: Annotated[int, Meta(ge=1, le=600, description="N from 1 to 600")] = 60
+    nodes: Annotated[int, Meta(ge=1, le=200)] = 5
+    max_unavailable: Annotated[int, Meta(ge=1, le=200)] = 1
+    ready_seconds: Annotated[int, Meta(ge=0, le=600)] = 50
+    patches: Annotated[int, Meta(ge=0, le=1000)] = 5
+    patch_seconds: Annotated[int, Meta(ge=1, le=600)] = 60
 
 
 def daemon_set(settings: Settings, resources: Object) -> Object:

@@ -15,7 +15,7 @@ from kubejam_kubelet.releases import RELEASES
 
 
 class Settings(msgspec.Struct, frozen=True):
-    outage: Annotated[int, Meta(ge=1, le=3600, description="N seconds from 1 to 3600")] = 180
+    outage: Annotated[int, Meta(ge=1, le=3600)] = 180
 
 
 _NO_PINGS = replace(RELEASES["1.34"], health_check_pings=False)

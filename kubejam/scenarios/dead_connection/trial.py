@@ -1,4 +1,4 @@
-"""One variant: a node, a blackhole on its connection, and a pod that is bound to it meanwhile."""
+"""Runs one variant: a node's connection goes silent, and a pod is bound to the node meanwhile."""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -9,21 +9,17 @@ from msgspec.structs import replace
 from kubejam.report.model import Recorder
 from kubejam.scenarios.dead_connection.verdict import Measurements, judge
 from kubejam.scenarios.model import Outcome, Progress
-from kubejam.scenarios.stream_exhaustion.observers import Heartbeats, Readiness
-from kubejam.scenarios.watching import watch
-from kubejam_apiserver.controlplane import ControlPlane
+from kubejam.stage.observers import Heartbeats, Readiness
+from kubejam.stage.stage import monitor_lag, open_stage
+from kubejam.stage.watching import watch
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
-from kubejam_base.lag import LagMonitor
-from kubejam_kubelet.fleet import Fleet
-from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.releases import Release
-from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.objects import Object, dig
 
 _PODS = "/api/v1/namespaces/default/pods"
-_CALM = 25.0
+_BEFORE_CUT = 25.0
 """Emulated seconds that are shown before the cut."""
 _LONGEST_RECOVERY = 120.0
 _SECONDS_BETWEEN_LOOKS = 1.0
@@ -34,7 +30,6 @@ class Trial:
         self._release = release
         self._outage = outage
         self._clock = clock
-        self._server = ControlPlane(ServerSettings(), clock)
         self._heartbeats = Heartbeats(clock)
         self._readiness = Readiness(clock, self._heartbeats)
         self._pod = _PodStart(clock)
@@ -42,24 +37,25 @@ class Trial:
         self._dials: list[float] = []
 
     async def run(self, progress: Callable[[Progress], None]) -> Outcome:
-        clock, server = self._clock, self._server
+        clock = self._clock
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(server)
-            fleet = await stack.enter_async_context(Fleet(server.access(), clock, self._release))
-            await fleet.start(native_nodes(1))
-            ((node, self._kubelet),) = fleet.kubelets.items()
-            user = await stack.enter_async_context(connect(server.access()))
+            stage = await open_stage(stack, ServerSettings(), clock, nodes=1, release=self._release)
+            server = self._server = stage.server
+            self._kubelet = stage.kubelet
+            user = stage.user
             watch(stack, user, {"/api/v1/nodes": self._readiness, LEASES: self._heartbeats, _PODS: self._pod})
-            self._lag = LagMonitor()
-            stack.callback(self._lag.stop)
+            self._lag = monitor_lag(stack)
             self._start = clock.now()
-            await self._look(progress, lambda: clock.now() - self._start >= _CALM)
+            await self._sample_until(progress, lambda: clock.now() - self._start >= _BEFORE_CUT)
             self._cut = clock.now()
             rule = {"fault": "blackhole", "at": "now", "match": {"user_agent": "kubelet/"}}
             killed = (await server.faults.add(rule | {"duration": clock.real(self._outage)})).fired
-            spec = {"nodeName": node, "containers": [{"name": "app", "image": "example.com/app"}]}
+            spec = {
+                "nodeName": stage.kubelet.identity.name,
+                "containers": [{"name": "app", "image": "example.com/app"}],
+            }
             await user.post(_PODS, {"metadata": {"name": "late"}, "spec": spec})
-            await self._look(progress, self._over)
+            await self._sample_until(progress, self._over)
             measured = self._measure(killed)
         failures = [clock.at(failure.ended) for failure in self._kubelet.heartbeat.recent_failures]
         marks = {"heartbeat": self._heartbeats.times, "heartbeat_failed": failures, "dialled": self._dials}
@@ -69,15 +65,17 @@ class Trial:
         return replace(judge(measured, clock.speed), series=self._recorder.series)
 
     def _over(self) -> bool:
-        """Two heartbeats show that a recovery has lasted."""
+        """Whether the node has recovered for two heartbeats, or the time for that has run out."""
         beats = sum(time > self._cut for time in self._heartbeats.times)
         recovered = beats >= 2 and self._readiness.ready and self._pod.running_at is not None
         return recovered or self._clock.now() - self._cut >= self._outage + _LONGEST_RECOVERY
 
-    async def _look(self, progress: Callable[[Progress], None], done: Callable[[], bool]) -> None:
-        clock, total = self._clock, round(_CALM + self._outage)
+    async def _sample_until(self, progress: Callable[[Progress], None], done: Callable[[], bool]) -> None:
+        clock = self._clock
+        total = round(_BEFORE_CUT + self._outage)
         while True:
-            now, ready = clock.now(), self._readiness.ready
+            now = clock.now()
+            ready = self._readiness.ready
             links = [link for link, client in self._server.journal.clients() if client.is_kubelet]
             self._dials += [at for link in links if (at := clock.at(link.opened)) not in self._dials]
             dead = any(link.blackhole and link.blackhole.silent for link in links)
@@ -97,9 +95,12 @@ class Trial:
             await clock.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def _measure(self, killed: int) -> Measurements:
-        clock, cut, now = self._clock, self._cut, self._clock.now()
+        clock = self._clock
+        cut = self._cut
+        now = self._clock.now()
         gap = max(pairwise((self._start, *self._heartbeats.times, now)), key=lambda gap: gap[1] - gap[0])
-        dialled, running = next((at for at in self._dials if at > cut), None), self._pod.running_at
+        dialled = next((at for at in self._dials if at > cut), None)
+        running = self._pod.running_at
         return Measurements(
             seconds=round(now - self._start, 1),
             outage_seconds=self._outage,

@@ -1,4 +1,4 @@
-"""From measurements to a verdict, and to the sentences that explain it. Times are emulated."""
+"""Turns measurements into a verdict, and explains it. Times are emulated."""
 
 import msgspec
 
@@ -25,15 +25,17 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
 def judge(m: Measurements, speed: float) -> Outcome:
     gap = m.longest_heartbeat_gap_seconds
     if m.connections_killed and gap < TOO_LONG:
-        verdict, explanation = Verdict.HEALTHY, _explain_health(m)
+        verdict = Verdict.HEALTHY
+        explanation = _explain_health(m)
     elif m.connections_killed and gap - m.lag_in_gap_seconds >= TOO_LONG:
-        verdict, explanation = Verdict.INCIDENT, _explain_incident(m)
+        verdict = Verdict.INCIDENT
+        explanation = _explain_incident(m)
     else:
         harm = f"{m.lag_in_gap_seconds:.0f} s of a {gap:.0f} s gap between heartbeats were event-loop lag"
-        verdict, explanation = (
-            Verdict.INCONCLUSIVE,
+        verdict = Verdict.INCONCLUSIVE
+        explanation = (
             f"This machine did not keep up: {harm if m.connections_killed else _UNCONNECTED}. "
-            f"Run again with --speed {max(MIN_SPEED, speed / 4):g}.",
+            f"Run again with --speed {max(MIN_SPEED, speed / 4):g}."
         )
     return Outcome(verdict, msgspec.structs.asdict(m), explanation)
 

@@ -34,7 +34,8 @@ _CHARTS = (
 async def _run(order: Order, progress: Callable[[Progress], None]) -> Outcome:
     from kubejam.scenarios.etcd_watch_leak.trial import Trial
 
-    settings, variant = Settings(**order.settings), order.variant
+    settings = Settings(**order.settings)
+    variant = order.variant
     etcd = EtcdSettings(
         loopback=True,
         watch_streams=WatchStreams.SHARED if variant == "shared-streams" else WatchStreams.PER_REQUEST,

@@ -7,6 +7,6 @@ from msgspec import Meta
 
 
 class Settings(msgspec.Struct, frozen=True):
-    events: Annotated[int, Meta(ge=1, le=20_000, description="N from 1 to 20000")] = 1500
-    watches: Annotated[int, Meta(ge=1, le=900, description="N from 1 to 900")] = 150
-    max_streams: Annotated[int, Meta(ge=2, le=1_000_000, description="N from 2 to 1000000")] = 100
+    events: Annotated[int, Meta(ge=1, le=20_000)] = 1500
+    watches: Annotated[int, Meta(ge=1, le=900)] = 150
+    max_streams: Annotated[int, Meta(ge=2, le=1_000_000)] = 100

@@ -1,4 +1,4 @@
-"""One variant: callers that watch Events and leave, and a bystander that lists. Times are emulated."""
+"""Runs one variant: callers watch Events and leave, while another client lists. Times are emulated."""
 
 import asyncio
 import time
@@ -12,12 +12,11 @@ from kubejam.report.model import Recorder
 from kubejam.scenarios.etcd_watch_leak.settings import Settings
 from kubejam.scenarios.etcd_watch_leak.verdict import Measurements, judge
 from kubejam.scenarios.model import Outcome, Progress
-from kubejam.scenarios.wired_server import start_wired
+from kubejam.stage.stage import monitor_lag, open_etcd, open_stage
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.settings import EtcdSettings
 from kubejam_base.clock import Clock
-from kubejam_base.lag import LagMonitor
-from kubejam_base.tasks import together
+from kubejam_base.tasks import a_few_at_a_time, together
 from kubejam_wire.kube.client import ApiError
 from kubejam_wire.kube.objects import Object
 
@@ -31,7 +30,6 @@ _REQUEST_TIMEOUT = 60.0
 _WATCH_PERIOD = 1.0
 _PROBE_PERIOD = 5.0
 _PATIENCE = 20.0
-_WRITERS = 16
 
 
 class Trial:
@@ -48,10 +46,12 @@ class Trial:
 
     async def run(self, progress: Callable[[Progress], None]) -> Outcome:
         async with AsyncExitStack() as stack:
-            self._etcd, _, self._user = await start_wired(stack, self._server, self._clock)
-            await together(self._write_events(writer) for writer in range(_WRITERS))
-            self._lag, self._start = LagMonitor(), self._clock.now()
-            stack.callback(self._lag.stop)
+            self._etcd, settings = await open_etcd(stack, self._server)
+            self._user = (await open_stage(stack, settings, self._clock)).user
+            events = map(_event, range(self._settings.events))
+            await a_few_at_a_time(events, lambda event: self._user.post(_EVENTS, event))
+            self._lag = monitor_lag(stack)
+            self._start = self._clock.now()
             async with asyncio.TaskGroup() as group:
                 sampling = group.create_task(self._sample(progress))
                 probing = group.create_task(self._probe_periodically())
@@ -69,18 +69,15 @@ class Trial:
 
     @property
     def _orphans(self) -> int:
-        """As etcd sees them."""
+        """The number of watch streams that are open at etcd and carry no watch."""
         return sum(not stream.watchers for stream in self._etcd.watch_streams)
 
-    async def _write_events(self, writer: int) -> None:
-        for index in range(writer, self._settings.events, _WRITERS):
-            await self._user.post(_EVENTS, _event(index))
-
     async def _call_and_leave(self) -> None:
-        """A caller waits for the one before it, unless that one is stuck, so a slow host only slows them."""
+        """Start the callers in turn. Each waits longer for the one before it if the host is lagging."""
         async with asyncio.TaskGroup() as callers:
             for _ in range(self._settings.watches):
-                began, caller = time.monotonic(), callers.create_task(self._watch_briefly())
+                began = time.monotonic()
+                caller = callers.create_task(self._watch_briefly())
                 await self._clock.sleep(_WATCH_PERIOD)
                 while not caller.done() and self._lag.explains(began, time.monotonic()):
                     await self._clock.sleep(_WATCH_PERIOD / 4)
@@ -104,7 +101,8 @@ class Trial:
                 await self._clock.sleep(_PROBE_PERIOD)
 
     async def _probe(self, resource: str) -> int:
-        began, code = time.monotonic(), 200
+        began = time.monotonic()
+        code = 200
         try:
             await self._user.get(_PROBES[resource], {"limit": "1"})
         except ApiError as error:
@@ -119,7 +117,9 @@ class Trial:
     async def _sample(self, progress: Callable[[Progress], None]) -> None:
         limit = self._server.etcd.max_streams
         while True:
-            seconds, orphans, failed = self._seconds, self._orphans, self._answers["events", 504]
+            seconds = self._seconds
+            orphans = self._orphans
+            failed = self._answers["events", 504]
             self._recorder.sample(seconds, watches_cancelled=self._cancelled, orphaned_streams=orphans)
             if limit:
                 self._recorder.sample(seconds, stream_limit=limit)

@@ -1,4 +1,4 @@
-"""From measurements to a verdict, and to the sentences that explain it. Times are emulated."""
+"""Turns measurements into a verdict, and explains it. Times are emulated."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""One variant: a writer, a throttled watcher and a healthy one, each on a connection of its own."""
+"""Runs one variant: a writer, a throttled watcher and a healthy one, each on a connection of its own."""
 
 import asyncio
 import statistics
@@ -14,12 +14,11 @@ from msgspec import Meta
 from kubejam.report.model import Recorder
 from kubejam.scenarios.model import Outcome, Progress
 from kubejam.scenarios.slow_watcher.verdict import Measurements, judge
-from kubejam.scenarios.watching import watch
+from kubejam.stage.stage import monitor_lag, open_stage
+from kubejam.stage.watching import watch
 from kubejam_apiserver.codecs.json import event_line
-from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
-from kubejam_base.lag import LagMonitor
 from kubejam_wire.kube.client import Client, connect
 from kubejam_wire.kube.objects import Object
 
@@ -33,43 +32,47 @@ _COMPACTIONS_PER_HISTORY = 20
 
 
 class Settings(msgspec.Struct, frozen=True):
-    read_rate: Annotated[int, Meta(ge=10, le=1000, description="N events a second, from 10 to 1000")] = 40
-    burst_rate: Annotated[int, Meta(ge=1, le=2000, description="N events a second, from 1 to 2000")] = 50
-    burst_seconds: Annotated[int, Meta(ge=1, le=120, description="N from 1 to 120")] = 12
-    history: Annotated[int, Meta(ge=20, le=10_000, description="N events from 20 to 10000")] = 200
-    reconnect_ms: Annotated[int, Meta(ge=0, le=10_000, description="N from 0 to 10000")] = 200
+    read_rate: Annotated[int, Meta(ge=10, le=1000)] = 40
+    burst_rate: Annotated[int, Meta(ge=1, le=2000)] = 50
+    burst_seconds: Annotated[int, Meta(ge=1, le=120)] = 12
+    history: Annotated[int, Meta(ge=20, le=10_000)] = 200
+    reconnect_ms: Annotated[int, Meta(ge=0, le=10_000)] = 200
 
 
 class Trial:
     def __init__(self, settings: Settings, buffer: Mapping[str, object]) -> None:
         self._settings = settings
         self._buffer = buffer
-        self._server = ControlPlane(ServerSettings(controllers=("none",)), Clock())
         self._written: list[float] = []
         """When each write was sent. Its number is in the object."""
         self._versions: list[str] = []
-        self._slow, self._healthy = _Reader(self._written), _Reader(self._written)
+        self._slow = _Reader(self._written)
+        self._healthy = _Reader(self._written)
         self._recorder = Recorder()
         self._overflows = 0
         self._peak_behind = 0
         self._delays_sampled = 0
 
     async def run(self, progress: Callable[[Progress], None]) -> Outcome:
-        settings, self._progress = self._settings, progress
+        settings = self._settings
+        self._progress = progress
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self._server)
+            stage = await open_stage(stack, ServerSettings(controllers=("none",)), Clock())
+            self._server = stage.server
+            self._writer = stage.user
             await self._set_up(stack)
-            lag = LagMonitor()
-            stack.callback(lag.stop)
+            lag = monitor_lag(stack)
             self._start = self._next_look = time.monotonic()
             await self._write(settings.read_rate / 2, _CALM)
-            first, began = len(self._written), time.monotonic()
+            first = len(self._written)
+            began = time.monotonic()
             await self._write(settings.burst_rate, settings.burst_seconds)
-            last, ended = len(self._written), time.monotonic()
+            last = len(self._written)
+            ended = time.monotonic()
             await self._write(settings.read_rate / 2, _LONGEST_RECOVERY, lambda: self._behind <= _CAUGHT_UP)
             recovery = time.monotonic() - ended if self._behind <= _CAUGHT_UP else None
             await self._write(settings.read_rate / 2, _CALM)
-            self._look()
+            self._sample()
             delays = [delay for number, delay in self._healthy.delays if first <= number < last] or [0.0]
             measured = Measurements(
                 seconds=round(time.monotonic() - self._start, 1),
@@ -97,10 +100,9 @@ class Trial:
         return len(self._written) - 1 - self._slow.latest
 
     async def _set_up(self, stack: AsyncExitStack) -> None:
-        server, settings = self._server, self._settings
-        self._writer, other, healthy = [
-            await stack.enter_async_context(connect(server.access())) for _ in range(3)
-        ]
+        server = self._server
+        settings = self._settings
+        other, healthy = [await stack.enter_async_context(connect(server.access())) for _ in range(2)]
         created = await self._writer.post(_MAPS, _numbered(-1))
         event_size = len(event_line("MODIFIED", msgspec.json.encode(created)))
         _, _, buffer = await server.faults.add_all(
@@ -118,9 +120,10 @@ class Trial:
             await asyncio.sleep(_BETWEEN_LOOKS)
 
     async def _write(self, rate: float, seconds: float, done: Callable[[], bool] = lambda: False) -> None:
-        """On a timetable, so that a late write does not make the next one late."""
+        """Write at a rate on a fixed schedule, so that a late write does not delay the next one."""
         due = time.monotonic()
-        end, history = due + seconds, self._settings.history
+        end = due + seconds
+        history = self._settings.history
         while (now := time.monotonic()) < end and not done():
             self._written.append(now)
             stored = await self._writer.put(f"{_MAPS}/counter", _numbered(len(self._written) - 1))
@@ -130,18 +133,23 @@ class Trial:
             ) == 0:
                 await self._server.faults.add({"fault": "compact", "revision": self._versions[-history]})
             if now >= self._next_look:
-                self._look()
+                self._sample()
             due += 1 / rate
             await asyncio.sleep(min(due, end) - time.monotonic())
 
-    def _look(self) -> None:
-        now, settings, behind = time.monotonic(), self._settings, self._behind
-        seconds, self._next_look = now - self._start, now + _BETWEEN_LOOKS
+    def _sample(self) -> None:
+        now = time.monotonic()
+        settings = self._settings
+        behind = self._behind
+        seconds = now - self._start
+        self._next_look = now + _BETWEEN_LOOKS
         overflows = self._server.faults.get(self._rule).fired
         for _ in range(overflows - self._overflows):
             self._recorder.mark(seconds, "paused" if self._resumes else "closed")
-        self._overflows, self._peak_behind = overflows, max(self._peak_behind, behind)
-        fresh, self._delays_sampled = self._healthy.delays[self._delays_sampled :], len(self._healthy.delays)
+        self._overflows = overflows
+        self._peak_behind = max(self._peak_behind, behind)
+        fresh = self._healthy.delays[self._delays_sampled :]
+        self._delays_sampled = len(self._healthy.delays)
         if fresh:
             self._recorder.sample(seconds, healthy_delay=round(max(delay for _, delay in fresh) * 1000))
         if seconds >= 1:
@@ -153,12 +161,12 @@ class Trial:
 
 
 def _numbered(number: int) -> Object:
-    """All of one size, so that a rate in bytes is one in events."""
+    """Return the object. Every version has the same size, so a rate in bytes is also one in events."""
     return {"metadata": {"name": "counter"}, "data": {"number": f"{number:09}"}}
 
 
 class _Reader:
-    """An informer's store."""
+    """A reflector's store that notes which write it has reached, and how late each event came."""
 
     def __init__(self, written: list[float]) -> None:
         self.latest = -1

@@ -1,4 +1,4 @@
-"""From measurements to a verdict, and to the sentences that explain it. Times are real."""
+"""Turns measurements into a verdict, and explains it. Times are real."""
 
 import msgspec
 
@@ -22,21 +22,24 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
     healthy_median_delay_ms: float
     healthy_longest_delay_ms: float
     lag_share: float
-    """Of the burst. Lag slows the reader as a throttle does, and bunches the writes."""
+    """The share of the burst that the event loop lagged. Lag slows the reader and bunches the writes."""
 
 
 def judge(m: Measurements, read_rate: int) -> Outcome:
     if m.lag_share > _MOST_LAG or m.burst_rate_reached < _LEAST_RATE * m.burst_rate_asked:
-        verdict, explanation = Verdict.INCONCLUSIVE, _explain_lag(m, read_rate)
+        verdict = Verdict.INCONCLUSIVE
+        explanation = _explain_lag(m, read_rate)
     elif m.forced_closes >= REPEATEDLY or m.relists:
-        verdict, explanation = Verdict.INCIDENT, _explain_incident(m, read_rate)
+        verdict = Verdict.INCIDENT
+        explanation = _explain_incident(m, read_rate)
     else:
-        verdict, explanation = Verdict.HEALTHY, _explain_health(m)
+        verdict = Verdict.HEALTHY
+        explanation = _explain_health(m)
     return Outcome(verdict, msgspec.structs.asdict(m), explanation)
 
 
 def _explain_incident(m: Measurements, read_rate: int) -> str:
-    text = f"A burst of {m.burst_rate_reached:.0f} events a second met a watcher that reads {read_rate}."
+    text = f"A burst of {m.burst_rate_reached:.0f} events a second reached a watcher that reads {read_rate}."
     if m.forced_closes:
         text += (
             f" The server closed it {counted(m.forced_closes, 'time')}: it came back to a longer replay, "

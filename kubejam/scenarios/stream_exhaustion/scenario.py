@@ -13,7 +13,7 @@ from kubejam.manifests import Manifest
 from kubejam.report.model import Chart, Line
 from kubejam.scenarios.model import Order, Outcome, Progress, Row, Scenario, Variant, Verdict
 from kubejam.scenarios.stream_exhaustion.trial import Trial
-from kubejam.scenarios.workload import load_template
+from kubejam.stage.workload import load_template
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
 from kubejam_kubelet.releases import RELEASES
@@ -21,11 +21,10 @@ from kubejam_wire.client.pool import GO_1_12
 
 
 class Settings(msgspec.Struct, frozen=True):
-    jobs: Annotated[int, Meta(ge=1, le=20_000, description="N from 1 to 20000")] = 400
-    max_streams: Annotated[
-        int, Meta(ge=0, le=1_000_000, description="N from 1 to 1000000, or 0 for each variant's own")
-    ] = 0
-    seed: Annotated[int, Meta(ge=0, le=2**63 - 1, description="a whole number N from 0 up")] = msgspec.field(
+    jobs: Annotated[int, Meta(ge=1, le=20_000)] = 400
+    max_streams: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+    """With 0, each variant keeps its own limit."""
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = msgspec.field(
         default_factory=lambda: random.randrange(1_000_000)
     )
 
@@ -84,7 +83,7 @@ def _workload(template: Path | None) -> list[Manifest]:
 async def _run(order: Order, progress: Callable[[Progress], None]) -> Outcome:
     settings = Settings(**order.settings)
     release, server = _SETUPS[order.variant]
-    if settings.max_streams and order.variant != "limit-1000":  # Its limit is its whole point.
+    if settings.max_streams and order.variant != "limit-1000":  # That variant is defined by its limit.
         server = replace(server, max_streams=settings.max_streams)
     trial = Trial(release, server, order.workload, settings.jobs, Clock(order.speed))
     return await trial.run(settings.seed, progress)

@@ -1,4 +1,4 @@
-"""One variant: a server and a one-node kubelet over TLS, the workload, and the measuring."""
+"""Runs the Jobs of one variant on one node, and measures the kubelet's connections and heartbeats."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,19 +9,16 @@ from msgspec.structs import replace
 from kubejam.manifests import Manifest
 from kubejam.report.model import Recorder, Series
 from kubejam.scenarios.model import Outcome, Progress
-from kubejam.scenarios.stream_exhaustion.observers import Completions, Heartbeats, Readiness
 from kubejam.scenarios.stream_exhaustion.verdict import Measurements, judge
-from kubejam.scenarios.watching import watch
-from kubejam.scenarios.workload import count_work, create_workload, work_paths
-from kubejam_apiserver.controlplane import ControlPlane
+from kubejam.stage.observers import Completions, Heartbeats, Readiness
+from kubejam.stage.stage import monitor_lag, open_stage
+from kubejam.stage.watching import watch
+from kubejam.stage.workload import count_work, create_workload, work_paths
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
-from kubejam_base.lag import LagMonitor
-from kubejam_kubelet.fleet import Fleet
-from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.releases import Release
-from kubejam_wire.kube.client import Client, connect
+from kubejam_wire.kube.client import Client
 from kubejam_wire.kube.reflector import Store
 
 WINDOW = 600.0
@@ -41,7 +38,7 @@ class Trial:
         self._jobs = jobs
         self._total = count_work(template, jobs)
         self._clock = clock
-        self._server = ControlPlane(server, clock)
+        self._settings = server
         self._completions = Completions(clock)
         self._heartbeats = Heartbeats(clock)
         self._readiness = Readiness(clock, self._heartbeats)
@@ -50,18 +47,16 @@ class Trial:
 
     async def run(self, seed: int, progress: Callable[[Progress], None]) -> Outcome:
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self._server)
-            access = self._server.access()
-            fleet = await stack.enter_async_context(Fleet(access, self._clock, self._release, seed))
-            await fleet.start(native_nodes(1))
-            (self._kubelet,) = fleet.kubelets.values()
-            # The user has a connection of their own, which the kubelet's trouble does not touch.
-            user = await stack.enter_async_context(connect(access))
+            stage = await open_stage(
+                stack, self._settings, self._clock, nodes=1, release=self._release, seed=seed
+            )
+            self._server = stage.server
+            self._kubelet = stage.kubelet
+            user = stage.user
             stores: dict[str, Store] = dict.fromkeys(work_paths(self._template), self._completions)
             stores |= {"/api/v1/nodes": self._readiness, LEASES: self._heartbeats}
             self._reflectors = watch(stack, user, stores)
-            self._lag = LagMonitor()
-            stack.callback(self._lag.stop)
+            self._lag = monitor_lag(stack)
             self._kubelet.pool.forget_waits()
             self._start = self._clock.now()
             creating = asyncio.create_task(create_workload(user, self._template, self._jobs))
@@ -88,8 +83,9 @@ class Trial:
         return measured.incident or measured.symptoms_under_lag > 0 or self._stuck()
 
     def _stuck(self) -> bool:
-        """Nothing has finished for a whole window, lag aside, and no pod is on its way to."""
-        clock, now = self._clock, self._clock.now()
+        """Whether no Job has finished for a whole window, not counting lag, and no pod is about to."""
+        clock = self._clock
+        now = self._clock.now()
         since = max(self._completions.times.values(), default=self._start)
         lost = self._lag.lost(clock.monotonic(since), clock.monotonic(now)) * clock.speed
         if any(worker.will_finish for worker in self._kubelet.pods.workers.values()):
@@ -97,9 +93,13 @@ class Trial:
         return now - since - lost >= WINDOW and now - self._last_running >= _REPORTING_TIME
 
     def _measure(self) -> Measurements:
-        clock, start, now = self._clock, self._start, self._clock.now()
-        pool, heartbeat = self._kubelet.pool, self._kubelet.heartbeat
-        finished, outages = list(self._completions.times.values()), self._readiness.outages(now)
+        clock = self._clock
+        start = self._start
+        now = self._clock.now()
+        pool = self._kubelet.pool
+        heartbeat = self._kubelet.heartbeat
+        finished = list(self._completions.times.values())
+        outages = self._readiness.outages(now)
         failures = heartbeat.recent_failures
         lagged = {f for f in failures if self._lag.explains(f.started, f.ended)}
         grace = self._server.settings.node_grace_period
@@ -148,7 +148,8 @@ class Trial:
         return self._recorder.series
 
     def _progress(self, measured: Measurements) -> Progress:
-        pool, ready = self._kubelet.pool, self._readiness.ready
+        pool = self._kubelet.pool
+        ready = self._readiness.ready
         used = [len(connection.streams) for connection in pool.connections] or [0]
         note = f"{'+'.join(map(str, used))}/{measured.stream_limit} streams"
         if len(used) > _CONNECTIONS_SHOWN:
@@ -165,6 +166,7 @@ def _tenths(seconds: float) -> float:
 
 
 async def _last_warning(user: Client) -> str | None:
+    """Return the latest Warning event, which may explain why the workload is stuck."""
     events = await user.list("/api/v1/events", {"fieldSelector": "type=Warning"})
     # A pod that waits for room is only a consequence of whatever holds up the others.
     latest = max(

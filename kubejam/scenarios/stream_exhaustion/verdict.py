@@ -1,4 +1,4 @@
-"""From measurements to a verdict, and to the sentences that explain it. Times are emulated."""
+"""Turns measurements into a verdict, and explains it. Times are emulated."""
 
 import math
 
@@ -28,7 +28,7 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
     longest_stream_wait_seconds: float
     heartbeats_failed: int
     heartbeats_starved: int
-    """Those that timed out waiting at the stream limit, where loop lag cannot be the reason."""
+    """The heartbeats that timed out waiting at the stream limit, where loop lag cannot be the reason."""
     not_ready_seconds: float
     flaps: int
     longest_lag_seconds: float
@@ -46,13 +46,17 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
 
 def judge(measured: Measurements, speed: float, last_warning: str | None) -> Outcome:
     if measured.incident:
-        verdict, explanation = Verdict.INCIDENT, _explain_incident(measured)
+        verdict = Verdict.INCIDENT
+        explanation = _explain_incident(measured)
     elif measured.symptoms_under_lag:
-        verdict, explanation = Verdict.INCONCLUSIVE, _explain_lag(measured, speed)
+        verdict = Verdict.INCONCLUSIVE
+        explanation = _explain_lag(measured, speed)
     elif measured.jobs_finished < measured.jobs:
-        verdict, explanation = Verdict.INCONCLUSIVE, _explain_stuck(measured, last_warning)
+        verdict = Verdict.INCONCLUSIVE
+        explanation = _explain_stuck(measured, last_warning)
     else:
-        verdict, explanation = Verdict.HEALTHY, _explain_health(measured)
+        verdict = Verdict.HEALTHY
+        explanation = _explain_health(measured)
     return Outcome(verdict, msgspec.structs.asdict(measured), explanation)
 
 
@@ -73,7 +77,8 @@ def _explain_incident(m: Measurements) -> str:
 
 
 def _explain_health(m: Measurements) -> str:
-    watches, limit = f"{m.peak_watches} watches", m.stream_limit
+    watches = f"{m.peak_watches} watches"
+    limit = m.stream_limit
     if m.pool_full_at_seconds is not None:
         wait = m.longest_stream_wait_seconds
         text = f"All {limit} streams filled and a request waited {wait:.0f} s, but some came free."
@@ -82,7 +87,8 @@ def _explain_health(m: Measurements) -> str:
     else:
         text = f"It held at most {watches}, within its {limit} streams."
     if m.heartbeats_failed or m.flaps:
-        heartbeats, flaps = counted(m.heartbeats_failed, "heartbeat"), counted(m.flaps, "flap")
+        heartbeats = counted(m.heartbeats_failed, "heartbeat")
+        flaps = counted(m.flaps, "flap")
         text += f" Still, {heartbeats} failed, with {flaps}."
     return text + (f" {counted(m.jobs_failed, 'Job')} ended in failure." if m.jobs_failed else "")
 

@@ -27,7 +27,7 @@ class _Observer(ABC):
 
 
 class Completions(_Observer):
-    """When each Job, or each Pod that no controller owns, succeeded or failed for good."""
+    """Records when each Job, or each Pod that no controller owns, succeeded or failed for good."""
 
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
@@ -47,7 +47,7 @@ class Completions(_Observer):
 
 
 class Heartbeats(_Observer):
-    """When a heartbeat reached the API: a Lease renewed, or a Node's status reported."""
+    """Records when a heartbeat reached the API, as a renewed Lease or as a Node's status."""
 
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
@@ -67,7 +67,7 @@ class Heartbeats(_Observer):
 
 
 class Readiness(_Observer):
-    """When the node stopped being Ready, and when it was Ready again."""
+    """Records when the node stopped being Ready, and when it was Ready again."""
 
     def __init__(self, clock: Clock, heartbeats: Heartbeats) -> None:
         super().__init__(clock)

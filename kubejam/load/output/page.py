@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from kubejam.load import tables
 from kubejam.load.library import write_profile
 from kubejam.load.measure.tally import ERROR_CLASSES
+from kubejam.load.output import tables
+from kubejam.load.output.result import Conclusion
 from kubejam.load.profile import Profile
-from kubejam.load.result import Conclusion
 from kubejam.load.run import Run
 from kubejam.load.verdict import FIGURE_LABELS, Step
 from kubejam.report.model import Chart, Column, Line, Page, Recorder, Series, Tone
@@ -25,7 +25,7 @@ _CHARTS = (
             *(Line(key, key) for key in ("p50", "p90", "p99", "max")),
             Line("limit", "p99 threshold", "limit"),
             Line("uncounted", "ramp and warm-up", "band"),
-            Line("strained", "generator overloaded", "band", alarming=True),
+            Line("overloaded", "generator overloaded", "band", alarming=True),
         ],
         "ms",
         logarithmic=True,
@@ -53,7 +53,9 @@ _CHARTS = (
 
 
 def page(name: str, run: Run, conclusion: Conclusion, command: Sequence[str]) -> Page:
-    profile, steps, step = run.plan.profile, run.outcome.steps, conclusion.step
+    profile = run.plan.profile
+    steps = run.outcome.steps
+    step = conclusion.step
     shown = [
         *([tables.search(steps)] if profile.search else []),
         tables.operations(step.tally),
@@ -93,11 +95,13 @@ def _column(name: str, profile: Profile, step: Step) -> Column:
 
 
 def _series(profile: Profile, step: Step) -> Series:
-    recorder, before = Recorder(), 0.0
+    recorder = Recorder()
+    before = 0.0
     errors = [kind for kind in ERROR_CLASSES if any(kind in tick.sums for tick in step.tally.ticks)]
     limit = profile.thresholds.of_verb("get").get("p99")
     for tick in step.tally.ticks:
-        length, before = tick.at - before, tick.at
+        length = tick.at - before
+        before = tick.at
         seconds = tick.latency.statistics() | ({"limit": limit} if limit else {})
         seconds |= {key: tick.longest[key] for key in ("oldest", *FIGURE_LABELS) if key in tick.longest}
         values = {key: round(value * 1000, 3) for key, value in seconds.items()}
@@ -105,7 +109,7 @@ def _series(profile: Profile, step: Step) -> Series:
         if length > _SHORTEST_SLICE:  # The last slice can be too short for a rate.
             counts = {"answers": tick.latency.count} | {kind: tick.sums.get(kind, 0) for kind in errors}
             values |= {key: round(number / length, 1) for key, number in counts.items()}
-        values["strained"] = int(tick.strained)
+        values["overloaded"] = int(tick.overloaded)
         recorder.sample(tick.at, **values)
     if profile.lead_in:
         recorder.series["uncounted"] = [(0, 1), (float(profile.lead_in), 0)]

@@ -19,14 +19,15 @@ _SLICES_KEPT = 36_000
 _SCHEDULER = Path("/proc/self/schedstat")
 
 
-class Strain:
+class GeneratorOverload:
     def __init__(self) -> None:
         self.lag = LagMonitor()
         self.saturated = False
         self._ends = [time.monotonic()]
         self._lost = [0.0]
         """Saturated seconds up to each of `_ends`."""
-        self._cpu, self._queued = time.thread_time(), _queued()
+        self._cpu = time.thread_time()
+        self._queued = _queued()
         self._timer = asyncio.get_running_loop().call_later(_SLICE, self._sample)
 
     def stop(self) -> None:
@@ -48,10 +49,14 @@ class Strain:
         return self._lost[index] + saturated * (moment - self._ends[index])
 
     def _sample(self) -> None:
-        now, cpu, queued = time.monotonic(), time.thread_time(), _queued()
-        length, ran = now - self._ends[-1], cpu - self._cpu
+        now = time.monotonic()
+        cpu = time.thread_time()
+        queued = _queued()
+        length = now - self._ends[-1]
+        ran = cpu - self._cpu
         self.saturated = ran > _LEAST_CPU * length and ran + queued - self._queued > _NEVER_RESTED * length
-        self._cpu, self._queued = cpu, queued
+        self._cpu = cpu
+        self._queued = queued
         self._ends.append(now)
         self._lost.append(self._lost[-1] + self.saturated * length)
         del self._ends[:-_SLICES_KEPT], self._lost[:-_SLICES_KEPT]

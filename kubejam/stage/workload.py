@@ -50,19 +50,20 @@ def load_template(path: Path) -> list[Manifest]:
 
 
 def count_work(template: list[Manifest], jobs: int) -> int:
-    """How many Jobs and bare Pods there will be."""
+    """Return how many Jobs and bare Pods the workload has."""
     return sum(jobs if _per_job(manifest) else 1 for manifest in template if _finishes(manifest))
 
 
 def work_paths(template: list[Manifest]) -> set[str]:
-    """The collections in which they can be seen to finish."""
+    """Return the collections to watch in order to see the workload finish."""
     kinds = {_kind(manifest) for manifest in template if _finishes(manifest)}
     return {f"{version_path(kind[0])}/{_FINISHING[kind]}" for kind in kinds}
 
 
 async def create_workload(client: Client, template: list[Manifest], jobs: int) -> None:
-    """Namespaces that the template uses without defining them are created too."""
-    catalog, numbers = Catalog(), iter(range(1, jobs + 1))
+    """Create the objects of every Job, and any namespace that the template uses without defining it."""
+    catalog = Catalog()
+    numbers = iter(range(1, jobs + 1))
     namespaces = {item["metadata"]["name"] for item in (await client.get(_NAMESPACES))["items"]}
     # A Job's namespace comes first, and the Job itself last, whatever the order in the file.
     ordered = sorted(template, key=lambda m: (m.obj["kind"] != "Namespace", _finishes(m)))
@@ -82,7 +83,8 @@ async def create_workload(client: Client, template: list[Manifest], jobs: int) -
 
 
 async def _create(client: Client, resource: Resource, obj: Object, namespaces: set[str]) -> None:
-    path, name = version_path(resource.api_version), obj["metadata"].get("name")
+    path = version_path(resource.api_version)
+    name = obj["metadata"].get("name")
     if resource.namespaced:
         namespace = obj["metadata"].get("namespace") or "default"
         if namespace not in namespaces:
@@ -93,7 +95,8 @@ async def _create(client: Client, resource: Resource, obj: Object, namespaces: s
         if name in namespaces:
             return
         namespaces.add(name)
-    path, strict = f"{path}/{resource.plural}", {"fieldValidation": "Strict"}
+    path = f"{path}/{resource.plural}"
+    strict = {"fieldValidation": "Strict"}
     try:
         await client.request("POST", path, strict, obj)
     except ApiError as error:

@@ -2,7 +2,7 @@
 
 from kubejam.load.plan import Plan
 from kubejam.load.profile import FIGURES, Fleet, Profile, Requests
-from kubejam.load.run import Spread
+from kubejam.load.run import Placement
 from kubejam.load.traffic.arrivals import Schedule
 from kubejam.load.units import readable
 from kubejam.load.verdict import FIGURE_LABELS
@@ -12,11 +12,11 @@ from kubejam_kubelet.releases import find_release
 from kubejam_wire.kube.runs import RUN_LABEL
 
 
-def describe(plan: Plan, spread: Spread) -> list[str]:
+def describe(plan: Plan, placement: Placement) -> list[str]:
     profile = plan.profile
     lines = [f"{'work in' if profile.namespace else 'create'} the namespace {plan.namespace}"]
     lines += (f"create the CustomResourceDefinition {each['metadata']['name']}" for each in plan.definitions)
-    for resource in plan.stocked():
+    for resource in plan.created_first():
         objects = plan.objects(resource)
         lines.append(f"create {objects.count} {resource.name} with {objects.size} bytes of padding")
     if profile.fleet is not None:
@@ -29,11 +29,13 @@ def describe(plan: Plan, spread: Spread) -> list[str]:
     if profile.search is not None:
         scales = ", ".join(f"{scale:g}" for scale in profile.scales)
         lines.append(f"do so at {scales} times the rates, watches and nodes, until a threshold is missed")
-    if spread.image:
-        pods = counted(spread.shards, "pod")
-        lines.append(f"send from an Indexed Job of {pods} of {spread.image}, with a ServiceAccount and roles")
-    elif spread.shards > 1:
-        lines.append(f"send from {spread.shards} local processes")
+    if placement.image:
+        pods = counted(placement.shards, "pod")
+        lines.append(
+            f"send from an Indexed Job of {pods} of {placement.image}, with a ServiceAccount and roles"
+        )
+    elif placement.shards > 1:
+        lines.append(f"send from {placement.shards} local processes")
     lines.append(f"require {_thresholds(profile)}")
     return [*lines, f"label all that it creates {RUN_LABEL}={plan.run}, and delete it at the end"]
 
@@ -45,7 +47,8 @@ def _fleet(fleet: Fleet) -> list[str]:
         f"strategy, tainted {FAKE_TAINT}:NoSchedule"
     ]
     if pods := fleet.nodes * fleet.pods_per_node:
-        configmaps, secrets = pods * fleet.configmaps_per_pod, pods * fleet.secrets_per_pod
+        configmaps = pods * fleet.configmaps_per_pod
+        secrets = pods * fleet.secrets_per_pod
         lines.append(
             f"bind {counted(pods, 'pod')} to them, "
             f"with {counted(configmaps, 'ConfigMap')} and {counted(secrets, 'Secret')}"

@@ -2,8 +2,8 @@
 
 from kubejam.load.measure.histogram import PERCENTILES, Histogram
 from kubejam.load.measure.tally import Row, Tally
+from kubejam.load.output.result import connections, rows_in_order
 from kubejam.load.profile import FIGURES
-from kubejam.load.result import connections, rows_in_order
 from kubejam.load.units import readable
 from kubejam.load.verdict import FIGURE_LABELS, Check, Step
 from kubejam.report.model import Table
@@ -20,7 +20,7 @@ def operations(tally: Tally) -> Table:
             str(row.unfinished),
         )
         for row in rows_in_order(tally)
-        if row.telling
+        if row.reportable
     ]
     for figure in FIGURES:
         if (timing := tally.figure(figure)).total:
@@ -50,7 +50,8 @@ def search(steps: list[Step]) -> Table:
 
 
 def notes(tally: Tally) -> Table:
-    counts, delay = connections(tally), tally.send_delay.statistics()
+    counts = connections(tally)
+    delay = tally.send_delay.statistics()
     rows = [
         ("Connections", "{opened} opened, at most {peak} at once, {goaways} sent away by GOAWAY"),
         (

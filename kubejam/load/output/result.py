@@ -34,18 +34,23 @@ def conclude(run: Run) -> Conclusion:
     found = f"The thresholds held at {best.scale:g} times the profile's load"
     verdict: Verdict
     if outcome.ending is not None:
-        verdict, explanation = outcome.ending[0], f"{found}. {outcome.ending[1]}"
+        verdict = outcome.ending[0]
+        explanation = f"{found}. {outcome.ending[1]}"
     elif last is best:
-        verdict, explanation = "passed", f"{found}, which is as far as the search goes."
+        verdict = "passed"
+        explanation = f"{found}, which is as far as the search goes."
     elif last.verdict == "missed":
-        verdict, explanation = "passed", f"{found}, and not at {last.scale:g}: {last.explanation}"
+        verdict = "passed"
+        explanation = f"{found}, and not at {last.scale:g}: {last.explanation}"
     else:
-        verdict, explanation = "inconclusive", f"{found}. At {last.scale:g}: {last.explanation}"
+        verdict = "inconclusive"
+        explanation = f"{found}. At {last.scale:g}: {last.explanation}"
     return Conclusion(verdict, explanation, best, best.scale)
 
 
 def result(name: str, run: Run, conclusion: Conclusion) -> Object:
-    plan, outcome = run.plan, run.outcome
+    plan = run.plan
+    outcome = run.outcome
     steps = [
         {"scale": step.scale, "verdict": step.verdict, "measured": measured(step)} for step in outcome.steps
     ]

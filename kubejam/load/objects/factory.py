@@ -1,23 +1,21 @@
 """Making the objects that a run needs. Each has the run's label, and a name that is the run's."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import count
 
-from kubejam.load.cluster.discovery import CONFIGMAPS, NODES, SECRETS, Resource
-from kubejam.load.cluster.templates import template
+from kubejam.load.objects.resources import CONFIGMAPS, NODES, SECRETS
+from kubejam.load.objects.templates import template
 from kubejam.load.profile import Objects
-from kubejam_base.errors import BadInput, CannotRun
-from kubejam_base.tasks import a_few_at_a_time
 from kubejam_kubelet.naming import guest_nodes
-from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.runs import RUN_LABEL
 
 
 class Factory:
     def __init__(
-        self, resource: Resource, objects: Objects, run: str, namespace: str, owner: str = ""
+        self, resource: ApiResource, objects: Objects, run: str, namespace: str, owner: str = ""
     ) -> None:
         """`owner` keeps the names of one shard's or one entry's objects apart from the others'."""
         self.resource = resource
@@ -52,9 +50,6 @@ class Factory:
         }
         return self._body | {"metadata": self._metadata | own}
 
-    async def create_all(self, client: Client, names: Iterable[str]) -> None:
-        await a_few_at_a_time(names, lambda name: create(client, self.path, self.make(name)))
-
     def _pad(self, size: int) -> None:
         padding = "x" * size
         if self.resource.name == SECRETS.name:
@@ -65,26 +60,8 @@ class Factory:
             self._annotations["kubejam/padding"] = padding
 
     def _keep_pods_away(self, run: str) -> None:
-        (guest,), spec = guest_nodes(1, "kubejam", run), self._body.get("spec") or {}
+        (guest,) = guest_nodes(1, "kubejam", run)
+        spec = self._body.get("spec") or {}
         self._labels.update(guest.node_labels)
         taints = [*(spec.get("taints") or ()), {"key": guest.taint, "effect": "NoSchedule"}]
         self._body["spec"] = spec | {"taints": taints}
-
-
-async def create(client: Client, path: str, obj: Object) -> Object:
-    try:
-        return await client.post(path, obj)
-    except REQUEST_ERRORS as error:
-        problem = f"cannot create a {obj['kind']}: {error}"
-        if isinstance(error, ApiError) and error.code in (400, 422):
-            raise BadInput(f"{problem}; the profile must give one that the server takes") from error
-        raise CannotRun(problem) from error
-
-
-async def current_version(client: Client, path: str) -> str:
-    """For a watch that is to start now, with no initial events."""
-    try:
-        listing = await client.get(path, {"limit": "1"})
-    except REQUEST_ERRORS as error:
-        raise CannotRun(f"cannot list {path.rpartition('/')[2]}: {error}") from error
-    return str(listing["metadata"]["resourceVersion"])

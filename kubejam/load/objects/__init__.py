@@ -1,0 +1,1 @@
+"""The objects that a run creates, built without any request."""

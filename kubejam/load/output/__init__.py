@@ -1,0 +1,1 @@
+"""What a run shows and writes: its plan, its tables, result.json, report.html and comparisons."""
