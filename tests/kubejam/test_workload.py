@@ -48,7 +48,7 @@ def test_a_template_reads_the_same_however_it_was_saved(load, content):
         ("kind: List\nitems:\n- {kind: Job}\n", "t.yaml, line 3: the object has no apiVersion"),
         ("apiVersion: v1\nkind: Pod\n", "line 1: the Pod has no metadata.name"),
         (yaml.safe_dump(job() | {"apiVersion": "v1"}), "write apiVersion: batch/v1 and kind: Job"),
-        ("a-%JOB_ID%: 1\na-%JOB_ID%: 2", 'line 2: the key "a-%JOB_ID%" appears twice'),
+        ("a: 1\nb: !!int x-%JOB_ID%", "line 2: .*x-%JOB_ID%"),
     ],
 )
 def test_a_template_that_cannot_work_is_refused(load, content, message):
