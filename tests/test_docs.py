@@ -14,7 +14,7 @@ from kubejam.scenarios.table import SCENARIOS
 from kubejam_apiserver.front.faults.table import KINDS
 from kubejam_apiserver.front.journal.entry import Entry
 from kubejam_apiserver.front.journal.match import OUTCOME_KEYS, REQUEST_KEYS
-from tests.docs.pages import PAGES, ROOT, blocks, inline_code, title
+from tests.docs.pages import PAGES, ROOT, blocks, examples, inline_code, title
 
 FLAG = r"(?<![\w-])--[a-z][a-z0-9-]*[a-z0-9](?![\w*-])"
 # The arguments of a kubejam command end where another command begins, or at a bare `--`.
@@ -63,6 +63,11 @@ def test_every_name_of_a_cluster_is_documented():
 def test_every_fault_and_key_is_documented():
     keys = {field.name for kind in KINDS.values() for field in dataclasses.fields(kind)}
     assert {*KINDS, *keys, *REQUEST_KEYS, *OUTCOME_KEYS, *Entry.__struct_fields__} - words(*PAGES) == set()
+
+
+def test_every_fault_has_an_example_that_runs():
+    code = "".join(block.text for page in PAGES for block in examples(page, "python"))
+    assert KINDS.keys() - set(re.findall(r"""fault\(\s*["'](\w+)""", code)) == set()
 
 
 def test_every_key_of_a_profile_is_documented():
