@@ -46,6 +46,7 @@ def run(request, tmp_path):
     environment["PATH"] = os.pathsep.join(map(str, [*folders, os.environ["PATH"]]))
     environment["KUBECONFIG"] = str(tmp_path / "no-kubeconfig")
     environment["KUBECACHEDIR"] = str(tmp_path / "kubectl-cache")
+    environment["TMPDIR"] = str(tmp_path)
     folder, log = tmp_path / "reader", tmp_path / "output"
     folder.mkdir()
 
