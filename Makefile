@@ -20,7 +20,7 @@ PACKAGES.go-current := go-nocgo
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test lint interop bench survey programs constraints clean
+.PHONY: demo test lint interop docs bench survey programs constraints clean
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
@@ -37,6 +37,10 @@ lint: $(DEV)/installed
 
 interop: $(DEV)/interop-installed programs
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest --numprocesses $(JOBS) -m interop $(ARGS)
+
+# Runs every example of the manual. A page with slow ones, such as a tutorial, runs in a fresh clone.
+docs: $(DEV)/interop-installed programs
+	KUBEJAM_SLOW_EXAMPLES=1 KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest -m '' tests/docs $(ARGS)
 
 bench: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
 	PYTHONDONTWRITEBYTECODE= KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)
