@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kubejam_apiserver import names
+from kubejam_base.errors import BadInput
 from kubejam_wire.kube.objects import Object
 
 AUTHENTICATED = "system:authenticated"
@@ -51,3 +52,13 @@ def split_account(user_name: str) -> tuple[str, str] | None:
     if not user_name.startswith(ACCOUNT_PREFIX) or names.dns_label(namespace) or names.dns_subdomain(name):
         return None
     return namespace, name
+
+
+def parse_account(text: str) -> tuple[str, str]:
+    """Return the namespace and name in `NAME`, `NAMESPACE/NAME` or a user name, or raise BadInput."""
+    namespace, slash, name = text.rpartition("/")
+    spelled_out = f"{ACCOUNT_PREFIX}{namespace if slash else 'default'}:{name}"
+    if account := split_account(text) or split_account(spelled_out):
+        return account
+    forms = f"NAME, NAMESPACE/NAME or {ACCOUNT_PREFIX}NAMESPACE:NAME"
+    raise BadInput(f'"{text}" does not name a ServiceAccount; write {forms}')

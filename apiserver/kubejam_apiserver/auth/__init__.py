@@ -1,1 +1,1 @@
-"""Who is asking, and whether they may."""
+"""Authentication and authorization: who makes a request, and whether that user may."""

@@ -1,4 +1,4 @@
-"""The secrets that clients know a server by."""
+"""The secrets that a server keeps across restarts: its CA, the administrator's token and a signing key."""
 
 import secrets
 
@@ -19,7 +19,7 @@ class _Saved(msgspec.Struct):
 
 class Identity:
     def __init__(self, saved: bytes | None = None) -> None:
-        """A new one, or one that was encoded. Raises ValueError."""
+        """Create an identity, or load what `encode` returned. Raise ValueError if that is unreadable."""
         known = None if saved is None else msgspec.json.decode(saved, type=_Saved)
         if known is not None and known.format != FORMAT:
             raise ValueError(f"it has format {known.format}, and this kubejam reads format {FORMAT}")

@@ -1,104 +1,117 @@
-"""Tokens, and the questions that a client can ask about who it is and what it may do."""
-
-import time
+"""The questions that a client can ask about who a user is, and what that user may do."""
 
 from kubejam_apiserver import causes, status
+from kubejam_apiserver.auth.accounts import InvalidToken
+from kubejam_apiserver.auth.authorizer import reviewed_attributes
+from kubejam_apiserver.auth.decision import joined_errors
+from kubejam_apiserver.auth.modes import ALWAYS_ALLOW, NODE, NOT_ENFORCED, RBAC
 from kubejam_apiserver.auth.tokens import ISSUER
-from kubejam_apiserver.resources import builtin
+from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.routes import bodies
 from kubejam_apiserver.routes.call import Call
-from kubejam_apiserver.users import User
+from kubejam_apiserver.users import MASTERS
 from kubejam_wire.kube.objects import Object, timestamp
 
-_DEFAULT_LIFETIME = 3600
-_SHORTEST_LIFETIME = 600
-_LONGEST_LIFETIME = 2**32
-_BINDABLE = {"Pod": "pods", "Secret": "secrets", "Node": "nodes"}
-_NOT_ENFORCED = "kubejam does not enforce RBAC: every authenticated user may do everything"
-
-
-async def token_request(call: Call) -> None:
-    request = call.request
-    asked = await bodies.read_struct(request, builtin.struct("io.k8s.api.authentication.v1.TokenRequest"))
-    account, spec = ((await call.collection.get(request.namespace, request.name)).decode(), asked["spec"])
-    spec["audiences"] = spec["audiences"] or [ISSUER]
-    lifetime = spec["expirationSeconds"]
-    lifetime = spec["expirationSeconds"] = _DEFAULT_LIFETIME if lifetime is None else lifetime
-    if not _SHORTEST_LIFETIME <= lifetime <= _LONGEST_LIFETIME:
-        problem = "may not specify a duration less than 10 minutes, or larger than 2^32 seconds"
-        cause = causes.invalid("spec.expirationSeconds", lifetime, problem)
-        status.refuse_invalid("authentication.k8s.io", "TokenRequest", "", [cause])
-    bound_to = spec["boundObjectRef"] and await _bound_object(call, spec["boundObjectRef"])
-    expires = int(time.time()) + lifetime
-    token = call.authenticator.tokens.issue(account, spec["audiences"], expires, bound_to or None)
-    meta = {key: account["metadata"][key] for key in ("name", "namespace", "uid")}
-    request.reply_object(
-        {
-            "kind": "TokenRequest",
-            "apiVersion": "authentication.k8s.io/v1",
-            "metadata": meta | {"creationTimestamp": timestamp()},
-            "spec": spec,
-            "status": {"token": token, "expirationTimestamp": timestamp(expires)},
-        },
-        201,
-    )
-
-
-async def _bound_object(call: Call, reference: Object) -> Object:
-    if (plural := _BINDABLE.get(reference.get("kind", ""))) is None:
-        raise status.bad_request(f"a token can be bound only to a {' or '.join(_BINDABLE)}")
-    collection, name = await call.registry.named(plural), reference.get("name", "")
-    record = await collection.get(call.request.namespace if collection.resource.namespaced else "", name)
-    uid = record.decode()["metadata"]["uid"]
-    if reference.get("uid", uid) != uid:
-        why = f"the UID in the bound object reference does not match the UID in record ({uid})"
-        raise status.conflict(collection.resource, name, why)
-    return reference | {"uid": uid}
+_EVERYTHING: list[Object] = [
+    {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]},
+    {"verbs": ["*"], "nonResourceURLs": ["*"]},
+]
 
 
 async def token_review(call: Call) -> None:
     asked = await bodies.read_object(call)
     if not (token := asked["spec"].get("token")):
         raise status.bad_request("token is required for TokenReview in authentication")
-    user, audiences = await call.authenticator.review(token, asked["spec"].get("audiences", [ISSUER]))
-    answer: Object = {"user": {}, "error": "invalid bearer token"}
-    if user is not None:
-        answer = {"authenticated": True, "user": _user_info(user), "audiences": audiences}
+    try:
+        user, audiences = await call.authenticator.review(token, asked["spec"].get("audiences", [ISSUER]))
+        answer = {"authenticated": True, "user": user.info(), "audiences": audiences}
+    except InvalidToken as error:
+        answer = {
+            "user": {},
+            "error": f"[invalid bearer token, {error}]" if error.args else "invalid bearer token",
+        }
     call.request.reply_object(asked | {"status": answer}, 201)
 
 
 async def self_review(call: Call) -> None:
     asked = await bodies.read_object(call)
-    answer = {"userInfo": _user_info(call.request.user)}
+    answer = {"userInfo": call.request.user.info()}
     call.request.reply_object(asked | {"metadata": {"creationTimestamp": timestamp()}, "status": answer}, 201)
 
 
 async def access_review(call: Call) -> None:
-    asked, request = await bodies.read_object(call), call.request
-    spec, about_self = asked["spec"], call.resource.plural.startswith("self")
-    problems = []
-    if ("resourceAttributes" in spec) == ("nonResourceAttributes" in spec):
+    """Serve a SubjectAccessReview, a LocalSubjectAccessReview or a SelfSubjectAccessReview."""
+    request = call.request
+    asked = await bodies.read_object(call)
+    spec = asked["spec"]
+    about_self = call.resource.plural.startswith("self")
+    if not call.resource.namespaced:
+        asked["metadata"].pop("namespace", None)
+    elif asked["metadata"].setdefault("namespace", request.namespace) != request.namespace:
+        raise status.bad_request(
+            "the namespace of the provided object does not match the namespace sent on the request"
+        )
+    status.refuse_invalid(call.resource.group, call.resource.kind, "", _check_review(asked, about_self))
+    if about_self:
+        decision = call.authorizer.authorize(request.user, reviewed_attributes(spec))
+    else:
+        decision = call.authorizer.review(spec)
+    if not call.authorizer.enforcing and not (about_self and MASTERS in request.user.groups):
+        request.warnings.append(NOT_ENFORCED)
+    answer = {"allowed": decision.allowed} | ({"reason": decision.reason} if decision.reason else {})
+    request.reply_object(asked | {"status": answer}, 201)
+
+
+def _check_review(review: Object, about_self: bool) -> Causes:
+    spec = review["spec"]
+    resource = spec.get("resourceAttributes")
+    path = spec.get("nonResourceAttributes")
+    if resource is not None and path is not None:
+        problem = "cannot be specified in combination with resourceAttributes"
+        yield causes.invalid("spec.nonResourceAttributes", path, problem)
+    if resource is None and path is None:
         problem = "exactly one of nonResourceAttributes or resourceAttributes must be specified"
-        problems.append(causes.invalid("spec.resourceAttributes", None, problem))
+        yield causes.invalid("spec.resourceAttributes", None, problem)
     if not about_self and "user" not in spec and "groups" not in spec:
-        problems.append(causes.invalid("spec.user", "", "at least one of user or group must be specified"))
-    status.refuse_invalid(call.resource.group, call.resource.kind, "", problems)
-    if not about_self or "system:masters" not in request.user.groups:
-        request.warnings.append(_NOT_ENFORCED)
-    request.reply_object(asked | {"status": {"allowed": True}}, 201)
+        yield causes.invalid("spec.user", "", "at least one of user or group must be specified")
+    for field in ("fieldSelector", "labelSelector"):
+        if (selector := (resource or {}).get(field)) is not None and len(selector) != 1:
+            at = f"spec.resourceAttributes.{field}"
+            if selector:
+                problem = "may not specified at the same time as requirements"
+                yield causes.invalid(f"{at}.rawSelector", selector["rawSelector"], problem)
+            else:
+                yield causes.required(
+                    f"{at}.requirements", f"when {at} is specified, requirements or rawSelector is required"
+                )
+    namespace = review["metadata"].get("namespace")
+    if any(value for key, value in review["metadata"].items() if key not in ("namespace", "managedFields")):
+        problem = "must be empty except for namespace" if namespace else "must be empty"
+        yield causes.invalid("metadata", review["metadata"], problem)
+    if namespace and resource is not None and resource.get("namespace") != namespace:
+        given = resource.get("namespace", "")
+        yield causes.invalid("spec.resourceAttributes.namespace", given, "must match metadata.namespace")
+    if namespace and path is not None:
+        yield causes.invalid("spec.nonResourceAttributes", path, "disallowed on this kind of request")
 
 
 async def rules_review(call: Call) -> None:
     asked = await bodies.read_object(call)
-    if not asked["spec"]:
+    if not (namespace := asked["spec"].get("namespace")):
         raise status.bad_request("no namespace on request")
-    rules = {
-        "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}],
-        "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
-        "incomplete": False,
+    user = call.request.user
+    modes = call.authorizer.modes
+    incomplete = NODE in modes and user.node is not None
+    errors = ["node authorizer does not support user rule resolution"] if incomplete else []
+    grants = list(call.authorizer.rbac.grants(user, namespace)) if RBAC in modes else []
+    rules = [rule for grant in grants for rule in grant.rules] + (
+        _EVERYTHING if ALWAYS_ALLOW in modes else []
+    )
+    answer = {
+        "resourceRules": [rule for rule in rules if rule.get("resources")],
+        "nonResourceRules": [rule for rule in rules if rule.get("nonResourceURLs")],
+        "incomplete": incomplete,
     }
-    call.request.reply_object(asked | {"spec": {}, "status": rules}, 201)
-
-
-def _user_info(user: User) -> Object:
-    return {"username": user.name, "groups": user.groups} | ({"uid": user.uid} if user.uid else {})
+    if problem := joined_errors([*errors, *(grant.error for grant in grants)]):
+        answer["evaluationError"] = problem
+    call.request.reply_object(asked | {"spec": {}, "status": answer}, 201)

@@ -30,6 +30,7 @@ from kubejam_wire.framing import ErrorCode
 from kubejam_wire.server.gate import ResponseGate
 
 SHUTDOWN_PATIENCE = 5.0
+"""The seconds that a stopping server waits for its buffered events to be delivered."""
 
 _ALLOWED = {"authorization.k8s.io/decision": "allow", "authorization.k8s.io/reason": ""}
 _TIMED_OUT = "Timeout: request did not complete within the allotted timeout"
@@ -38,7 +39,7 @@ Deliveries = dict[asyncio.Future[bool], Backend]
 
 
 class Auditor:
-    """Use it with `async with`, whose end delivers what is still buffered."""
+    """Use it with `async with`. Leaving the block delivers the events that are still buffered."""
 
     def __init__(self, settings: AuditSettings, clock: Clock, request_timeout: float = 60) -> None:
         self.counters = Counters()
@@ -50,7 +51,8 @@ class Auditor:
         self._blocking = False
 
     async def __aenter__(self) -> Self:
-        log, webhook = self._settings.log, self._settings.webhook
+        log = self._settings.log
+        webhook = self._settings.webhook
         if webhook.config_file:
             from kubejam_apiserver.front.audit.webhook import WebhookSink
 
@@ -64,7 +66,7 @@ class Auditor:
         await asyncio.gather(*(backend.aclose(SHUTDOWN_PATIENCE) for backend in backends))
 
     async def __call__(self, proceed: Handler, request: Request) -> None:
-        asked = origin.attributes_of(request)
+        asked = origin.policy_attributes(request)
         rule = self._policy.rule_for(asked)
         self.counters.levels[rule.level] += 1
         if rule.level == "None" or not self._backends:
@@ -72,7 +74,8 @@ class Auditor:
             return
         request.trail = trail = Audited(origin.first_event(request, asked, rule.level), rule)
         stages = ["ResponseComplete"]
-        if request.refusal is not None:
+        authenticated = origin.is_authenticated(request)
+        if not authenticated:
             stages = ["ResponseStarted"]
         elif request.long_running:
             stages = ["ResponseStarted", "ResponseComplete"]
@@ -80,7 +83,7 @@ class Auditor:
         if self._blocking:
             ResponseGate.of(request.exchange).hold(self)
         try:
-            if request.refusal is None and not await self._admit(request, trail, deadline):
+            if authenticated and not await self._record_arrival(request, trail, deadline):
                 stages = []
             await proceed(request)
         except asyncio.CancelledError:
@@ -109,8 +112,8 @@ class Auditor:
         except StatusError:  # The request will be refused for it, and that is audited too.
             return time.monotonic() + self._request_timeout
 
-    async def _admit(self, request: Request, trail: Audited, deadline: float) -> bool:
-        """False if a strict backend has rejected the request, which then has no further stage."""
+    async def _record_arrival(self, request: Request, trail: Audited, deadline: float) -> bool:
+        """Emit the first stage. Return false if a strict backend rejects it, which ends the audit."""
         deliveries = self._emit(trail, "RequestReceived")
         if not await _in_time(deliveries, deadline):
             request.refusal = StatusError(504, "Timeout", _TIMED_OUT, {})
@@ -121,7 +124,8 @@ class Auditor:
             request.refusal = StatusError(500, "InternalError", "failed to store audit event")
             return False
         trail.event.impersonated_user = origin.impersonated_user(request)
-        trail.event.annotations = _ALLOWED
+        if request.refusal is None:
+            trail.event.annotations = _ALLOWED  # An authorizer replaces them, if there is one.
         return True
 
     def _responded(self, request: Request, trail: Audited, stages: list[str]) -> Deliveries:

@@ -1,35 +1,43 @@
 """What is known of a request before it is served: who sent it, from where, and what it names."""
 
 import ipaddress
-import re
 from contextlib import suppress
-from urllib.parse import unquote
 
-from kubejam_apiserver import selectors
+from kubejam_apiserver.front.attributes import attributes_of, utf8
 from kubejam_apiserver.front.audit.event import Event, ObjectRef, UserInfo
 from kubejam_apiserver.front.audit.policy import Attributes
 from kubejam_apiserver.front.request import Request
-from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.users import User
 from kubejam_wire.kube.objects import micro_timestamp
 
 _LONGEST_USER_AGENT = 1024
-_EXTRA = "impersonate-extra-"
 
 
-def attributes_of(request: Request) -> Attributes:
-    user, path = None if request.refusal else request.caller, request.exchange.target.partition("?")[0]
-    if not request.plural:
-        return Attributes(user, request.exchange.method.lower(), unquote(path))
-    group, name = request.api_version.rpartition("/")[0], request.name or _selected_name(request)
-    # A Namespace counts as being in itself.
-    namespace = request.namespace or (request.name if request.plural == "namespaces" else "")
-    subresource = request.subresource.partition("/")[0]
-    return Attributes(user, request.verb, path, group, request.plural, subresource, namespace, name)
+def policy_attributes(request: Request) -> Attributes:
+    """Return what an audit policy matches on. Its user is the caller, not whom the caller impersonates."""
+    asked = attributes_of(request)
+    user = request.caller if is_authenticated(request) else None
+    return Attributes(
+        user,
+        asked.verb,
+        asked.path or "",
+        asked.group,
+        asked.resource,
+        asked.subresource,
+        asked.namespace,
+        asked.name,
+    )
+
+
+def is_authenticated(request: Request) -> bool:
+    """A request that is refused for its impersonation has shown valid credentials all the same."""
+    return request.refusal is None or request.refusal.code == 403
 
 
 def first_event(request: Request, asked: Attributes, level: str) -> Event:
-    agent, now, reference = _text(request.header("user-agent")), micro_timestamp(), None
+    agent = utf8(request.header("user-agent"))
+    now = micro_timestamp()
+    reference = None
     if len(agent) > _LONGEST_USER_AGENT:
         agent = agent[:_LONGEST_USER_AGENT] + "...TRUNCATED"
     if asked.resource:
@@ -45,7 +53,7 @@ def first_event(request: Request, asked: Attributes, level: str) -> Event:
         level=level,
         audit_id=request.audit_id,
         stage="RequestReceived",
-        request_uri=_text(request.exchange.target),
+        request_uri=utf8(request.exchange.target),
         verb=asked.verb,
         user=_user_info(asked.user) if asked.user else UserInfo(),
         source_ips=_source_ips(request),
@@ -57,38 +65,17 @@ def first_event(request: Request, asked: Attributes, level: str) -> Event:
 
 
 def impersonated_user(request: Request) -> UserInfo | None:
-    if request.user is request.caller:
-        return None
-    user = _user_info(request.user)
-    for name, values in request.exchange.headers.items():
-        if name.startswith(_EXTRA):
-            user.extra[unquote(name.removeprefix(_EXTRA))] = values.split(", ")
-    return user
-
-
-def _text(field: str) -> str:
-    """The wire reads bytes as Latin-1, and Go takes them for UTF-8."""
-    return field if field.isascii() else field.encode("latin-1").decode(errors="replace")
+    return None if request.impersonator is None else _user_info(request.user)
 
 
 def _user_info(user: User) -> UserInfo:
-    return UserInfo(user.name, user.uid, user.groups)
-
-
-def _selected_name(request: Request) -> str:
-    """A list or a watch of one name is about that object."""
-    if request.verb in ("list", "watch") and "metadata.name" in (
-        text := request.query.get("fieldSelector", "")
-    ):
-        with suppress(StatusError):
-            for field, operator, values in selectors.parse_fields(text, known=re.split("[!=,]", text)):
-                if (field, operator) == ("metadata.name", "In"):
-                    return values[0]
-    return ""
+    return UserInfo(
+        user.name, user.uid, user.groups, {key: list(values) for key, values in user.extra.items()}
+    )
 
 
 def _source_ips(request: Request) -> list[str]:
-    """What proxies claim, and last the one address that is known."""
+    """Return the addresses that proxies claim, followed by that of the connection."""
     found = _addresses(request.header("x-forwarded-for"))
     found += [address for address in _addresses(request.header("x-real-ip")) if address not in found]
     peer = request.exchange.link.peer.rpartition(":")[0].strip("[]")

@@ -1,0 +1,65 @@
+"""The roles and bindings that a server with RBAC starts with. scripts/generate_roles.py lists them."""
+
+import uuid
+from functools import cache, partial
+from pathlib import Path
+
+import msgspec
+
+from kubejam_apiserver.auth import rules
+from kubejam_apiserver.auth.rbac import GROUP
+from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.storage.record import Record
+from kubejam_wire.kube.objects import Object, timestamp
+
+_FILE = Path(__file__).with_name("generated") / "policy.json"
+_AUTOUPDATE = "rbac.authorization.kubernetes.io/autoupdate"
+
+
+@cache
+def _objects() -> dict[str, list[Object]]:
+    """Return the objects by the plural of their resource. The caller must not change them."""
+    return msgspec.json.decode(_FILE.read_bytes(), type=dict[str, list[Object]])
+
+
+def cluster_rules(*names: str) -> list[Object]:
+    """Return the rules that some default ClusterRoles start with."""
+    roles = _objects()["clusterroles"]
+    return [rule for role in roles if role["metadata"]["name"] in names for rule in role["rules"]]
+
+
+async def reconcile(registry: Registry) -> None:
+    """Create what is missing, and give back to the rest what was taken from it, as each real start does."""
+    for plural, objects in _objects().items():
+        collection = await registry.named(f"{plural}.{GROUP}")
+        head = {"kind": collection.resource.kind, "apiVersion": collection.resource.api_version}
+        for obj in objects:
+            key = obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+            if (stored := registry.peek(collection.resource.name, *key)) is None:
+                # A real server has validated these, and the full write path would double the start-up time.
+                meta = obj["metadata"] | {"uid": str(uuid.uuid4()), "creationTimestamp": timestamp()}
+                await collection.storage.put(Record.of(head | obj | {"metadata": meta}), replacing=0)
+            elif _restore(obj, stored.decode()):
+                await collection.edit(*key, partial(_restore, obj), Write("kube-apiserver"))
+
+
+def _restore(default: Object, stored: Object) -> bool:
+    """Add the default rules and subjects that an object lacks, and say whether there were any."""
+    if stored["metadata"].get("annotations", {}).get(_AUTOUPDATE) == "false":
+        return False
+    held = stored.get("rules") or []
+    subjects = stored.get("subjects") or []
+    same_role = stored.get("roleRef") == default.get("roleRef")
+    lacking = {
+        "rules": [
+            rule
+            for rule in default.get("rules") or ()
+            if rule not in held and not all(rules.allows(held, each) for each in rules.permissions(rule))
+        ],
+        "subjects": [each for each in default.get("subjects", ()) if same_role and each not in subjects],
+    }
+    for field, added in lacking.items():
+        if added:
+            stored[field] = [*(stored.get(field) or ()), *added]
+    return any(lacking.values())
