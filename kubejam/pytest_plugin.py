@@ -29,7 +29,8 @@ _MADE: pytest.StashKey[list[Cluster]] = pytest.StashKey()
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "kubejam(nodes, release, speed, max_streams, controllers): arguments for kubejam_cluster"
+        "markers",
+        "kubejam(nodes, release, speed, controllers, authorization_mode, ...): arguments for kubejam_cluster",
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Self
 
 from kubejam_apiserver.auth.identity import Identity
+from kubejam_apiserver.auth.usage import Usage
 from kubejam_apiserver.backend import EmulatedBackend
 from kubejam_apiserver.bootstrap import create_system_objects
 from kubejam_apiserver.controllers.manager import ControllerManager
@@ -55,6 +56,7 @@ class ControlPlane:
 
             self.auditor = auditor.Auditor(settings.audit, clock, settings.request_timeout)
         self._admin_token = AdminToken(self.identity.token)
+        self._usage = Usage()
         self._front = Front(self._admin_token, [self.metrics.observe, *filter(None, [self.auditor])])
         self.journal = self._front.journal
         self.faults = self._front.faults
@@ -134,6 +136,7 @@ class ControlPlane:
             make_clients(settings.etcd, self.store),
             self.identity,
             self._admin_token,
+            self._usage,
             webhook_calls=self.faults,
             paths={"/metrics": self.metrics.serve},
         )
@@ -142,7 +145,7 @@ class ControlPlane:
 
     async def _start(self) -> None:
         await self.backend.start()
-        await create_system_objects(self.registry, self.listener.port)
+        await create_system_objects(self.registry, self.listener.port, self.settings)
         await self.controllers.start(self.registry)
         await self.listener.start()
 

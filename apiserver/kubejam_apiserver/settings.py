@@ -14,6 +14,7 @@ class ServerSettings:
     tls_sans: tuple[str, ...] = ()
     client_cas: str = ""
     """PEM certificates whose client certificates are accepted."""
+    authorization_modes: tuple[str, ...] = ("AlwaysAllow",)
     max_streams: int = 100
     controllers: tuple[str, ...] = ("*",)
     """As kube-controller-manager reads them: `*` is all, and `-name` leaves one out."""

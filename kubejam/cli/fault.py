@@ -6,19 +6,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from kubejam.process import run_until_signalled
+from kubejam.cli.control import call_control_route
 from kubejam.terminal import counted, printable
 from kubejam_apiserver.front.faults.text import parse_rules
 from kubejam_base.documents import DocumentError, decode_text, read_text
-from kubejam_base.errors import BadInput, CannotRun
+from kubejam_base.errors import BadInput
 from kubejam_wire.kube.access import Access
-from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
 from kubejam_wire.kube.kubeconfig import load_access
 from kubejam_wire.kube.objects import Object
-from kubejam_wire.kube.runs import describe_server
 
 _PATH = "/kubejam/v1/faults"
-_TIMEOUT = 10.0
 _KEYS_SHOWN = 200
 
 
@@ -63,14 +60,4 @@ def _row(rule: Object) -> tuple[str, str, str, str, str]:
 
 
 def _call(access: Access, method: str, path: str, body: Any = None) -> Object:
-    async def call() -> Object:
-        async with connect(access, timeout=_TIMEOUT) as client:
-            if not (await describe_server(client)).is_kubejam:
-                raise CannotRun(f"{access.server} is not kubejam, so it takes no fault rules")
-            try:
-                return await client.request(method, path, body=body)
-            except REQUEST_ERRORS as error:
-                ours = isinstance(error, ApiError) and error.code in (400, 404, 413)
-                raise (BadInput if ours else CannotRun)(str(error)) from None
-
-    return run_until_signalled(call)
+    return call_control_route(access, method, path, body=body, lacks="takes no fault rules")

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from kubejam.cluster import arguments
 from kubejam.cluster.arguments import SECONDS, PlainErrors, checked
 from kubejam.cluster.faults import Fault
+from kubejam.cluster.identities import write_kubeconfig_for
 from kubejam.cluster.loop import sleep_in_real_time
 from kubejam.cluster.plane import Plane, run_plane
 from kubejam.cluster.postmortem import postmortem
 from kubejam.cluster.sources import Source, read_manifests
 from kubejam.cluster.thread import LoopThread
 from kubejam.cluster.waiting import Until, Wait, describe
+from kubejam_apiserver.auth.modes import parse_modes
 from kubejam_apiserver.front.journal import connections
 from kubejam_apiserver.front.journal.entry import Entry
 from kubejam_apiserver.settings import ServerSettings
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     import httpx
 
     from kubejam.cluster.clients import Clients
+    from kubejam_apiserver.auth.findings import RbacReport
 
 T = TypeVar("T")
 
@@ -53,6 +56,7 @@ class Cluster:
         speed: float = 1,
         max_streams: int = 100,
         controllers: str | Iterable[str] = "*",
+        authorization_mode: str = "AlwaysAllow",
     ) -> None:
         """
         Args:
@@ -61,11 +65,13 @@ class Cluster:
             speed: Emulated seconds per real second, at most 20.
             max_streams: The limit on streams of an HTTP/2 connection.
             controllers: `*`, `none`, `NAME` or `-NAME`, in a list or comma-separated.
+            authorization_mode: `Node,RBAC` enforces permissions.
         """
         with PlainErrors():
             settings = ServerSettings(
                 max_streams=checked("max_streams", max_streams, whole(1)),
                 controllers=arguments.controllers(controllers),
+                authorization_modes=parse_modes(checked("authorization_mode", authorization_mode, str)),
             )
             speed = checked("speed", speed, number(MIN_SPEED, MAX_SPEED))
             nodes = checked("nodes", nodes, whole(0, 10_000))
@@ -139,6 +145,11 @@ class Cluster:
     def token_file(self) -> Path:
         """A file with only the token, like the one that a pod mounts. A rotation replaces the file."""
         return self._plane.token_file
+
+    def kubeconfig_for(self, service_account: str) -> Path:
+        """Return a kubeconfig with the identity of a ServiceAccount, given as `NAME` or `NAMESPACE/NAME`."""
+        checked("service_account", service_account, str)
+        return self._call(lambda plane: write_kubeconfig_for(plane, service_account))
 
     def client(self, *, http2: bool = False, **options: Any) -> "httpx.Client":
         """Return a new client that has the current token. `options` go to `httpx.Client`."""
@@ -234,6 +245,11 @@ class Cluster:
     def journal(self, **filters: Any) -> list[Entry]:
         """Return the latest requests, oldest first, as in `journal(verb="watch", resource="secrets")`."""
         return self._call(lambda plane: plane.journal(filters))
+
+    def rbac(self, service_account: str) -> "RbacReport":
+        """Return the smallest roles for what a ServiceAccount did, and what it was denied or never used."""
+        checked("service_account", service_account, str)
+        return self._call(lambda plane: plane.server.backend.rbac_report(service_account))
 
     def connections(self) -> list[connections.Connection]:
         """Return every open connection, with its streams."""

@@ -10,7 +10,7 @@ import zlib
 from kubejam_apiserver import names, status
 from kubejam_apiserver.registry.admission import Attributes, Plugin
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_wire.kube.objects import Object, containers
+from kubejam_wire.kube.objects import MIRROR_ANNOTATION, Object, containers
 
 DEFAULT_ACCOUNT = "default"
 ROOT_CA = "kube-root-ca.crt"
@@ -34,7 +34,7 @@ class ServiceAccountAdmission(Plugin):
         self._token_secrets = token_secrets
 
     async def mutate(self, attributes: Attributes) -> None:
-        if attributes.subresource:
+        if attributes.subresource or MIRROR_ANNOTATION in attributes.obj["metadata"].get("annotations", ()):
             return
         spec = attributes.obj["spec"]
         name = spec["serviceAccount"] = spec.setdefault("serviceAccountName", DEFAULT_ACCOUNT)

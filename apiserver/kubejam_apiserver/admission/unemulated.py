@@ -3,15 +3,12 @@
 from kubejam_apiserver.admission.definitions import DEFINITIONS
 from kubejam_apiserver.registry.admission import Attributes, Plugin
 
-_RBAC = "enforce RBAC: every authenticated user may do everything"
 _WEBHOOKS = "call admission webhooks"
 _POLICIES = "evaluate CEL rules, so admission policies have no effect"
 _FAIRNESS = "apply API Priority and Fairness"
 _DOES_NOT = {
     "apiservices.apiregistration.k8s.io": "proxy to aggregated API servers",
     "certificatesigningrequests.certificates.k8s.io": "sign certificate requests",
-    "clusterrolebindings.rbac.authorization.k8s.io": _RBAC,
-    "clusterroles.rbac.authorization.k8s.io": _RBAC,
     "cronjobs.batch": "start Jobs on a CronJob's schedule",
     "flowschemas.flowcontrol.apiserver.k8s.io": _FAIRNESS,
     "horizontalpodautoscalers.autoscaling": "autoscale",
@@ -21,8 +18,6 @@ _DOES_NOT = {
     "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io": _FAIRNESS,
     "replicationcontrollers": "create the pods of a ReplicationController; use a ReplicaSet",
     "resourcequotas": "enforce ResourceQuotas",
-    "rolebindings.rbac.authorization.k8s.io": _RBAC,
-    "roles.rbac.authorization.k8s.io": _RBAC,
     "validatingadmissionpolicies.admissionregistration.k8s.io": _POLICIES,
     "validatingadmissionpolicybindings.admissionregistration.k8s.io": _POLICIES,
     "validatingwebhookconfigurations.admissionregistration.k8s.io": _WEBHOOKS,

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+import msgspec
+
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.users import User
@@ -40,6 +42,9 @@ class Emulation(Protocol):
 
     async def compact(self, revision: int | None = None) -> None:
         """Expire what is before a revision, or else every resourceVersion handed out so far."""
+
+    def rbac_report(self, service_account: str) -> msgspec.Struct:
+        """Compare what a ServiceAccount has asked for with what it holds, or raise BadInput."""
 
     def find_watch(self, exchange: Exchange) -> OpenWatch | None: ...
 

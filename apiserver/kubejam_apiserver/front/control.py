@@ -31,6 +31,7 @@ class ControlRoutes:
             "faults": {"get": self._list_faults, "create": self._add_faults, "delete": self._clear_faults},
             "faults/ID": {"get": self._get_fault, "delete": self._remove_fault},
             "journal": {"get": self._read_journal, "delete": self._clear_journal},
+            "rbac": {"get": self._rbac},
         }
 
     async def __call__(self, request: Request) -> None:
@@ -94,6 +95,12 @@ class ControlRoutes:
             elif key != "timeout":  # Clients add `timeout` to any request.
                 filters[key] = values if len(values) > 1 else values[0]
         _reply_items(request, self._journal.entries(**filters), dropped=self._journal.dropped)
+
+    async def _rbac(self, request: Request) -> None:
+        if self._emulation is None:
+            raise BadInput("only an emulated cluster keeps a record of each ServiceAccount's requests")
+        report = self._emulation.rbac_report(request.query.get("serviceAccount", ""))
+        request.reply_json({"format": _FORMAT, **msgspec.structs.asdict(report)})
 
     async def _clear_journal(self, request: Request) -> None:
         self._journal.clear()

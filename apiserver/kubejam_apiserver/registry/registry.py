@@ -19,6 +19,7 @@ from kubejam_apiserver.storage import layout
 from kubejam_apiserver.storage.cache import CachedStorage
 from kubejam_apiserver.storage.clients import Clients
 from kubejam_apiserver.storage.etcd import EtcdStorage, as_status
+from kubejam_apiserver.storage.record import Record
 from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
 
@@ -115,6 +116,16 @@ class Registry:
     def if_open(self, name: str) -> Collection | None:
         return self._owners.get(name)
 
+    def peek(self, resource: str, namespace: str, name: str) -> Record | None:
+        """Return an object as the watch cache has it now, without opening its storage or asking etcd."""
+        cache = self._cache(resource)
+        return None if cache is None else cache.peek(namespace, name)
+
+    def cached(self, resource: str, namespace: str = "") -> list[Record]:
+        """Return the objects that the watch cache has now, by name. The empty namespace is all of them."""
+        cache = self._cache(resource)
+        return [] if cache is None else cache.cached(namespace)
+
     def opened(self) -> list[Collection]:
         """Return the collections that may hold objects, each at the version that is stored."""
         return list(self._owners.values())
@@ -124,6 +135,10 @@ class Registry:
         self._observers.append(observer)
         for collection in self.opened():
             observer(collection)
+
+    def _cache(self, resource: str) -> CachedStorage | None:
+        owner = self._owners.get(resource)
+        return owner.storage if owner is not None and isinstance(owner.storage, CachedStorage) else None
 
     def _is_defined(self, stored: Resource) -> bool:
         custom = self._custom.get(stored.name)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from kubejam_apiserver.auth.authentication import Authenticator
+from kubejam_apiserver.auth.authorizer import Authorizer
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.registry import Registry
@@ -16,6 +17,7 @@ class Call:
     collection: Collection
     registry: Registry
     authenticator: Authenticator
+    authorizer: Authorizer
 
     @property
     def resource(self) -> Resource:

@@ -128,6 +128,10 @@ async def apply(call: Call, config: Object, write: Write) -> Written:
         except (Unmergeable, ShapeError) as error:
             raise status.bad_request(f"failed to create typed patch object: {error}") from None
 
-    create = None if write.subresource else applied
+    def created() -> Object:
+        call.authorizer.require_create(request)
+        return applied()
+
+    create = None if write.subresource else created
     untracked = replace(write, manager=None)
     return await collection.update(request.namespace, request.name, applied, untracked, otherwise=create)

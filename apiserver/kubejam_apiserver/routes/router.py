@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from kubejam_apiserver import status
 from kubejam_apiserver.auth.authentication import Authenticator
+from kubejam_apiserver.auth.authorizer import Authorizer
 from kubejam_apiserver.front.chain import Handler
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.registry import Registry
@@ -24,11 +25,13 @@ class Router:
         self,
         registry: Registry,
         authenticator: Authenticator,
+        authorizer: Authorizer,
         watches: OpenWatches,
         paths: Mapping[str, Handler],
     ) -> None:
         self._paths = paths
         self._authenticator = authenticator
+        self._authorizer = authorizer
         self._registry = registry
         self._verbs: dict[str, Route] = {
             "get": reads.get,
@@ -81,7 +84,7 @@ class Router:
             rule = "may not contain '%'" if "%" in request.name else f"may not be '{request.name}'"
             raise status.bad_request(f'Name parameter invalid: "{request.name}": {rule}')
         collection = await self._registry.collection(resource)
-        await route(Call(request, collection, self._registry, self._authenticator))
+        await route(Call(request, collection, self._registry, self._authenticator, self._authorizer))
 
 
 def _deprecation(resource: Resource) -> str | None:

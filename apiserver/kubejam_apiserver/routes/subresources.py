@@ -2,14 +2,14 @@
 
 from kubejam_apiserver import status
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.routes import pods, reviews, scale
+from kubejam_apiserver.routes import pods, reviews, scale, token_requests
 from kubejam_apiserver.routes.call import Route
 
 _BY_SUBRESOURCE: dict[str, Route] = {
     "binding": pods.binding,
     "eviction": pods.eviction,
     "scale": scale.scale,
-    "token": reviews.token_request,
+    "token": token_requests.token_request,
 }
 _BY_RESOURCE: dict[str, Route] = {
     "bindings": pods.binding,

@@ -45,9 +45,13 @@ async def update(call: Call) -> None:
     def fresh() -> Object:
         return msgspec.json.decode(body, type=Object)
 
+    def created() -> Object:
+        call.authorizer.require_create(request)
+        return fresh()
+
     may_create = call.resource.rules.created_by_update and not request.subresource
     written = await call.collection.update(
-        request.namespace, request.name, replacement, write, otherwise=fresh if may_create else None
+        request.namespace, request.name, replacement, write, otherwise=created if may_create else None
     )
     reply_written(request, view, written)
 

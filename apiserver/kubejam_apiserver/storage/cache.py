@@ -90,6 +90,13 @@ class CachedStorage(EtcdStorage):
         for record in list(self._objects.values()):
             follower("ADDED", record)
 
+    def peek(self, namespace: str, name: str) -> Record | None:
+        return self._objects.get(relative_key(namespace, name))
+
+    def cached(self, namespace: str) -> list[Record]:
+        keys = self._keys_by_index.get(("namespace", namespace), ()) if namespace else self._objects
+        return [self._objects[key] for key in sorted(keys)]
+
     def forget_history(self, revision: int) -> None:
         self._history_start = max(self._history_start, revision)
 
@@ -260,7 +267,7 @@ class CachedStorage(EtcdStorage):
         return chosen, revision
 
     def _named(self, selection: Selection) -> Record | None:
-        return self._objects.get(relative_key(selection.namespace, selection.name))
+        return self.peek(selection.namespace, selection.name)
 
     def _changes_after(self, version: int, selection: Selection) -> Sequence[Change]:
         named = self._named(selection)

@@ -21,6 +21,7 @@ from kubejam.cli.commands.options import COUNT, PATH, PEM, PORT, POSITIVE_DURATI
 @option("--advertise-address", metavar="A", help="The host that the kubeconfig names.")
 @option("--tls-san", multiple=True, metavar="NAME", help="Another name for the certificate. Repeatable.")
 @option("--client-ca-file", type=PEM, metavar="FILE", help="Accept client certificates from these CAs.")
+@option("--authorization-mode", default="AlwaysAllow", metavar="LIST", help="Node,RBAC enforces permissions.")
 @option("--http2-max-streams-per-connection", type=COUNT, default=100, metavar="N", help="0 means 100.")
 @option("--cert-dir", type=PATH, metavar="DIR", help="Keep the CA and the token here, across restarts.")
 @option("--request-timeout", type=POSITIVE_DURATION, default="1m", metavar="D", help="Then comes a 504.")
@@ -35,6 +36,7 @@ from kubejam.cli.commands.options import COUNT, PATH, PEM, PORT, POSITIVE_DURATI
 def serve(**given: Any) -> None:
     """Run an apiserver, with controllers and nodes, until interrupted."""
     from kubejam.cli import serve as command
+    from kubejam_apiserver.auth.modes import parse_modes
     from kubejam_apiserver.settings import ServerSettings
 
     settings = ServerSettings(
@@ -43,6 +45,7 @@ def serve(**given: Any) -> None:
         advertise_address=given["advertise_address"],
         tls_sans=given["tls_san"],
         client_cas=given["client_ca_file"] or "",
+        authorization_modes=parse_modes(given["authorization_mode"]),
         max_streams=given["http2_max_streams_per_connection"] or 100,
         controllers=tuple(name.strip() for name in given["controllers"].split(",")),
         request_timeout=given["request_timeout"],

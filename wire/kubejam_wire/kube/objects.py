@@ -11,6 +11,7 @@ Object = dict[str, Any]
 
 CLOCK_PATH = "/kubejam/v1/clock"
 LEASE_NAMESPACE = "kube-node-lease"
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 TTL_ANNOTATION = "node.alpha.kubernetes.io/ttl"
 HEARTBEAT_ANNOTATION = "kubejam/heartbeat"
 """Counts heartbeats that a timestamp in whole seconds could not tell from the one before."""

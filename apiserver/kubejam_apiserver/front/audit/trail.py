@@ -57,6 +57,9 @@ class Audited:
             head = {"kind": known[0], "apiVersion": known[1]} if known else {}
             event.request_object = msgspec.Raw(encode(head | self._trimmed(obj) | head))
 
+    def annotate(self, key: str, value: str) -> None:
+        self.event.annotations = self.event.annotations | {key: value}
+
     def replied(self, code: int, body: bytes) -> None:
         event = self.event
         event.response_status = {"metadata": {}}
