@@ -57,3 +57,15 @@ async def a_few_at_a_time(items: Iterable[T], work: Callable[[T], Coroutine[Any,
             await work(item)
 
     await together(take_turns() for _ in range(_AT_ONCE))
+
+
+async def first_to_finish(*work: Coroutine[Any, Any, T]) -> T:
+    """Run coroutines concurrently, and return the result of the first to end. The rest are cancelled."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

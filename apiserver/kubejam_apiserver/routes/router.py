@@ -1,6 +1,7 @@
 """Finds the route for a request."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 from kubejam_apiserver import status
 from kubejam_apiserver.auth.authentication import Authenticator
@@ -13,6 +14,7 @@ from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.routes import discovery, health, openapi, patching, reads, subresources, writes
 from kubejam_apiserver.routes.call import Call, Route
 from kubejam_apiserver.routes.watch import OpenWatches
+from kubejam_wire.pki import Authority
 
 _DEPRECATED = {
     "componentstatuses": "v1 ComponentStatus is deprecated in v1.19+",
@@ -28,7 +30,9 @@ class Router:
         authorizer: Authorizer,
         watches: OpenWatches,
         paths: Mapping[str, Handler],
+        authority: Authority,
     ) -> None:
+        self._authority = authority
         self._paths = paths
         self._authenticator = authenticator
         self._authorizer = authorizer
@@ -71,13 +75,13 @@ class Router:
         if entry is None:
             raise status.no_such_route()
         if (
-            request.verb not in entry["verbs"]
+            (request.verb not in entry["verbs"] and (subresource, request.verb) != ("proxy", "options"))
             or (request.exchange.method == "HEAD" and subresource != "proxy")
             or (across_namespaces and request.verb not in ("list", "watch"))
             or (not subresource and not _names_its_object(request))
         ):
             raise status.method_not_allowed()
-        route = subresources.route(resource, subresource) or self._verbs[request.verb]
+        route = self._route(request, resource, subresource)
         if warning := _deprecation(resource):
             request.warnings.append(warning)
         if "%" in request.name or request.name in (".", ".."):
@@ -85,6 +89,20 @@ class Router:
             raise status.bad_request(f'Name parameter invalid: "{request.name}": {rule}')
         collection = await self._registry.collection(resource)
         await route(Call(request, collection, self._registry, self._authenticator, self._authorizer))
+
+    def _route(self, request: Request, resource: Resource, subresource: str) -> Route:
+        if not (subresource and request.long_running and request.verb != "watch"):
+            return subresources.route(resource, subresource) or self._verbs[request.verb]
+        if subresource not in ("proxy", request.subresource):
+            raise status.no_such_route()
+        return self._connect_routes[subresource]
+
+    @cached_property
+    def _connect_routes(self) -> Mapping[str, Route]:
+        """These need WebSocket and a client certificate, so they are set up on first use."""
+        from kubejam_apiserver.routes.connect.table import connect_routes
+
+        return connect_routes(self._authority)
 
 
 def _deprecation(resource: Resource) -> str | None:

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import random
-import time
 from collections.abc import Iterator
 from itertools import starmap
 
@@ -16,6 +15,7 @@ from kubejam_apiserver.storage.etcd import EtcdStorage
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
 from kubejam_apiserver.storage.watching import Subscription, WatchEvent
+from kubejam_base import realtime
 from kubejam_base.clock import Clock
 from kubejam_wire.server.exchange import Exchange
 
@@ -44,6 +44,10 @@ class OpenWatches:
         version = query.resource_version(request)
         view = negotiate(call)
         timeout = request.integer("timeoutSeconds") or _MIN_TIMEOUT * (1 + random.random())
+        if "upgrade" in request.exchange.headers:
+            from kubejam_apiserver.routes import websockets
+
+            websockets.offer_for_watch(request, view.encoding.watch_media_type)
         watch = Watch(self._watches, request.exchange, view, call.collection.storage, selection)
         watch.wants_bookmarks = request.flag("allowWatchBookmarks")
         initial = not version
@@ -52,7 +56,7 @@ class OpenWatches:
         watch.marks_initial_end = initial and watch.wants_bookmarks
         request.exchange.start(200, request.headers(view.encoding.watch_media_type))
         await watch.subscribe(version, initial=initial)
-        watch.deadline = time.monotonic() + min(timeout, _MAX_TIMEOUT)
+        watch.deadline = realtime.monotonic() + min(timeout, _MAX_TIMEOUT)
         watch.set_timer_within(self._horizon)
         self.peak = max(self.peak, len(self._watches))
 
@@ -124,7 +128,7 @@ class Watch:
                 subscription.request_bookmark()
 
     def set_timer_within(self, horizon: float) -> None:
-        left = self.deadline - time.monotonic()
+        left = self.deadline - realtime.monotonic()
         if left <= horizon and self._timer is None and not self._exchange.ended:
             self._timer = asyncio.get_running_loop().call_later(left, self._time_out)
 

@@ -1,7 +1,6 @@
 """One HTTP/2 client connection: a reader task, a writer task, and any number of streams."""
 
 import asyncio
-import time
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,6 +11,7 @@ from h2 import events
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes
 
+from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.client.errors import ConnectionLost, GoneAway, LostAfterGoaway, StreamReset, TransportError
@@ -77,7 +77,7 @@ class Connection:
         )
         self._unsent: dict[int, memoryview] = {}
         self._has_output = asyncio.Event()
-        self._last_frame = time.monotonic()
+        self._last_frame = realtime.monotonic()
         self._io = [tasks.spawn(self._read()), tasks.spawn(self._write())]
         if health_check is not None:
             self._io.append(tasks.spawn(self._check_health(health_check)))
@@ -141,7 +141,7 @@ class Connection:
         try:
             while not self.closed:
                 data = await self._socket.receive()
-                self._last_frame = time.monotonic()
+                self._last_frame = realtime.monotonic()
                 for event in self._framer.receive_data(data):
                     self._handle(event)
                 if self._outbox:
@@ -169,7 +169,7 @@ class Connection:
     async def _check_health(self, check: HealthCheck) -> None:
         while True:
             heard = self._last_frame
-            await asyncio.sleep(heard + check.idle - time.monotonic())
+            await asyncio.sleep(heard + check.idle - realtime.monotonic())
             if self._last_frame == heard:
                 self._framer.ping(bytes(8))
                 self._has_output.set()

@@ -11,11 +11,11 @@ random, one turn of the event loop later.
 import asyncio
 import enum
 import random
-import time
 from collections.abc import Callable, Iterable, Sized
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
 from kubejam_wire.client.connection import Connection, HealthCheck
 from kubejam_wire.client.endpoint import Endpoint
@@ -87,7 +87,7 @@ class Pool:
         self.peak_streams = 0
         """The most streams that one connection has had open."""
         self.first_full: float | None = None
-        """The `time.monotonic()` at which a request first had to wait at the stream limit."""
+        """The `realtime.monotonic()` at which a request first had to wait at the stream limit."""
         self.observe: Callable[[Stream], Observer] | None = None
         """If set, this is called to give each new stream an observer."""
         self._policy = policy
@@ -224,7 +224,7 @@ class Pool:
             choice = choose(self._policy, self.connections)
             if isinstance(choice, NoRoom):
                 if choice is NoRoom.WAIT:
-                    self.first_full = self.first_full or time.monotonic()
+                    self.first_full = self.first_full or realtime.monotonic()
                 elif not self._dialling:  # Waiting requests share one dial.
                     self._dialling = True
                     self._tasks.spawn(self._dial())

@@ -14,7 +14,7 @@ from kubejam_wire.client.errors import DialError
 _LONGEST_REPLY = 65536
 
 
-def authority(host: str, port: int) -> str:
+def authority(host: str, port: int | str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 

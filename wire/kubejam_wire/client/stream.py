@@ -1,12 +1,12 @@
 """One request, from the wait for a stream to the last byte of its response."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
+from kubejam_base import realtime
 from kubejam_wire.client.errors import Cancelled, ConnectionLost, TransportError
 
 
@@ -100,7 +100,7 @@ class Stream:
     def waited(self) -> float:
         """The seconds that the request has waited for a dial or for room on a full connection."""
         since = self._waiting_since
-        return self._waits + (0.0 if since is None else time.monotonic() - since)
+        return self._waits + (0.0 if since is None else realtime.monotonic() - since)
 
     def header(self, name: bytes) -> str | None:
         return next((v.decode("latin-1") for n, v in self.headers if n == name), None)
@@ -159,7 +159,7 @@ class Stream:
     # The holder calls the methods below.
 
     def begin_wait(self) -> None:
-        self._waiting_since = time.monotonic()
+        self._waiting_since = realtime.monotonic()
 
     def end_wait(self) -> None:
         self._waits = self.waited

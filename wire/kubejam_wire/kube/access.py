@@ -1,10 +1,10 @@
 """A server and the credentials for it."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kubejam_base import realtime
 from kubejam_base.errors import BadInput
 from kubejam_wire.client.endpoint import Endpoint
 
@@ -49,11 +49,11 @@ class Token(Credentials):
 
     def __init__(self, source: str | Path) -> None:
         self._file = source if isinstance(source, Path) else None
-        self._read_at = time.monotonic()
+        self._read_at = realtime.monotonic()
         super().__init__(bearer(source if isinstance(source, str) else source.read_text()))
 
     def current(self) -> Credential:
-        if self._file is not None and time.monotonic() - self._read_at > _SECONDS_BETWEEN_READS:
+        if self._file is not None and realtime.monotonic() - self._read_at > _SECONDS_BETWEEN_READS:
             self._read(self._file)
         return self._held
 
@@ -62,7 +62,7 @@ class Token(Credentials):
             self._read(self._file)
 
     def _read(self, file: Path) -> None:
-        self._read_at = time.monotonic()
+        self._read_at = realtime.monotonic()
         with suppress(OSError, ValueError, BadInput):  # During a rotation, keep the old token.
             self._held = Credential(bearer(file.read_text()))
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from kubejam_base import realtime
 from kubejam_base.clock import Clock
 from kubejam_base.durations import format_duration
 from kubejam_wire.client.errors import TransportError
@@ -186,13 +186,13 @@ class Client:
 
     @contextmanager
     def _attempt(self, request: Request) -> Iterator[Stream]:
-        started = time.monotonic()
+        started = realtime.monotonic()
         stream = self.pool.submit(request)
         try:
             yield stream
         finally:
             if self._observe is not None:
-                self._observe(stream, time.monotonic() - started)
+                self._observe(stream, realtime.monotonic() - started)
 
     def _request(
         self, method: str, path: str, params: Params | None, body: Any = None, content_type: str = _JSON

@@ -4,11 +4,12 @@ import asyncio
 import itertools
 import socket
 import struct
-import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
 from kubejam_wire.server.blackhole import Blackhole
 from kubejam_wire.server.hypercorn_adapter import HypercornServer
@@ -85,7 +86,7 @@ class Connection(HypercornServer, Generic[R]):
         self.certificate: dict[str, Any] | None = writer.get_extra_info("peercert")
         """The client's verified certificate, in the form that `ssl.SSLSocket.getpeercert` returns."""
         self.outbox = bytearray()
-        self.opened = self.last_active = self.last_sent = time.monotonic()
+        self.opened = self.last_active = self.last_sent = realtime.monotonic()
         self.blackhole: Blackhole | None = None
         self._transport = writer.transport
         self._ready: dict[R, None] = {}
@@ -137,7 +138,8 @@ class Connection(HypercornServer, Generic[R]):
 
     def abort(self) -> None:
         self.http.abandon_all()
-        self._transport.abort()
+        with suppress(AttributeError):  # asyncio raises this if a plain socket has finished closing.
+            self._transport.abort()
         if self._lingering is not None:
             self._lingering.cancel()
         if self._reading is not None:
@@ -226,7 +228,7 @@ class Connection(HypercornServer, Generic[R]):
             if len(self.outbox) > _FLOODED_BYTES:
                 self.abort()
         elif self.outbox:
-            self.last_sent = time.monotonic()
+            self.last_sent = realtime.monotonic()
             self._transport.write(bytes(self.outbox))
             self.outbox.clear()
             buffered = self._transport.get_write_buffer_size()

@@ -8,10 +8,10 @@ under a key of the caller's choice, and `withdraw` undoes it.
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Literal, Protocol
 
+from kubejam_base import realtime
 from kubejam_wire.framing import Buffer, Headers
 
 Unit = Literal["ready", "bytes", "writes"]
@@ -53,7 +53,7 @@ class ResponseGate:
         self.gauges: dict[object, Callable[[], None]] = {}
         """Each is called whenever a write joins or leaves the queue, and once when it is withdrawn."""
         self.paces: dict[object, Pace] = {}
-        self.last_sent = time.monotonic()
+        self.last_sent = realtime.monotonic()
         self._exchange = exchange
         self._counts = {"ready": 0, "bytes": 0, "writes": 0}
         self._points: dict[object, tuple[Unit, int, Callable[[], None]]] = {}
@@ -121,7 +121,7 @@ class ResponseGate:
         """Count bytes that were sent. `whole` says that they completed a write."""
         if not sent:
             return
-        self.last_sent = time.monotonic()
+        self.last_sent = realtime.monotonic()
         self._counts["bytes"] += sent
         self._counts["writes"] += whole
         if pauses := [s for pace in self.paces.values() if (s := pace.pause(sent, whole)) is not None]:

@@ -1,17 +1,26 @@
 """Exchanges over HTTP/1.1, which the Python Kubernetes clients speak, and which upgrades start from."""
 
-import time
 from collections.abc import Awaitable, Callable
 from http.client import responses
+from typing import Protocol
 
 import h11
 
+from kubejam_base import realtime
 from kubejam_wire.framing import Buffer, ErrorCode, Headers
 from kubejam_wire.server.connection import Connection
 from kubejam_wire.server.exchange import Exchange, header_map
 from kubejam_wire.server.hypercorn_adapter import HypercornHttp1
 
 SWITCHING_PROTOCOLS = 101
+
+
+class UpgradeEncoder(Protocol):
+    """Turns an ordinary response into a 101 response, and its body into the new protocol."""
+
+    def head(self, status: int, headers: Headers) -> tuple[int, Headers]: ...
+
+    def body(self, data: Buffer, last: bool) -> bytes: ...
 
 
 class Http1(HypercornHttp1):
@@ -44,7 +53,7 @@ class Http1(HypercornHttp1):
 
     def release(self) -> None:
         self.exchanges.clear()
-        self.link.last_active = time.monotonic()
+        self.link.last_active = realtime.monotonic()
         self.link.tasks.spawn(self.finish_request())
 
     def on_request(self, request: h11.Request) -> "Http1Exchange":
@@ -58,12 +67,13 @@ class Http1(HypercornHttp1):
 class Http1Exchange(Exchange):
     """After a 101 response, writes go to the socket as they are, and ending closes the connection."""
 
-    __slots__ = ("_http", "_upgraded", "on_upgraded_data")
+    __slots__ = ("_http", "_upgraded", "on_upgraded_data", "upgrade_encoder")
 
     def __init__(self, http: Http1, method: str, target: str, headers: dict[str, str]) -> None:
         super().__init__(http.link, 0, method, target, headers)
         self.on_upgraded_data: Callable[[bytes], Awaitable[None]] | None = None
         """Takes what the client sends after a 101 response. The socket is not read while it waits."""
+        self.upgrade_encoder: UpgradeEncoder | None = None
         self._http = http
         self._upgraded = False
 
@@ -73,6 +83,8 @@ class Http1Exchange(Exchange):
 
     def _send_headers(self, status: int, headers: Headers) -> None:
         http = self._http
+        if self.upgrade_encoder is not None:
+            status, headers = self.upgrade_encoder.head(status, headers)
         reason = responses.get(status, "")
         if status == SWITCHING_PROTOCOLS:
             http.put(h11.InformationalResponse(status_code=status, reason=reason, headers=list(headers)))
@@ -86,7 +98,7 @@ class Http1Exchange(Exchange):
 
     def _send_body(self, data: Buffer, last: bool) -> int:
         if self._upgraded:
-            self.link.outbox += data
+            self.link.outbox += self.upgrade_encoder.body(data, last) if self.upgrade_encoder else data
             return len(data)
         if data:
             self._http.put(h11.Data(data=bytes(data)))

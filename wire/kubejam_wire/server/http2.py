@@ -1,11 +1,11 @@
 """Exchanges over HTTP/2, with the stream limit, the resets and the GOAWAY of Go's server."""
 
-import time
 from collections.abc import Callable
 
 from h2 import events
 from h2.settings import SettingCodes
 
+from kubejam_base import realtime
 from kubejam_wire.framing import Buffer, ErrorCode, Framer, Headers
 from kubejam_wire.header_blocks import TOO_LARGE
 from kubejam_wire.server.connection import Connection
@@ -82,7 +82,7 @@ class Http2(HypercornHttp2):
         self.connection.forget(stream_id)
         exchange = self.exchanges.pop(stream_id, None)
         if not self.exchanges:
-            self.link.last_active = time.monotonic()
+            self.link.last_active = realtime.monotonic()
             self._close_if_drained()
         return exchange
 

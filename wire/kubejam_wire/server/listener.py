@@ -3,10 +3,10 @@
 import asyncio
 import socket
 import ssl
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from kubejam_base import realtime
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks
 from kubejam_wire.server.link import Handler, Limits, Link, open_link
@@ -124,5 +124,5 @@ class Listener:
             for link in list(self.links):
                 if link.blackhole is not None and link.blackhole.silent:
                     continue
-                if not link.http.exchanges and time.monotonic() - link.last_active > timeout:
+                if not link.http.exchanges and realtime.monotonic() - link.last_active > timeout:
                     link.http.go_away()

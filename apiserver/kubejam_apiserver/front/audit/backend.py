@@ -6,7 +6,6 @@ side, so one that hangs does not fill the buffer: its batches pile up in flight 
 
 import asyncio
 import logging
-import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import Protocol
 from kubejam_apiserver.front.audit.counters import Counters
 from kubejam_apiserver.front.audit.event import Event, truncated
 from kubejam_apiserver.front.audit.settings import BackendSettings
+from kubejam_base import realtime
 from kubejam_base.clock import Clock
 from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.ratelimit import TokenBucket
@@ -112,7 +112,7 @@ class Backend:
 
     def _lose(self, plugin: str, count: int, why: str) -> None:
         errors = self._counters.errors
-        now = time.monotonic()
+        now = realtime.monotonic()
         errors[plugin] += count
         if now >= self._complained.get(plugin, now):
             self._complained[plugin] = now + _SECONDS_BETWEEN_COMPLAINTS
@@ -162,14 +162,14 @@ class BatchBackend(Backend):
         """Return a batch once it is full, or at the next tick of a timer that runs every `batch_max_wait`."""
         settings = self.settings
         buffer = self._buffer
-        began = time.monotonic()
+        began = realtime.monotonic()
         while not buffer:
             await self._arrival()
         batch = [buffer.popleft()]
         room = settings.truncate_max_batch_size - len(batch[0])
         wait = self._clock.real(settings.batch_max_wait)
         with suppress(TimeoutError):
-            async with asyncio.timeout(wait and wait - (time.monotonic() - began) % wait):
+            async with asyncio.timeout(wait and wait - (realtime.monotonic() - began) % wait):
                 while len(batch) < settings.batch_max_size and (buffer or not self._closing):
                     if not buffer:
                         await self._arrival()

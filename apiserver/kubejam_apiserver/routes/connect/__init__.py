@@ -1,0 +1,1 @@
+"""The subresources that are served by calling a kubelet: logs, exec, attach, port-forward, proxy."""

@@ -1,0 +1,1 @@
+"""Connections that leave HTTP by an upgrade: WebSocket, SPDY, and relaying either to another server."""
