@@ -66,7 +66,9 @@ class EmulatedBackend:
             settings.request_timeout,
             anonymous=authorizer.enforcing,
         )
-        router = Router(self.registry, self._authenticator, authorizer, self.watches, paths)
+        router = Router(
+            self.registry, self._authenticator, authorizer, self.watches, paths, identity.authority
+        )
         filters: list[Filter] = [partial(within_deadline, settings.request_timeout)]
         if authorizer.enforcing:
             filters.append(authorizer.filter)

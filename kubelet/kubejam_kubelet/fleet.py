@@ -16,6 +16,7 @@ from kubejam_kubelet.kubelet import Kubelet
 from kubejam_kubelet.meter import Meter
 from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.releases import Release
+from kubejam_kubelet.serving.port import FleetPort
 from kubejam_wire.kube.access import Access
 
 log = logging.getLogger(__name__)
@@ -62,11 +63,13 @@ class Fleet:
         self._clock = clock
         self._release = release
         self._rng = random.Random(seed)
+        self._port = FleetPort(access, self.kubelets)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self._port.aclose()
         await asyncio.gather(*(kubelet.aclose() for kubelet in self.kubelets.values()))
 
     def metrics(self) -> Iterator[Family]:
@@ -101,7 +104,7 @@ class Fleet:
         if name in self.kubelets:
             return
         identity, release = self.nodes[name]
-        kubelet = self.kubelets[name] = self._new_kubelet(identity, release)
+        kubelet = self.kubelets[name] = self._new_kubelet(self._port.offer_to(identity), release)
         if len(self.kubelets) % _LOGGED_EVERY == 0:
             log.info("%d nodes are starting or running", len(self.kubelets))
         try:

@@ -34,8 +34,8 @@ CASES = {
     "YAML block nesting": ("PATCH", ONE, APPLY, "- " * MILLION, 400, "100 deep"),
     "JSON values": ("POST", PODS, JSON, '{"spec":{"containers":[%s{}]}}' % ("{}," * MILLION), 400, "100000"),
     "YAML values": ("POST", MAPS, YAML, "- a\n" * 700_000, 400, "100000 values"),
-    "YAML documents": ("POST", MAPS, YAML, "---\n" * 700_000, 400, "100000 values"),
-    "JSON documents": ("POST", MAPS, YAML, "{}\n" * MILLION, 400, "100000 values"),
+    "YAML documents": ("POST", MAPS, YAML, "---\n" * 700_000, 400, "is unrecognized"),
+    "JSON documents": ("POST", MAPS, YAML, "{}\n" * MILLION, 422, "metadata.name"),
     "protobuf fields": ("POST", PODS, PROTOBUF, None, 400, "200000 fields"),
     "aliases of lists": ("POST", MAPS, YAML, LAUGHS, 400, "aliases expand"),
     "aliases of text": (

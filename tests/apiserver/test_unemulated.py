@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from kubejam_wire.kube.access import Credentials
-from kubejam_wire.kube.client import ApiError, connect
+from kubejam_wire.kube.client import connect
 from kubejam_wire.pki import Authority
 from kubejam_wire.tls import load_identity
 from tests.contract.widgets import crd, crd_version
-from tests.objects import configmap, manifest, pod
+from tests.objects import configmap, manifest
 
 WITH_WEBHOOK = crd("example.com", crd_version())
 WITH_WEBHOOK["spec"]["conversion"] = {
@@ -34,14 +34,6 @@ async def test_storing_what_is_not_acted_on_brings_a_warning(rig, obj, warning):
     assert not rig.client.warnings
     await rig.create(obj)
     assert warning in rig.client.warnings.pop()
-
-
-@pytest.mark.parametrize("route", ["log", "exec", "attach", "portforward", "proxy/metrics"])
-async def test_routes_into_containers_say_that_there_are_none(rig, route):
-    await rig.create(pod())
-    with pytest.raises(ApiError, match="kubejam does not emulate pods/") as failure:
-        await rig.client.get(f"{rig.path('pods', 'a')}/{route}")
-    assert failure.value.code == 501
 
 
 async def test_a_users_text_in_a_warning_cannot_break_the_header(rig):

@@ -71,8 +71,7 @@ def test_get_watch_describe_expose_scale_and_delete(shell):
     assert "ScalingReplicaSet" in shell.kubectl("get events") + shell.kubectl("events")
     shell.kubectl("expose deployment web --type=NodePort")
     assert re.search(r"80:3\d{4}/TCP", shell.kubectl("get service web"))
-    assert "does not emulate pods/log" in shell.kubectl("logs deployment/web", code=1)
-    assert "does not emulate pods/exec" in shell.kubectl("exec deployment/web -- ls", code=1)
+    assert "no rule answers" in shell.kubectl("exec deployment/web -- ls", code=127)
     shell.kubectl("delete deployment web --cascade=foreground")
     assert shell.get("pods,replicasets")["items"] == []
 

@@ -16,7 +16,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from kubejam_base import realtime
 from kubejam_base.errors import BadInput
-from kubejam_wire.tls import load_identity
+from kubejam_wire.tls import load_identity, trust
 
 _VALID_FOR = datetime.timedelta(days=365)
 _AUTHORITY_VALID_FOR = 100 * _VALID_FOR  # The authority may be kept on disk.
@@ -75,8 +75,8 @@ class Authority:
         context.load_verify_locations(cadata=self.pem)
         try:
             if client_cas:
-                context.load_verify_locations(cadata=client_cas)
-        except (ssl.SSLError, TypeError):
+                trust(context, client_cas)
+        except (ssl.SSLError, ValueError):
             raise BadInput("the client CA file holds no PEM certificate") from None
         load_identity(context, self.server_identity(hosts))
         return context

@@ -25,18 +25,23 @@ def parse_json(data: bytes) -> Any:
     return value
 
 
-def parse_yaml(data: bytes) -> Any:
-    from kubejam_base.documents import decode_text, parse_documents
+def parse_yaml(data: bytes, repeated_keys: list[str] | None = None) -> Any:
+    """Return the first document. A complaint is added to `repeated_keys` for each key that repeats."""
+    from kubejam_base.documents import decode_text, parse_first_document
 
     if data.startswith(b"{"):
         with suppress(status.StatusError):
             return parse_json(data)
     try:
-        documents = parse_documents(decode_text(data, "the body"), "the body", MAX_VALUES)
-        check_size([document.value for document in documents], depth=-1)
+        document = parse_first_document(decode_text(data, "the body"), "the body", MAX_VALUES)
+        check_size([document.value], depth=-1)
     except (BadInput, ShapeError) as error:
         raise status.bad_request(f"error decoding YAML: {error}") from None
-    return documents[0].value if documents else None
+    if repeated_keys is not None:
+        repeated_keys += (
+            f'line {line}: key "{key}" already set in map' for line, key in document.repeated_keys
+        )
+    return document.value
 
 
 def event_line(event_type: str, obj: bytes) -> bytes:

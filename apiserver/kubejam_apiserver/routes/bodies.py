@@ -61,13 +61,25 @@ async def _read_value(request: Request, shape: Struct, *, protobuf: bool = True)
         value = {} if data == b"null" else parse_json(data)
         _complain(request, shape.name, _repeated_fields(data, value))
     elif content_type == YAML:
-        value = parse_yaml(data)
+        value = read_yaml(request, data)
     elif content_type == PROTOBUF and protobuf:
         value = _parse_protobuf(data, shape)
     else:
         raise status.unsupported_media_type((JSON, YAML, PROTOBUF) if protobuf else (JSON, YAML))
     if not isinstance(value, dict):
         raise status.bad_request(f"the object provided is unrecognized (must be of type {shape.name})")
+    return value
+
+
+def read_yaml(request: Request, data: bytes) -> Any:
+    """Parse a YAML body. A repeated key is refused, warned of or ignored, as `fieldValidation` asks."""
+    repeated: list[str] = []
+    value = parse_yaml(data, repeated)
+    if repeated and request.query.get("fieldValidation") == "Strict":
+        raise status.bad_request(
+            "\n  ".join(("error strict decoding YAML: yaml: unmarshal errors:", *repeated))
+        )
+    _complain(request, "", repeated)
     return value
 
 

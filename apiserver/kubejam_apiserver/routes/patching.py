@@ -7,7 +7,7 @@ from typing import Any
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.codecs.json import parse_json, parse_yaml
+from kubejam_apiserver.codecs.json import parse_json
 from kubejam_apiserver.codecs.media import APPLY, JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.ownership import managers
@@ -95,7 +95,7 @@ def _as_object(value: Any) -> Object:
 
 async def read_config(request: Request, shape: Shape, api_version: str, kind: str) -> Object:
     """Return the body of an apply, with only the fields that it gives and no defaults."""
-    value = parse_yaml(await request.body())
+    value = bodies.read_yaml(request, await request.body())
     if not isinstance(value, dict) or (value.get("apiVersion"), value.get("kind")) != (api_version, kind):
         raise status.bad_request(f"an applied object must state apiVersion {api_version} and kind {kind}")
     reading = Reading(partial=True)
