@@ -1,4 +1,4 @@
-"""Wires the store, the backend, the controllers and the front together."""
+"""Wires the store, the apiservers, the controllers and the front together."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Self
 from kubejam_apiserver.auth.identity import Identity
 from kubejam_apiserver.auth.usage import Usage
 from kubejam_apiserver.backend import EmulatedBackend
-from kubejam_apiserver.bootstrap import create_system_objects
-from kubejam_apiserver.controllers.manager import ControllerManager
+from kubejam_apiserver.emulation import EmulatedCluster
 from kubejam_apiserver.front.admin_token import AdminToken
 from kubejam_apiserver.front.audit.counters import Counters
 from kubejam_apiserver.front.front import Front
@@ -18,6 +17,7 @@ from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.clients import Clients, make_clients
+from kubejam_apiserver.storage.lag import CacheControl
 from kubejam_base.clock import Clock
 from kubejam_base.metrics import Family
 from kubejam_etcdshim.embedded import EmbeddedEtcd
@@ -27,6 +27,7 @@ from kubejam_wire.server.link import Limits
 from kubejam_wire.tls import client_context
 
 if TYPE_CHECKING:
+    from kubejam_apiserver.flowcontrol.control import FlowControl
     from kubejam_apiserver.front.audit.auditor import Auditor
 
 MOST_EVENTS = 20_000
@@ -36,10 +37,7 @@ _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class ControlPlane:
-    """Use it with `async with`. It serves once that has been entered.
-
-    A restart keeps what `__init__` creates, and replaces what `_assemble` creates.
-    """
+    """Use it with `async with`. It serves once that has been entered."""
 
     def __init__(self, settings: ServerSettings, clock: Clock, identity: Identity | None = None) -> None:
         self.settings = settings
@@ -60,12 +58,20 @@ class ControlPlane:
         self._front = Front(self._admin_token, [self.metrics.observe, *filter(None, [self.auditor])])
         self.journal = self._front.journal
         self.faults = self._front.faults
-        self.controllers = ControllerManager(settings, clock, self.identity)
+        self._flow_control: FlowControl | None = None
+        limits = settings.max_requests_inflight, settings.max_mutating_requests_inflight
+        if settings.priority_and_fairness or limits != (None, None):
+            from kubejam_apiserver.flowcontrol import control
+
+            self._flow_control = control.FlowControl(settings, clock)
+            self.metrics.sources.append(self._flow_control.metrics)
+        self.cluster = EmulatedCluster(settings, clock, self.identity, self.store, self._make_backend)
+        self.controllers = self.cluster.own.controllers
         self._local_host = _LOOPBACK_FOR_WILDCARD.get(settings.bind_address, settings.bind_address)
         self._public_host = settings.advertise_address or self._local_host
         hosts = (self._local_host, self._public_host, "localhost", "127.0.0.1", *settings.tls_sans)
         self._tls = self.authority.server_context(hosts, settings.client_cas)
-        self._assemble(settings.port)
+        self._bind(settings.port)
 
     async def __aenter__(self) -> Self:
         try:
@@ -89,6 +95,11 @@ class ControlPlane:
         """The address at which other processes reach the server."""
         host = self._public_host
         return f"https://{f'[{host}]' if ':' in host else host}:{self.listener.port}"
+
+    @property
+    def backend(self) -> EmulatedBackend:
+        """The backend that the controllers use. It is also the apiserver, if there is only one."""
+        return self.cluster.own.backend
 
     @property
     def registry(self) -> Registry:
@@ -122,37 +133,39 @@ class ControlPlane:
         """Keep the data and the address, but lose connections and watch history, as a real restart does."""
         await self._stop()
         await asyncio.sleep(downtime)
-        self._assemble(self.listener.port)
+        self._bind(self.listener.port)
         await self._start()
 
     async def compact(self, revision: int | None = None) -> None:
-        await self.backend.compact(revision)
+        await self.cluster.compact(revision)
 
-    def _assemble(self, port: int) -> None:
-        settings = self.settings
-        self.backend = EmulatedBackend(
-            settings,
+    def _make_backend(self, caches: CacheControl) -> EmulatedBackend:
+        return EmulatedBackend(
+            self.settings,
             self.clock,
-            make_clients(settings.etcd, self.store),
+            make_clients(self.settings.etcd, self.store),
             self.identity,
             self._admin_token,
             self._usage,
             webhook_calls=self.faults,
             paths={"/metrics": self.metrics.serve},
+            flow_control=self._flow_control,
+            caches=caches,
         )
-        limits = Limits(max_streams=settings.max_streams)
-        self.listener = self._front.bind(self.backend, self._tls, settings.bind_address, port, limits)
+
+    def _bind(self, port: int) -> None:
+        limits = Limits(max_streams=self.settings.max_streams)
+        self.listener = self._front.bind(
+            self.cluster.balancer, self._tls, self.settings.bind_address, port, limits
+        )
 
     async def _start(self) -> None:
-        await self.backend.start()
-        await create_system_objects(self.registry, self.listener.port, self.settings)
-        await self.controllers.start(self.registry)
+        await self.cluster.start(self.listener.port)
         await self.listener.start()
 
     async def _stop(self) -> None:
         await self.listener.aclose()
-        await self.controllers.aclose()
-        await self.backend.aclose()
+        await self.cluster.stop()
 
     def _read_metrics(self) -> Iterator[Family]:
         yield from readings.connections(self.listener.links, self.settings.max_streams)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from kubejam_apiserver.front.audit.settings import AuditSettings
 from kubejam_apiserver.storage.settings import EtcdSettings
 
+MOST_APISERVERS = 9
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ServerSettings:
@@ -24,5 +26,12 @@ class ServerSettings:
     token_secrets: bool = False
     """Mount service account tokens from Secrets, as Kubernetes did through 1.20."""
     request_timeout: float = 60
+    apiservers: int = 1
+    consistent_list_from_cache: bool = True
+    """False makes a list without a resourceVersion read etcd, as it did before Kubernetes 1.31."""
+    priority_and_fairness: bool = False
+    max_requests_inflight: int | None = None
+    max_mutating_requests_inflight: int | None = None
+    """If neither limit is set and priority and fairness is off, requests in flight are not limited."""
     etcd: EtcdSettings = field(default_factory=EtcdSettings)
     audit: AuditSettings | None = None

@@ -2,8 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from kubejam_etcdshim.api import Compare, Operation, Range, RangeResult, TxnResult, Watch, Watcher
+from kubejam_etcdshim.api import (
+    FROM_KEY,
+    Compare,
+    KeyValue,
+    Operation,
+    Range,
+    RangeResult,
+    TxnResult,
+    Watch,
+    Watcher,
+)
 from kubejam_etcdshim.leases import Leases
 from kubejam_etcdshim.mvcc import Store
 from kubejam_etcdshim.watches import WatchHub
@@ -12,13 +23,40 @@ HISTORY_BYTES = 128 << 20
 """When history grows past this, the older half of the revisions is compacted without waiting to be asked."""
 
 
+_RESTORED_TTL = 3600
+
+
+class Snapshot(NamedTuple):
+    revision: int
+    kvs: Sequence[KeyValue]
+
+    def __repr__(self) -> str:
+        return f"<Snapshot of {len(self.kvs)} keys at revision {self.revision}>"
+
+
 class EmbeddedEtcd:
     reports_progress = True
 
     def __init__(self, most_leased_keys: float = math.inf) -> None:
+        self._most_leased_keys = most_leased_keys
         self.store = Store()
         self.watches = WatchHub(self.store)
         self.leases = Leases(self.store, most_leased_keys)
+
+    def snapshot(self, revision: int | None = None) -> Snapshot:
+        """Return every key as it was at a revision, or as it is now."""
+        revision = revision or self.store.revision
+        return Snapshot(revision, self.store.range(Range(b"\0", FROM_KEY, revision=revision)).kvs)
+
+    def restore(self, snapshot: Snapshot, bump: int = 0) -> None:
+        """Replace the contents. The revision becomes the snapshot's plus `bump`. Open watches go silent."""
+        self.leases.stop()
+        self.store = Store()
+        self.leases = Leases(self.store, self._most_leased_keys)
+        lease = self.leases.grant(_RESTORED_TTL)
+        kvs = (kv._replace(lease=lease) if kv.lease else kv for kv in snapshot.kvs)
+        self.store.load(kvs, snapshot.revision + bump)
+        self.watches = WatchHub(self.store)
 
     def commit(
         self, compares: Sequence[Compare], success: Sequence[Operation], failure: Sequence[Operation] = ()

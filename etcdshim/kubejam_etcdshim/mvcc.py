@@ -11,7 +11,7 @@
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import islice
 from operator import attrgetter, eq, gt, lt, ne
@@ -66,6 +66,13 @@ class Store:
     def __repr__(self) -> str:
         span = f"revisions {self.compact_revision}..{self.revision}"
         return f"<Store {len(self._live_keys)} keys, {span}>"
+
+    def load(self, kvs: Iterable[KeyValue], revision: int) -> None:
+        """Fill an empty store with keys at their own revisions. It has no history before `revision`."""
+        for kv in kvs:
+            self._write(kv, None)
+        self._log.clear()
+        self.revision = self.compact_revision = revision
 
     def range(self, request: Range) -> RangeResult:
         self._check_readable(request.revision)

@@ -10,6 +10,7 @@ from kubejam_apiserver.status import StatusError
 from kubejam_base.checking import values
 from kubejam_base.checking.errors import Invalid, WrongType
 from kubejam_base.checking.sections import read
+from kubejam_base.checking.values import whole
 from kubejam_base.errors import BadInput, CannotRun
 from kubejam_kubelet.releases import Release, find_release
 
@@ -76,3 +77,7 @@ def _list_of_names(value: Any) -> list[Any]:
     if not isinstance(value, Iterable):
         raise WrongType('a string such as "*" or "none", or a list')
     return value.split(",") if isinstance(value, str) else list(value)
+
+
+def optional_count(name: str, value: int | None) -> int | None:
+    return None if value is None else checked(name, value, whole(0))

@@ -21,9 +21,10 @@ from kubejam.cluster.waiting import Until, Wait, describe
 from kubejam_apiserver.auth.modes import parse_modes
 from kubejam_apiserver.front.journal import connections
 from kubejam_apiserver.front.journal.entry import Entry
-from kubejam_apiserver.settings import ServerSettings
+from kubejam_apiserver.settings import MOST_APISERVERS, ServerSettings
 from kubejam_base.checking.values import number, whole
 from kubejam_base.clock import MAX_SPEED, MIN_SPEED
+from kubejam_etcdshim.embedded import Snapshot
 from kubejam_kubelet.releases import DEFAULT_RELEASE
 
 if TYPE_CHECKING:
@@ -57,6 +58,10 @@ class Cluster:
         max_streams: int = 100,
         controllers: str | Iterable[str] = "*",
         authorization_mode: str = "AlwaysAllow",
+        apiservers: int = 1,
+        enable_priority_and_fairness: bool = False,
+        max_requests_inflight: int | None = None,
+        max_mutating_requests_inflight: int | None = None,
     ) -> None:
         """
         Args:
@@ -66,12 +71,25 @@ class Cluster:
             max_streams: The limit on streams of an HTTP/2 connection.
             controllers: `*`, `none`, `NAME` or `-NAME`, in a list or comma-separated.
             authorization_mode: `Node,RBAC` enforces permissions.
+            apiservers: How many apiservers share the store, behind one address.
+            enable_priority_and_fairness: Queue and reject requests as the FlowSchemas say.
+            max_requests_inflight, max_mutating_requests_inflight: The limits on reads and on writes.
         """
         with PlainErrors():
             settings = ServerSettings(
                 max_streams=checked("max_streams", max_streams, whole(1)),
                 controllers=arguments.controllers(controllers),
                 authorization_modes=parse_modes(checked("authorization_mode", authorization_mode, str)),
+                apiservers=checked("apiservers", apiservers, whole(1, MOST_APISERVERS)),
+                priority_and_fairness=checked(
+                    "enable_priority_and_fairness", enable_priority_and_fairness, bool
+                ),
+                max_requests_inflight=arguments.optional_count(
+                    "max_requests_inflight", max_requests_inflight
+                ),
+                max_mutating_requests_inflight=arguments.optional_count(
+                    "max_mutating_requests_inflight", max_mutating_requests_inflight
+                ),
             )
             speed = checked("speed", speed, number(MIN_SPEED, MAX_SPEED))
             nodes = checked("nodes", nodes, whole(0, 10_000))
@@ -275,12 +293,26 @@ class Cluster:
         """Replace the token, in the kubeconfig and the token file too. The old one gets 401."""
         return self._call(lambda plane: plane.server.rotate_token())
 
-    def restart(self, *, downtime: float = 0) -> None:
+    def restart(self, *, downtime: float = 0, backend: int | None = None) -> None:
         """Restart the apiserver on the same address, with its data, and return once it serves.
 
         Connections and watch history are lost. The port refuses connections for `downtime` real seconds.
+        With `backend`, only that one of several apiservers restarts, and the others take its clients.
         """
-        self._call(lambda plane: plane.restart(checked("downtime", downtime, SECONDS)))
+        with PlainErrors():
+            downtime = checked("downtime", downtime, SECONDS)
+            backend = arguments.optional_count("backend", backend)
+        self._call(lambda plane: plane.restart(downtime, backend))
+
+    def snapshot(self) -> Snapshot:
+        """Return a backup of the store, for `restore`."""
+        return self._call(lambda plane: plane.server.cluster.snapshot())
+
+    def restore(self, snapshot: Snapshot, *, bump: int = 0) -> None:
+        """Put a backup in the store and restart. resourceVersions go back to the backup's, plus `bump`."""
+        if not isinstance(snapshot, Snapshot):
+            raise TypeError(f"snapshot must be what Cluster.snapshot() returned, not {snapshot!r:.80}")
+        self._call(lambda plane: plane.restore(snapshot, checked("bump", bump, whole(0, 2**62))))
 
     @property
     def _plane(self) -> Plane:

@@ -15,6 +15,7 @@ from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.front.journal.entry import Entry
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
+from kubejam_etcdshim.embedded import Snapshot
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import Release
@@ -53,9 +54,16 @@ class Plane:
         write_atomically(self.token_file, token.encode(), 0o600)
         write_atomically(self.kubeconfig, kubeconfig, 0o600)
 
-    async def restart(self, downtime: float) -> None:
+    async def restart(self, downtime: float, backend: int | None) -> None:
         async with self.objects.lock:
-            await self.server.restart(downtime)
+            if backend is None:
+                await self.server.restart(downtime)
+            else:
+                await self.server.cluster.restart(backend, downtime)
+
+    async def restore(self, snapshot: Snapshot, bump: int) -> None:
+        async with self.objects.lock:
+            await self.server.cluster.restore(snapshot, bump, close_connections=True)
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """All that the front knows about whatever serves the Kubernetes API behind it."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -8,6 +9,15 @@ from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.users import User
 from kubejam_wire.server.exchange import Exchange
+
+Undo = Callable[[], None]
+
+
+class CapacityLimit(NamedTuple):
+    cores: float
+    cost: float
+    seats: int | None
+    queue: int
 
 
 class OpenWatch(Protocol):
@@ -30,7 +40,10 @@ class OpenWatch(Protocol):
 
 
 class Emulation(Protocol):
-    """What only an emulated cluster can offer: its clock, its store and its watches."""
+    """What only an emulated cluster can offer: its clock, its store, its watches and its apiservers.
+
+    `backend` is the number of one apiserver, or None for all of them.
+    """
 
     @property
     def speed(self) -> float: ...
@@ -47,6 +60,25 @@ class Emulation(Protocol):
         """Compare what a ServiceAccount has asked for with what it holds, or raise BadInput."""
 
     def find_watch(self, exchange: Exchange) -> OpenWatch | None: ...
+
+    def check_backend(self, backend: int | None) -> None:
+        """Raise BadInput if there is no such apiserver."""
+
+    def lag(self, backend: int | None, since: int, delay: float | None) -> Undo:
+        """Hold the changes after a revision back from the watch cache, for a time or for good."""
+
+    def drain(self, backend: int | None) -> Undo:
+        """Give the apiserver no new connections."""
+
+    def shut_down(self, backend: int | None) -> Undo:
+        """Stop the apiserver. It starts again, with empty caches, when this is undone."""
+
+    def limit(self, backend: int | None, limit: CapacityLimit) -> Undo: ...
+
+    def check_rewind(self, revision: int) -> None:
+        """Raise BadInput if the store cannot go back to the revision."""
+
+    async def rewind(self, revision: int, bump: int) -> None: ...
 
 
 class Backend(Protocol):

@@ -35,7 +35,7 @@ class HandlerChain:
             request.user = await self._backend.authenticate(request)
         except Exception as error:
             request.refusal = _as_status(request, error)
-        await (self._control if request.path.startswith("/kubejam/") else self._observed)(request)
+        await (self._control if request.is_control else self._observed)(request)
 
 
 async def _serve(route: Handler, request: Request) -> None:

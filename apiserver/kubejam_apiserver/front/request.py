@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import parse_qs, unquote
 
 from kubejam_apiserver import status
@@ -31,6 +31,15 @@ _WARNINGS_SENT = 32
 _WARNING_LENGTH = 256
 
 
+class ListWork(NamedTuple):
+    """What a list took to serve."""
+
+    objects_scanned: int
+    bytes_from_etcd: int
+    bytes_sent: int
+    protobuf: bool
+
+
 class Trail(Protocol):
     """Receives the bodies of one request and its response, for the audit log."""
 
@@ -52,10 +61,13 @@ class Request:
     __slots__ = (
         "api_version",
         "audit_id",
+        "backend",
         "exchange",
         "impersonator",
+        "more_headers",
         "name",
         "namespace",
+        "on_list",
         "path",
         "plural",
         "query",
@@ -76,6 +88,12 @@ class Request:
         self.refusal: status.StatusError | None = None
         """The error to answer with, if the request was refused before it reached the backend."""
         self.warnings: list[str] = []
+        self.more_headers: tuple[tuple[str, str], ...] = ()
+        """Headers that filters add to whatever the reply is."""
+        self.backend = 0
+        """The number of the apiserver that serves it."""
+        self.on_list: Callable[[ListWork], Awaitable[None]] | None = None
+        """Awaited before a list is sent, if the server's capacity is limited."""
         given = exchange.headers.get("audit-id")
         self.audit_id = given if given and given.isascii() and given.isprintable() else _new_audit_id()
         path, _, query = exchange.target.partition("?")
@@ -114,6 +132,10 @@ class Request:
     @property
     def content_type(self) -> str:
         return self.header("content-type").partition(";")[0].strip().lower()
+
+    @property
+    def is_control(self) -> bool:
+        return self.path.startswith("/kubejam/")
 
     @property
     def long_running(self) -> bool:
@@ -172,6 +194,7 @@ class Request:
             ("cache-control", "no-cache, private"),
             ("content-type", content_type),
         ]
+        headers += self.more_headers
         for warning in list(dict.fromkeys(self.warnings))[:_WARNINGS_SENT]:
             text = warning[:_WARNING_LENGTH].encode("unicode_escape").decode().replace("\\", "\\\\")
             headers.append(("warning", '299 - "{}"'.format(text.replace('"', '\\"'))))

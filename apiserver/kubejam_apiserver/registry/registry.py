@@ -19,6 +19,7 @@ from kubejam_apiserver.storage import layout
 from kubejam_apiserver.storage.cache import CachedStorage
 from kubejam_apiserver.storage.clients import Clients
 from kubejam_apiserver.storage.etcd import EtcdStorage, as_status
+from kubejam_apiserver.storage.lag import CacheControl
 from kubejam_apiserver.storage.record import Record
 from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
@@ -32,8 +33,9 @@ class _Custom(NamedTuple):
 
 
 class Registry:
-    def __init__(self, clients: Clients, prefix: str) -> None:
+    def __init__(self, clients: Clients, prefix: str, caches: CacheControl) -> None:
         self.catalog = Catalog()
+        self.caches = caches
         self.admission = AdmissionChain()
         self._clients = clients
         self._prefix = prefix
@@ -62,8 +64,8 @@ class Registry:
     async def revision(self) -> int:
         return (await self._peek("format")).revision
 
-    async def compact(self, revision: int | None) -> None:
-        """Expire what is before a revision, or else every resourceVersion handed out so far."""
+    async def compact(self, revision: int | None) -> int:
+        """Expire what is before a revision, or else every resourceVersion so far. Return the revision."""
         client = self._clients.own
         try:
             revision = revision or (await client.txn((), [layout.marker(self._prefix)])).revision
@@ -73,6 +75,10 @@ class Registry:
             raise status.bad_request(f"cannot compact at {revision}, which is in the future") from None
         except etcd.EtcdError as error:
             raise as_status(error) from None
+        self.forget_history(revision)
+        return revision
+
+    def forget_history(self, revision: int) -> None:
         for storages in self._storages.values():
             for storage in storages.values():
                 storage.forget_history(revision)
@@ -179,7 +185,7 @@ class Registry:
             f"{self._prefix}/{stored.name}/",
         )
         if stored.rules.cached:
-            return CachedStorage(client, prefix, stored.rules, self._tasks)
+            return CachedStorage(client, prefix, stored.rules, self._tasks, self.caches)
         return EtcdStorage(client, prefix, stored.rules)
 
     def _close(self, name: str) -> None:

@@ -1,9 +1,15 @@
 """The verbs get and list."""
 
 from kubejam_apiserver import status
+from kubejam_apiserver.codecs.media import PROTOBUF
+from kubejam_apiserver.front.request import ListWork
 from kubejam_apiserver.routes import query
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.views import negotiate, reply_page, reply_record
+from kubejam_apiserver.selectors import Requirement
+from kubejam_apiserver.storage.paging import ListOptions
+from kubejam_apiserver.storage.record import Record
+from kubejam_apiserver.storage.selection import Selection
 
 
 async def get(call: Call) -> None:
@@ -11,8 +17,11 @@ async def get(call: Call) -> None:
     view = negotiate(call)
     if request.flag("export"):
         raise status.bad_request("the export parameter, deprecated since v1.14, is no longer supported")
-    version = query.resource_version(request) or 0
-    record = await call.collection.get(request.namespace, request.name, version)
+    version = query.resource_version(request)
+    if version is not None and call.registry.caches.lags:
+        record = await _from_watch_cache(call, version)
+    else:
+        record = await call.collection.get(request.namespace, request.name, version or 0)
     reply_record(request, view, record)
 
 
@@ -20,4 +29,19 @@ async def list_objects(call: Call) -> None:
     view = negotiate(call)
     selection = query.selection(call)
     page = await call.collection.storage.page(selection, query.list_options(call.request))
+    if on_list := call.request.on_list:
+        size = sum(len(record.value) for record in page.records)
+        await on_list(
+            ListWork(page.scanned, page.bytes_from_etcd, size, view.encoding.media_type == PROTOBUF)
+        )
     await reply_page(call.request, view, page)
+
+
+async def _from_watch_cache(call: Call, version: int) -> Record:
+    """The real server reads its watch cache for a GET with a resourceVersion. That shows only if it lags."""
+    request = call.request
+    named = (Requirement("metadata.name", "In", (request.name,)),)
+    selection = Selection(call.resource.rules, request.namespace, (), named)
+    if not (records := (await call.collection.storage.page(selection, ListOptions(version))).records):
+        raise status.not_found(call.resource, request.name)
+    return records[0]

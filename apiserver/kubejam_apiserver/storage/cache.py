@@ -6,12 +6,13 @@
   concern, and a narrow list only its own objects.
 - Where it cannot show that it is as new as a read must be, that read goes to etcd.
 - If etcd cannot resume its watch, it lists again. API watches get a 410, and followers the difference.
+- Under a `lag` fault it holds changes back from API clients, but never from followers.
 """
 
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import cast
@@ -25,10 +26,11 @@ from kubejam_apiserver.storage.etcd import (
     continuation_after,
     relative_key,
 )
+from kubejam_apiserver.storage.lag import CacheControl, HeldEvents
 from kubejam_apiserver.storage.paging import ListOptions, Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import IndexKey, Selection, index_keys
-from kubejam_apiserver.storage.watching import Change, Sink, Subscription, as_added
+from kubejam_apiserver.storage.watching import Change, Sink, Subscription, WatchEvent, as_added
 from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
 
@@ -46,8 +48,16 @@ _LOST = status.expired("too old resource version: the watch cache has lost its p
 
 
 class CachedStorage(EtcdStorage):
-    def __init__(self, client: etcd.Client, prefix: str, rules: Kind, tasks: Tasks) -> None:
+    def __init__(
+        self, client: etcd.Client, prefix: str, rules: Kind, tasks: Tasks, control: CacheControl
+    ) -> None:
         super().__init__(client, prefix, rules)
+        self._control = control
+        self._held = HeldEvents(control, self._apply_held)
+        self._received = 0
+        """The revision that followers have seen. It is ahead of `revision` while the cache lags."""
+        self.size = 0
+        """The bytes of all its objects."""
         self._tasks = tasks
         self._relisting: asyncio.Task[None] | None = None
         self._followers: list[Follower] = []
@@ -84,11 +94,14 @@ class CachedStorage(EtcdStorage):
         if self._etcd_watch is not None:
             self._etcd_watch.cancel()
         self._end_watches(None)
+        self._held.release_all()
 
     def follow(self, follower: Follower) -> None:
         self._followers.append(follower)
         for record in list(self._objects.values()):
             follower("ADDED", record)
+        for event in self._held:
+            follower(*self._describe(event))
 
     def peek(self, namespace: str, name: str) -> Record | None:
         return self._objects.get(relative_key(namespace, name))
@@ -104,12 +117,15 @@ class CachedStorage(EtcdStorage):
         limit = 0 if options.version == 0 else options.limit
         if options.exact or options.continuation or (limit and not selection.narrow):
             return await super().page(selection, options)
-        if not await self._catch_up(options.version):
+        consistent_from_etcd = options.version is None and not self._control.serves_consistent_lists
+        if consistent_from_etcd or not await self._catch_up(options.version):
             return await super().page(selection, options)
-        records, revision = await self._select(selection)
+        records, revision, scanned = await self._select(selection)
         if 0 < limit < len(records):
-            return Page(records[:limit], revision, continuation_after(records[limit - 1], revision))
-        return Page(records, revision)
+            return Page(
+                records[:limit], revision, continuation_after(records[limit - 1], revision), None, scanned
+            )
+        return Page(records, revision, scanned=scanned)
 
     async def watch(
         self, selection: Selection, sink: Sink, *, version: int | None, initial: bool
@@ -117,7 +133,7 @@ class CachedStorage(EtcdStorage):
         records: list[Record] = []
         if initial or not version:
             if await self._catch_up(version):
-                records, version = await self._select(selection) if initial else ([], self.revision)
+                records, version, _ = await self._select(selection) if initial else ([], self.revision, 0)
             elif initial:
                 page = await super().page(selection, ListOptions(version))
                 records, version = page.records, page.revision
@@ -152,12 +168,34 @@ class CachedStorage(EtcdStorage):
     # For the etcd watch.
 
     def on_events(self, events: Sequence[etcd.Event], revision: int) -> None:
+        self._received = max(self._received, revision)
+        if not self._control.lags:
+            self._apply_events(events, revision, self._followers)
+            return
+        for event in events:
+            described = self._describe(event)
+            for follower in self._followers:
+                follower(*described)
+        self._held.add(events, revision)
+        self._advanced.set()
+
+    def _apply_held(self, events: Sequence[etcd.Event], revision: int) -> None:
+        self._apply_events(events, revision, followers=())
+
+    def _apply_events(
+        self, events: Sequence[etcd.Event], revision: int, followers: Sequence[Follower]
+    ) -> None:
         for event in events:
             record = self.record(event.kv)
             previous = self._objects.get(relative_key(record.namespace, record.name))
-            self._apply(previous, None if event.deleted else record, record.revision)
+            self._apply(previous, None if event.deleted else record, record.revision, followers)
         self.revision = max(self.revision, revision)
         self._advanced.set()
+
+    def _describe(self, event: etcd.Event) -> WatchEvent:
+        if event.deleted and event.previous is not None:
+            return "DELETED", self.record(event.previous).at(event.kv.mod_revision)
+        return "MODIFIED" if event.previous else "ADDED", self.record(event.kv)
 
     def on_cancel(self, error: etcd.EtcdError) -> None:
         if not isinstance(error, etcd.Compacted):
@@ -176,34 +214,39 @@ class CachedStorage(EtcdStorage):
         self._start_from(page)
 
     def _start_from(self, page: Page) -> None:
+        self._held.release_all()
         listed = {relative_key(record.namespace, record.name): record for record in page.records}
         for key in [*(self._objects.keys() - listed.keys()), *listed]:
-            previous, current = self._objects.get(key), listed.get(key)
+            previous = self._objects.get(key)
+            current = listed.get(key)
             if previous and (current is None or _uid(previous) != _uid(current)):
-                self._apply(previous, None, page.revision)
+                self._apply(previous, None, page.revision, self._followers)
                 previous = None
             if current and (previous is None or previous.revision != current.revision):
-                self._apply(previous, current, page.revision)
+                self._apply(previous, current, page.revision, self._followers)
         self._history.clear()
-        self.revision, self._history_start, self._history_bytes = page.revision, page.revision, 0
+        self.revision = self._received = self._history_start = page.revision
+        self._history_bytes = 0
         keys = self.key_range(Selection(self.rules))
         self._etcd_watch = self.client.watch(*keys, page.revision + 1, self)
 
     async def _commit(self, record: Record, expected: int, write: etcd.Put | etcd.Delete) -> Record | None:
         """Controllers count on finding their own writes in the cache."""
         stored = await super()._commit(record, expected, write)
-        if stored is not None and self.revision < stored.revision:
-            await self._reach(stored.revision, _ECHO_TIMEOUT)
+        if stored is not None and self._received < stored.revision:
+            await self._until(lambda: self._received >= stored.revision, _ECHO_TIMEOUT)
         return stored
 
-    def _apply(self, previous: Record | None, current: Record | None, revision: int) -> None:
+    def _apply(
+        self, previous: Record | None, current: Record | None, revision: int, followers: Sequence[Follower]
+    ) -> None:
         indexes = self._file(previous, current)
         change = Change(revision, previous, current)
         self.revision = revision
         self._remember(change)
         event_type = "DELETED" if current is None else "MODIFIED" if previous else "ADDED"
         record = cast(Record, current or change.departed)
-        for follower in self._followers:
+        for follower in followers:
             follower(event_type, record)
         for index in indexes:
             for watcher in tuple(self._watchers.get(index, ())):
@@ -215,7 +258,8 @@ class CachedStorage(EtcdStorage):
                     watcher.sink.event(*seen)
 
     def _remember(self, change: Change) -> None:
-        history, stale = self._history, change.time - HISTORY_SECONDS
+        history = self._history
+        stale = change.time - HISTORY_SECONDS
         history.append(change)
         self._history_bytes += _superseded_bytes(change)
         while (
@@ -234,6 +278,7 @@ class CachedStorage(EtcdStorage):
         record = current or previous
         assert record is not None
         key = relative_key(record.namespace, record.name)
+        self.size += len(current.value if current else b"") - len(previous.value if previous else b"")
         if current is None:
             del self._objects[key]
         else:
@@ -246,8 +291,8 @@ class CachedStorage(EtcdStorage):
                 del self._keys_by_index[index]
         return before | after
 
-    async def _select(self, selection: Selection) -> tuple[list[Record], int]:
-        """The objects as they are now, and the revision of that moment."""
+    async def _select(self, selection: Selection) -> tuple[list[Record], int, int]:
+        """Return the selected objects as they are now, that revision, and how many objects were looked at."""
         revision = self.revision
         if named := self._named(selection):
             records = [named]
@@ -258,13 +303,13 @@ class CachedStorage(EtcdStorage):
         else:
             records = [self._objects[key] for key in sorted(self._objects)]
         if selection.takes_whole_range:
-            return records, revision
+            return records, revision, len(records)
         chosen: list[Record] = []
         for first in range(0, len(records), SCANNED_PER_TURN):
             if first:
                 await asyncio.sleep(0)
             chosen += filter(selection.matches, records[first : first + SCANNED_PER_TURN])
-        return chosen, revision
+        return chosen, revision, len(records)
 
     def _named(self, selection: Selection) -> Record | None:
         return self.peek(selection.namespace, selection.name)
@@ -276,11 +321,16 @@ class CachedStorage(EtcdStorage):
         return [*takewhile(lambda change: change.revision > version, reversed(self._history))][::-1]
 
     async def _catch_up(self, version: int | None) -> bool:
-        """Whether the cache is as new as a version, or as etcd is now. It may wait a moment."""
+        """Return whether the cache is as new as a version, or as etcd is now. This may wait a moment."""
         wanted = max(await self._revision() if version is None else version, self._history_start)
         if self.revision < wanted or not version:
             self.request_progress()
-        if self.revision < wanted:
+        if self._control.lags:
+            if version and self.revision < version:
+                await self._reach(version, _FUTURE_TIMEOUT)
+                if self.revision < version:
+                    raise status.version_too_large(version, self.revision)
+        elif self.revision < wanted:
             if version and version > await self._revision():
                 await self._reach(version, _FUTURE_TIMEOUT)
             elif self.client.reports_progress:
@@ -288,14 +338,18 @@ class CachedStorage(EtcdStorage):
         return self.revision >= wanted and self._relisting is None
 
     async def _reach(self, revision: int, timeout: float) -> None:
+        await self._until(lambda: self.revision >= revision, timeout)
+
+    async def _until(self, condition: Callable[[], bool], timeout: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while self.revision < revision:
+                while not condition():
                     self._advanced.clear()
                     await self._advanced.wait()
 
     def _end_watches(self, error: status.StatusError | None) -> None:
-        filed, self._watchers = self._watchers, {}
+        filed = self._watchers
+        self._watchers = {}
         for watcher in [watcher for watchers in filed.values() for watcher in watchers]:
             watcher.sink.ended(error)
 

@@ -85,7 +85,7 @@ class EtcdStorage:
     async def watch(
         self, selection: Selection, sink: Sink, *, version: int | None, initial: bool
     ) -> Subscription:
-        """Changes after `version`; or, if `initial`, a state at least that new and then changes."""
+        """Send the changes after `version`. If `initial`, first send a state that is at least that new."""
         if not initial:
             watcher = _DirectWatch(self, selection, sink, version or await self._revision())
             watcher.start()
@@ -129,10 +129,13 @@ class EtcdStorage:
         return record.at(result.revision) if result.succeeded else None
 
     async def _read(self, selection: Selection, request: etcd.Range) -> Page:
-        limit, records = request.limit, list[Record]()
+        limit = request.limit
+        records: list[Record] = []
+        size = 0
         while True:
             result = await self._fetch(request)
             revision = request.revision or result.revision
+            size += sum(len(kv.value) for kv in result.kvs)
             for position, kv in enumerate(result.kvs, 1):
                 if position % SCANNED_PER_TURN == 0:
                     await asyncio.sleep(0)
@@ -140,9 +143,9 @@ class EtcdStorage:
                     records.append(record)
                     if len(records) == limit and position < result.total:
                         left = result.total - position if selection.takes_whole_range else None
-                        return Page(records, revision, continuation_after(record, revision), left)
+                        return Page(records, revision, continuation_after(record, revision), left, 0, size)
             if len(result.kvs) == result.total:
-                return Page(records, revision)
+                return Page(records, revision, bytes_from_etcd=size)
             following = result.kvs[-1].key + b"\0"
             request = etcd.Range(following, request.end, request.limit * 2, revision)
 
@@ -154,7 +157,8 @@ class EtcdStorage:
                 self._lease = await self.client.grant_lease(ttl + _LEASE_REUSE_SECONDS)
             except etcd.EtcdError as error:
                 raise as_status(error) from None
-            self._lease_uses, self._lease_granted = 0, now
+            self._lease_uses = 0
+            self._lease_granted = now
         self._lease_uses += 1
         return self._lease
 

@@ -56,6 +56,9 @@ class Page:
     revision: int
     continuation: Continuation | None = None
     remaining: int | None = None
+    scanned: int = 0
+    """The number of objects that were looked at in the watch cache."""
+    bytes_from_etcd: int = 0
 
 
 @dataclass(frozen=True, slots=True)

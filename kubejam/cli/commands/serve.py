@@ -33,6 +33,14 @@ from kubejam.cli.commands.options import COUNT, PATH, PEM, PORT, POSITIVE_DURATI
     help="A node that is silent this long is NotReady. Emulated.",
 )
 @option("--token-secrets", is_flag=True, help="Mount tokens from Secrets, as through Kubernetes 1.20.")
+@option(
+    "--apiservers", type=IntRange(1, 9), default=1, metavar="N", help="How many share the store and the port."
+)
+@option(
+    "--enable-priority-and-fairness", is_flag=True, help="Queue and reject requests as the FlowSchemas say."
+)
+@option("--max-requests-inflight", type=COUNT, metavar="N", help="Reads past this limit get a 429.")
+@option("--max-mutating-requests-inflight", type=COUNT, metavar="N", help="Writes past this limit get a 429.")
 def serve(**given: Any) -> None:
     """Run an apiserver, with controllers and nodes, until interrupted."""
     from kubejam.cli import serve as command
@@ -51,6 +59,10 @@ def serve(**given: Any) -> None:
         request_timeout=given["request_timeout"],
         node_grace_period=given["node_monitor_grace_period"],
         token_secrets=given["token_secrets"],
+        apiservers=given["apiservers"],
+        priority_and_fairness=given["enable_priority_and_fairness"],
+        max_requests_inflight=given["max_requests_inflight"],
+        max_mutating_requests_inflight=given["max_mutating_requests_inflight"],
         etcd=etcd_settings(given),
         audit=audit_settings(given),
     )

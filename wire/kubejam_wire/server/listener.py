@@ -9,11 +9,10 @@ from contextlib import suppress
 from kubejam_base import realtime
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks
-from kubejam_wire.server.link import Handler, Limits, Link, open_link
+from kubejam_wire.server.link import Handler, Limits, Link, open_link, shut_down
 
 _BACKLOG = 4096
 _HANDSHAKE_TIMEOUT = 10.0
-_SHUTDOWN_LINGER = 0.2
 _HTTP2_START = b"PRI"
 
 
@@ -72,13 +71,7 @@ class Listener:
             self._socket.shutdown(socket.SHUT_RDWR)
         server.close()
         for link in list(self.links):
-            link.http.go_away()
-            for exchange in list(link.http.exchanges.values()):
-                if exchange.started:
-                    exchange.end()
-                    if exchange.gate is not None:
-                        exchange.pump()
-            link.close(_SHUTDOWN_LINGER)
+            shut_down(link)
         if self.links:
             await asyncio.wait(self.links.values())
         await self._tasks.aclose()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from kubejam_apiserver.calls import Send, WebhookCall, WebhookReply
+from kubejam_apiserver.front.backend import Undo
 from kubejam_apiserver.front.chain import Handler
 from kubejam_apiserver.front.faults.context import FaultContext
 from kubejam_apiserver.front.faults.rule import Rule, RuleStatus, Schedule
@@ -59,6 +60,7 @@ class Faults:
         `announce` gets the result before any fault is applied, since a fault may close the
         connection that the result is sent on.
         """
+        from kubejam_apiserver.front.faults.fault import Condition
         from kubejam_apiserver.front.faults.points import match_open_streams
 
         parsed = await self._read(rules)
@@ -68,7 +70,10 @@ class Faults:
         actions = []
         for given, kind in parsed:
             fault = kind.lasting_fault()
-            rule = self._put_in_force(given, fault)
+            if isinstance(kind, Condition):
+                rule = self._begin_condition(given, await kind.begin(self._context), kind.duration)
+            else:
+                rule = self._put_in_force(given, fault)
             actions += match_open_streams(self._context, rule, kind.initial_fault(), fault)
             token = self._context.token.value if rule.name == "rotate_token" else None
             added.append(replace(rule.status(), token=token))
@@ -174,18 +179,29 @@ class Faults:
 
     def _put_in_force(self, given: dict[str, Any], fault: Fault | None) -> Rule:
         """Create a rule. One that has no lasting fault has done its work, and counts as fired once."""
-        if len(self._rules) >= MAX_RULES and (
-            oldest := next((each for each in self._rules.values() if not each.active), None)
-        ):
-            self.remove(oldest.id)
-        rule = Rule(next(self._ids), given, fault.schedule if fault else Schedule(times=1), self._release)
-        self._rules[rule.id] = rule
+        rule = self._new_rule(given, fault.schedule if fault else Schedule(times=1), self._release)
         if fault is None:
             rule.try_fire()
         else:
             self._in_force[rule] = fault
             self._index = None
             rule.end_after(fault.lifetime)
+        return rule
+
+    def _begin_condition(self, given: dict[str, Any], undo: Undo, duration: float | None) -> Rule:
+        """Create a rule that counts as fired once, and stays active until it ends."""
+        rule = self._new_rule(given, Schedule(times=None), lambda _: undo())
+        rule.try_fire()
+        rule.end_after(duration)
+        return rule
+
+    def _new_rule(self, given: dict[str, Any], schedule: Schedule, on_end: Callable[[Rule], None]) -> Rule:
+        if len(self._rules) >= MAX_RULES and (
+            oldest := next((each for each in self._rules.values() if not each.active), None)
+        ):
+            self.remove(oldest.id)
+        rule = Rule(next(self._ids), given, schedule, on_end)
+        self._rules[rule.id] = rule
         return rule
 
     def _retire(self, rule: Rule) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from kubejam_apiserver.calls import Send, WebhookReply
+from kubejam_apiserver.front.backend import Undo
 from kubejam_apiserver.front.faults import values
 from kubejam_apiserver.front.faults.context import FaultContext
 from kubejam_apiserver.front.faults.rule import Rule, Schedule
@@ -84,6 +85,20 @@ class Kind:
     def lasting_fault(self) -> Fault | None:
         """Return the fault that the rule applies for as long as it is in force."""
         return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Condition(Kind):
+    """A state of one apiserver, or of all of them, that lasts until its rule ends."""
+
+    backend: int | None = key(values.whole(0))
+    duration: float | None = key(values.seconds_or_forever)
+
+    async def check(self, context: FaultContext) -> None:
+        context.require_emulation().check_backend(self.backend)
+
+    async def begin(self, context: FaultContext) -> Undo:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from kubejam_apiserver.front.faults import connection, events, presets, response
+from kubejam_apiserver.front.faults import conditions, connection, events, presets, response
 from kubejam_apiserver.front.faults.fault import Kind, Scope
 from kubejam_apiserver.front.journal.match import REQUEST_KEYS, Patterns
 from kubejam_apiserver.resources.resource import Resource
@@ -29,6 +29,11 @@ KINDS: dict[str, type[Kind]] = {
     "rechunk": response.Rechunk,
     "inject": events.Inject,
     "watch_buffer": events.WatchBuffer,
+    "capacity": conditions.Capacity,
+    "drain": conditions.Drain,
+    "lag": conditions.Lag,
+    "rewind": conditions.Rewind,
+    "shutdown": conditions.Shutdown,
     "compact": presets.Compact,
     "expire_watch": presets.ExpireWatch,
     "idle_timeout": presets.IdleTimeout,

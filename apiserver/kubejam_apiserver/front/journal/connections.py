@@ -14,6 +14,7 @@ from kubejam_wire.server.link import Link
 class Connection(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: int
     peer: str
+    backend: int
     protocol: str
     user: str
     user_agent: str
@@ -45,6 +46,7 @@ def describe(clients: Iterable[tuple[Link, Client]], *, streams: bool) -> list[C
         connection = Connection(
             id=link.id,
             peer=link.peer,
+            backend=client.backend,
             protocol=client.protocol,
             user=client.user,
             user_agent=client.user_agent,

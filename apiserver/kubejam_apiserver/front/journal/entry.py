@@ -33,6 +33,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     time: float
     """When the request arrived, in Unix seconds."""
     connection: int
+    backend: int = 0
+    """The number of the apiserver that the connection goes to."""
     stream: int
     """The HTTP/2 stream, or 0 on HTTP/1.1."""
     protocol: str
@@ -73,6 +75,7 @@ class Client(NamedTuple):
     protocol: str
     user: str
     user_agent: str
+    backend: int = 0
     node: str = ""
     """The node whose pods it has watched."""
 
@@ -198,6 +201,7 @@ class Record:
             id=self.id,
             time=round(epoch + self._started, 6),
             connection=client.connection,
+            backend=client.backend,
             stream=self.stream,
             protocol=client.protocol,
             user=client.user,
@@ -229,7 +233,7 @@ def client_of(request: Request, known: Client | None) -> Client:
     agent = request.header("user-agent")[:_LONGEST_NAME]
     if known is None or known.user != user or known.user_agent != agent:
         link = request.exchange.link
-        known = Client(link.id, link.http.version, user, agent, known.node if known else "")
+        known = Client(link.id, link.http.version, user, agent, request.backend, known.node if known else "")
     if request.verb == "watch" and not known.node:
         field, _, node = request.query.get("fieldSelector", "").partition(",")[0].partition("=")
         if field == "spec.nodeName":

@@ -30,6 +30,7 @@ _CLIENT_KEYS: dict[str, Callable[[Client], str]] = {
     "user_agent": lambda client: client.user_agent,
     "protocol": lambda client: client.protocol,
     "connection": lambda client: str(client.connection),
+    "backend": lambda client: str(client.backend),
 }
 REQUEST_KEYS: dict[str, Spellings] = {
     "verb": lambda record: (record.action.verb,),
@@ -133,7 +134,7 @@ def _parts(key: str, pattern: str) -> list[str]:
         pattern = pattern.rstrip("/") or "/"
     elif key == "group" and "/" in pattern:
         raise BadInput(f'a group has no version: "{pattern.partition("/")[0]}", not "{pattern}"')
-    elif key in ("status", "connection") and not pattern.replace("*", "0").isdecimal():
+    elif key in ("status", "connection", "backend") and not pattern.replace("*", "0").isdecimal():
         raise BadInput(f'{key} must be a number, not "{pattern}"')
     parts = pattern.split("*")
     if key in _CHOICES and not any(_fits(parts, choice) for choice in _CHOICES[key]):
