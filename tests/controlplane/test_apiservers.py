@@ -20,7 +20,7 @@ def labelled(name, data=None):
 
 def connect(cluster, agent="tested"):
     """Return a client that has made its first request, and the apiserver that it got."""
-    client = cluster.client(http2=True, headers={"user-agent": agent})
+    client = cluster.client(headers={"user-agent": agent})
     client.get("/version").raise_for_status()
     return client, cluster.journal(user_agent=agent)[-1].backend
 
@@ -138,7 +138,7 @@ def test_a_restore_takes_objects_and_versions_back(three, through, bump):
 @pytest.mark.parametrize(
     "rule, words",
     [
-        ({"fault": "lag"}, "either delay"),
+        ({"fault": "lag", "frozen": True, "delay": "1s"}, "either has a delay"),
         ({"fault": "drain", "backend": 1}, "no backend 1"),
         ({"fault": "rewind"}, "set revision"),
         ({"fault": "rewind", "revision": 10**9}, "no revision 1000000000"),

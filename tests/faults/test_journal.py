@@ -18,6 +18,7 @@ async def test_an_entry_tells_who_asked_what_and_how_it_ended(stage):
     )
     assert entry == {
         "id": 1,
+        "backend": 0,
         "stream": 1 if stage.protocol == "HTTP/2" else 0,
         "protocol": stage.protocol,
         "user": "admin",

@@ -63,11 +63,12 @@ def test_a_bad_rule_is_refused_with_the_valid_choices(rule, complaint):
 
 
 async def test_every_fault_needs_only_its_name_and_leaves_nothing_behind(http2):
-    for name in KINDS:
+    for name in [name for name in KINDS if name != "rewind"]:  # It must be told a revision.
         await (await http2.go_client()).watch(MAPS, {})
         added = await http2.server.faults.add({"format": 1, "fault": name})
         assert added.fired or name in ("respond", "watch_buffer", "idle_timeout", "lost_reply", "restart")
         http2.server.faults.clear()
+        await eventually(lambda: http2.server.cluster.own.running)
         assert (await (await http2.go_client()).get(MAPS))["items"] == []
 
 

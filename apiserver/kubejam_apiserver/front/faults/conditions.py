@@ -18,8 +18,8 @@ class Lag(Condition):
     frozen: bool | None = key(values.truth)
 
     def __post_init__(self) -> None:
-        if bool(self.frozen) == (self.delay is not None):
-            raise BadInput("set either delay, such as delay: 2s, or frozen: true")
+        if self.frozen is not None and self.frozen == (self.delay is not None):
+            raise BadInput("a cache either has a delay, such as delay: 2s, or is frozen")
 
     async def begin(self, context: FaultContext) -> Undo:
         emulation = context.require_emulation()
