@@ -30,7 +30,8 @@ def impersonate(request: Request, caller: User, authorizer: Authorizer) -> User 
     }
     if not name:
         if groups or uid or extra:
-            raise status.bad_request("requested a group, a UID or extras without impersonating a user")
+            problem = "requested a group, a UID or extras without impersonating a user"
+            raise status.StatusError(500, "InternalError", f"Internal error occurred: {problem}")
         return None
     for asked in _permissions(User(name, groups, uid, extra)):
         authorizer.require(caller, asked)

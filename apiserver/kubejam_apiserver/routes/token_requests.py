@@ -100,15 +100,15 @@ async def _bound_objects(call: Call, bound: Object) -> Object:
     name = bound.get("name", "")
     group, _, version = bound.get("apiVersion", "").rpartition("/")
     if group or kind not in _BINDABLE:
-        raise status.bad_request(f"cannot bind token to object of type: {group}/{version}, Kind={kind}")
+        raise status.bad_request(f"cannot bind token to object of type {group}/{version}, Kind={kind}")
     collection = await call.registry.named(f"{kind.lower()}s")
     obj = (await collection.get(request.namespace if collection.resource.namespaced else "", name)).decode()
     claims = {kind.lower(): reference(obj)}
     if kind == "Pod":
-        if (runs_as := obj["spec"].get("serviceAccountName", "")) != request.name:
+        if obj["spec"].get("serviceAccountName") != request.name:
             raise status.bad_request(
                 f"cannot bind token for serviceaccount {show(request.name)} "
-                f"to pod running with different serviceaccount name {show(runs_as)}"
+                "to pod running with different serviceaccount name."
             )
         if node := obj["spec"].get("nodeName"):
             record = call.registry.peek("nodes", "", node)
