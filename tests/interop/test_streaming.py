@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import socket
 from asyncio.subprocess import PIPE
 from contextlib import asynccontextmanager
 
@@ -127,11 +128,11 @@ class TestPythonClients:
             forward = stream.portforward(
                 core.connect_get_namespaced_pod_portforward, "a", "default", ports=str(ECHO)
             )
-            socket = forward.socket(ECHO)
-            socket.settimeout(20)
-            assert socket.recv(3) == b"hi "
-            socket.sendall(b"ping")
-            assert socket.recv(4) == b"ping"
+            echo = forward.socket(ECHO)
+            echo.settimeout(20)
+            assert echo.recv(3) == b"hi "
+            echo.sendall(b"ping")
+            assert echo.recv(4) == b"ping"
             forward.close()
 
         await asyncio.to_thread(use)
@@ -150,10 +151,10 @@ class TestPythonClients:
             opening = core.connect_get_namespaced_pod_portforward(
                 "a", "default", ports=ECHO, _preload_content=False
             )
-            async with await opening as socket:
-                assert [await socket.receive_bytes() for _ in range(3)] == [b"\0\7\0", b"\1\7\0", b"\0hi "]
-                await socket.send_bytes(b"\0ping")
-                assert await socket.receive_bytes() == b"\0ping"
+            async with await opening as websocket:
+                assert [await websocket.receive_bytes() for _ in range(3)] == [b"\0\7\0", b"\1\7\0", b"\0hi "]
+                await websocket.send_bytes(b"\0ping")
+                assert await websocket.receive_bytes() == b"\0ping"
 
     async def test_kr8s(self, site):
         import kr8s.asyncio
@@ -163,7 +164,9 @@ class TestPythonClients:
         assert (await pod.exec(["greet"])).stdout == b"hello\n"
         assert (await pod.exec(["fail"], check=False)).returncode == 3
         assert [line async for line in pod.logs()] == ["one", "two", "three"]
-        async with pod.portforward(ECHO, local_port="auto") as port:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        async with pod.portforward(ECHO, local_port=port):
             reader, writer = await asyncio.open_connection("127.0.0.1", port)
             writer.write(b"ping")
             assert await reader.readexactly(7) == b"hi ping"

@@ -80,6 +80,19 @@ async def test_what_cannot_be_served_is_refused_before_the_upgrade(site):
     assert (await site.http.post(command("greet"))).json()["message"] == "Upgrade request required"
 
 
+async def test_fault_rules_apply_to_a_session(site):
+    async def add(**rule):
+        rule |= {"match": {"subresource": "exec"}, "times": 1}
+        (await site.http.post("/kubejam/v1/faults", json=rule)).raise_for_status()
+
+    await add(fault="delay", duration="10ms")
+    async with site.websocket(command("greet", "stdout"), V4) as socket:
+        assert await socket.channels() == {1: b"hello\n", 3: SUCCESS}
+    await add(fault="respond", status=503)
+    async with site.websocket(command("greet"), V4) as socket:
+        assert socket.handshake.status_code == 503
+
+
 async def test_a_server_that_stops_closes_open_sessions(site):
     async with site.websocket(command("sleep"), V4) as socket:
         assert await socket.receive() == b"\1"

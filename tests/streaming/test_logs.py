@@ -67,3 +67,15 @@ async def test_containers_that_have_crashed_or_not_started(site):
     reply = await site.http.get(f"{POD}/log?previous=true")
     message = 'previous terminated container "main" in pod "a" not found'
     assert (reply.status_code, reply.json()["message"]) == (400, message)
+
+
+async def test_a_fault_that_ends_a_followed_log_releases_the_kubelet(site):
+    async with site.http.stream("GET", f"{POD}/log?follow=true") as reply:
+        await eventually(lambda: site.run._listeners)
+        links = site.rig.server.listener.links
+        (exchange,) = (
+            each for link in links for each in link.http.exchanges.values() if "/log" in each.target
+        )
+        exchange.truncate(between_writes=True)
+        await reply.aread()
+    await eventually(lambda: not site.run._listeners)

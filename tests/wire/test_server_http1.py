@@ -1,4 +1,5 @@
 import asyncio
+import socket
 import ssl
 
 import httpx
@@ -46,6 +47,13 @@ async def test_an_early_reply_reaches_a_client_that_is_still_sending(site, http,
 async def test_a_large_body_survives_connection_close(http):
     response = await http.get("/big/20000000", headers={"connection": "close"})
     assert len(response.content) == 20_000_000
+
+
+async def test_the_end_of_a_long_last_response_outlasts_the_usual_linger(site, http, monkeypatch):
+    monkeypatch.setattr("kubejam_wire.server.connection._LINGER", 0)
+    await http.get("/ok")
+    site.link.writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 32768)
+    assert len((await http.get("/big/250000", headers={"connection": "close"})).content) == 250_000
 
 
 async def test_head_has_no_body(http):

@@ -18,7 +18,7 @@ V4_BASE64 = "v4.base64.channel.k8s.io"
 V5 = "v5.channel.k8s.io"
 
 _CLOSE_CHANNEL = 255
-_CLOSING_TIMEOUT = 2.0
+_CLOSING_TIMEOUT = 60.0
 
 
 class ChannelSocket:
@@ -65,7 +65,7 @@ class ChannelSocket:
 
 
 async def serve_until_closed(reading: Coroutine[Any, Any, None], work: Coroutine[Any, Any, None]) -> None:
-    """Do the work while reading from the client. Afterwards, the client gets a moment to close first."""
+    """Do the work while reading from the client. Then let it close first, once it has read everything."""
 
     async def work_then_wait() -> None:
         await work

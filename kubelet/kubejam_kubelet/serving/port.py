@@ -4,13 +4,16 @@ import asyncio
 import socket
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from kubejam_base.tasks import Tasks
 from kubejam_kubelet.kubelet import Kubelet
 from kubejam_kubelet.node.identity import Identity
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.kubelet_api import LOOPBACK
-from kubejam_wire.server.listener import Listener, bind
+
+if TYPE_CHECKING:
+    from kubejam_wire.server.listener import Listener
 
 
 class FleetPort:
@@ -27,7 +30,7 @@ class FleetPort:
         if identity.taint is not None:
             return identity
         if self._socket is None:
-            self._socket = bind(LOOPBACK, 0)
+            self._socket = socket.create_server((LOOPBACK, 0))
             asyncio.get_running_loop().add_reader(self._socket.fileno(), self._start_serving, self._socket)
         return replace(identity, port=self._socket.getsockname()[1])
 

@@ -71,7 +71,6 @@ async def _forward_channels(call: Call, protocol: str) -> None:
 
 async def _forward_streams(call: Call, connection: ByteStream) -> None:
     """For each connection to a port, the client opens a stream for errors and then one for data."""
-    errors: dict[str, SpdyStream] = {}
 
     async def forward_until_reset(data: SpdyStream, error: SpdyStream) -> None:
         await first_to_finish(
@@ -81,15 +80,17 @@ async def _forward_streams(call: Call, connection: ByteStream) -> None:
         await error.aclose()
 
     def on_stream(stream: SpdyStream) -> None:
-        request_id = stream.headers.get("requestid", "")
-        if stream.headers.get("streamtype") == "data" and request_id in errors:
-            tasks.spawn(forward_until_reset(stream, errors.pop(request_id)))
-        else:
-            stream.feed_eof()
-            errors[request_id] = stream
+        if stream.headers.get("streamtype") == "data":
+            wanted = "error", stream.headers.get("requestid")
+            for other in reversed(session.streams.values()):
+                if (other.headers.get("streamtype"), other.headers.get("requestid")) == wanted:
+                    tasks.spawn(forward_until_reset(stream, other))
+                    return
+        stream.feed_eof()
 
+    session = SpdySession(connection, on_stream)
     async with aclosing(Tasks()) as tasks:
-        await SpdySession(connection, on_stream).run()
+        await session.run()
 
 
 async def _forward_one(call: Call, port: str, data: Channel, error: Channel) -> None:

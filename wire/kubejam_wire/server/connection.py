@@ -20,6 +20,7 @@ _CONGESTED_BYTES = 64 << 10
 # Bodies wait while the socket is congested, so only a peer that sends and never reads gets this far.
 _FLOODED_BYTES = 16 << 20
 _LINGER = 5.0
+LONGEST_LINGER = 3600.0
 # An abort drops what the transport has not yet passed to the kernel, so a reset waits for a moment.
 _BEFORE_RESET = 0.01
 
@@ -91,6 +92,7 @@ class Connection(HypercornServer, Generic[R]):
         self._transport = writer.transport
         self._ready: dict[R, None] = {}
         self._stalled: dict[R, None] = {}
+        self._bytes_sent = 0
         self._flush_due = False
         self._congested = False
         self._reading: asyncio.Task[Any] | None = None
@@ -123,6 +125,10 @@ class Connection(HypercornServer, Generic[R]):
     def send(self, data: bytes) -> None:
         self.outbox += data
         self.flush_soon()
+
+    def close_after_response(self) -> None:
+        """The end of a long response may still be in the transport, so a slow reader gets time for it."""
+        self.close(LONGEST_LINGER if self._bytes_sent + len(self.outbox) > _CONGESTED_BYTES else _LINGER)
 
     def close(self, linger: float = _LINGER) -> None:
         """Send what has been written and close. After `linger` seconds the socket is dropped anyway."""
@@ -229,6 +235,7 @@ class Connection(HypercornServer, Generic[R]):
                 self.abort()
         elif self.outbox:
             self.last_sent = realtime.monotonic()
+            self._bytes_sent += len(self.outbox)
             self._transport.write(bytes(self.outbox))
             self.outbox.clear()
             buffered = self._transport.get_write_buffer_size()

@@ -46,7 +46,7 @@ class HypercornServer(TCPServer, ABC):
         if isinstance(event, RawData):
             self.send(event.data)
         elif isinstance(event, Closed):
-            self.close()
+            self.close_after_response()
 
     @abstractmethod
     async def receive(self, data: bytes) -> None:
@@ -57,7 +57,8 @@ class HypercornServer(TCPServer, ABC):
         """Send bytes that hypercorn has written itself, such as its reply to a malformed request."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close_after_response(self) -> None:
+        """Close the connection, because it cannot carry another request."""
 
 
 class HypercornHttp2(H2Protocol, ABC):

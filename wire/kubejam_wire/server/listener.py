@@ -9,6 +9,7 @@ from contextlib import suppress
 from kubejam_base import realtime
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks
+from kubejam_wire.server.connection import LONGEST_LINGER
 from kubejam_wire.server.link import Handler, Limits, Link, open_link, shut_down
 
 _BACKLOG = 4096
@@ -16,8 +17,7 @@ _HANDSHAKE_TIMEOUT = 10.0
 _HTTP2_START = b"PRI"
 
 
-def bind(host: str, port: int) -> socket.socket:
-    """Return a listening socket. Clients can connect to it before anything accepts them."""
+def _bind(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -40,7 +40,7 @@ class Listener:
         port: int | socket.socket,
         limits: Limits,
     ) -> None:
-        """`port` is a number, or a socket that `bind` has returned."""
+        """`port` is a number, or a socket that is listening already."""
         self.links: dict[Link, asyncio.Task[None]] = {}
         self.on_accept: Callable[[Link], None] | None = None
         self._handler = handler
@@ -48,7 +48,7 @@ class Listener:
         self._limits = limits
         self._tasks = Tasks()
         self._server: asyncio.Server | None = None
-        self._socket = port if isinstance(port, socket.socket) else bind(host, port)
+        self._socket = port if isinstance(port, socket.socket) else _bind(host, port)
         self.port: int = self._socket.getsockname()[1]
 
     async def start(self) -> None:
@@ -58,6 +58,7 @@ class Listener:
             ssl=self._tls,
             backlog=_BACKLOG,
             ssl_handshake_timeout=_HANDSHAKE_TIMEOUT if self._tls else None,
+            ssl_shutdown_timeout=LONGEST_LINGER if self._tls else None,
         )
         self._tasks.spawn(self._close_idle_links())
 

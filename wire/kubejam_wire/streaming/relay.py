@@ -1,5 +1,6 @@
 """Sends a request on to another server over HTTP/1.1, and passes back its reply, upgrades included."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ import anyio
 import h11
 from anyio.abc import ByteStream
 
+from kubejam_base.tasks import first_to_finish
 from kubejam_wire.client.errors import ConnectionLost
 from kubejam_wire.framing import ErrorCode, Headers
 from kubejam_wire.server.exchange import Exchange
@@ -81,6 +83,11 @@ class Reply:
 
     async def pass_to(self, exchange: Exchange, more_headers: Headers = ()) -> None:
         """Send the reply to a client, as fast as that reads it. After 101, copy in both directions."""
+        ended = asyncio.Event()  # A fault can end the exchange while the server is silent.
+        exchange.when_ended(ended.set)
+        await first_to_finish(self._copy_to(exchange, more_headers), ended.wait())
+
+    async def _copy_to(self, exchange: Exchange, more_headers: Headers) -> None:
         headers = [*more_headers, *(each for each in self.headers if each[0] not in _HOP_BY_HOP)]
         if self.status == SWITCHING_PROTOCOLS:
             client = await switch(exchange, headers)
