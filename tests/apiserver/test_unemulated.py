@@ -11,22 +11,14 @@ from kubejam_wire.tls import load_identity
 from tests.contract.widgets import crd, crd_version
 from tests.objects import configmap, manifest
 
-WITH_WEBHOOK = crd("example.com", crd_version())
-WITH_WEBHOOK["spec"]["conversion"] = {
-    "strategy": "Webhook",
-    "webhook": {"clientConfig": {"url": "https://127.0.0.1:1"}, "conversionReviewVersions": ["v1"]},
-}
+API_SERVICE = {"group": "a.io", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
 
 
 @pytest.mark.parametrize(
     ("obj", "warning"),
     [
         (manifest("rbac.authorization.k8s.io/v1", "Role", "a"), "does not enforce RBAC"),
-        (
-            manifest("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "a"),
-            "admission webhooks",
-        ),
-        (WITH_WEBHOOK, "does not call conversion webhooks"),
+        (manifest("apiregistration.k8s.io/v1", "APIService", "v1.a.io", spec=API_SERVICE), "does not proxy"),
     ],
 )
 async def test_storing_what_is_not_acted_on_brings_a_warning(rig, obj, warning):

@@ -1,10 +1,7 @@
 """Warns when an object is stored that a real cluster would act on, and kubejam will not."""
 
-from kubejam_apiserver.admission.definitions import DEFINITIONS
 from kubejam_apiserver.registry.admission import Attributes, Plugin
 
-_WEBHOOKS = "call admission webhooks"
-_POLICIES = "evaluate CEL rules, so admission policies have no effect"
 _FAIRNESS = "apply API Priority and Fairness"
 _DOES_NOT = {
     "apiservices.apiregistration.k8s.io": "proxy to aggregated API servers",
@@ -13,14 +10,10 @@ _DOES_NOT = {
     "flowschemas.flowcontrol.apiserver.k8s.io": _FAIRNESS,
     "horizontalpodautoscalers.autoscaling": "autoscale",
     "limitranges": "apply LimitRanges",
-    "mutatingwebhookconfigurations.admissionregistration.k8s.io": _WEBHOOKS,
     "persistentvolumeclaims": "bind volumes: the claim stays Pending, and its pods run anyway",
     "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io": _FAIRNESS,
     "replicationcontrollers": "create the pods of a ReplicationController; use a ReplicaSet",
     "resourcequotas": "enforce ResourceQuotas",
-    "validatingadmissionpolicies.admissionregistration.k8s.io": _POLICIES,
-    "validatingadmissionpolicybindings.admissionregistration.k8s.io": _POLICIES,
-    "validatingwebhookconfigurations.admissionregistration.k8s.io": _WEBHOOKS,
 }
 _JOB_POLICIES = ("podFailurePolicy", "successPolicy", "backoffLimitPerIndex")
 
@@ -36,6 +29,4 @@ class UnemulatedWarnings(Plugin):
         missing = [_DOES_NOT[resource.name]] if resource.name in _DOES_NOT else []
         if resource.name == "jobs.batch":
             missing += [f"act on a Job's {field}" for field in _JOB_POLICIES if field in obj["spec"]]
-        elif resource.name == DEFINITIONS and obj["spec"]["conversion"]["strategy"] == "Webhook":
-            missing.append("call conversion webhooks: only apiVersion changes between versions")
         attributes.warnings.extend(f"kubejam does not {what}" for what in missing)

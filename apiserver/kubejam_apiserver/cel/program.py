@@ -23,6 +23,7 @@ _LONGEST_MESSAGE = 5 * 1024
 _REWORDED = {
     r"^[A-Z_]+: | \[[A-Z_]+\]$": "",
     r"(undefined field '\w+') not found in struct '[^']*'": r"\1",
+    r"(undeclared reference to '\w+)\.[\w.]+'": r"\1'",
     r"has\(\) argument must be a field selection": "invalid argument to has() macro",
     r"expression of (type '[^']*') cannot be the operand .*": r"\1 does not support field selection",
     r"\bnull_type(?=[,)])": "null",

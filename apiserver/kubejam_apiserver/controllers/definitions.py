@@ -1,4 +1,6 @@
-"""Serves what CustomResourceDefinitions define. It is part of the API, and always on."""
+"""Serves the resources that CustomResourceDefinitions define. This controller is always on."""
+
+from copy import deepcopy
 
 from kubejam_apiserver.admission.definitions import DEFINITIONS
 from kubejam_apiserver.controllers.actions import delete_all, drop_finalizer, fetch
@@ -31,12 +33,17 @@ class _Names:
 
     def accept(self, definition: Object) -> None:
         """Set the accepted names and the conditions. A name that is taken keeps its earlier value."""
-        holder, spec, status = definition["metadata"]["name"], definition["spec"], definition["status"]
+        holder = definition["metadata"]["name"]
+        spec = definition["spec"]
+        status = definition["status"]
         self.release(holder)
-        accepted, reason, message = dict(spec["names"]), "NoConflicts", "no conflicts found"
+        accepted = dict(spec["names"])
+        reason = "NoConflicts"
+        message = "no conflicts found"
         for field in _NAME_FIELDS:
             for *_, name in self._holders.keys() & _claims(spec["group"], accepted, field):
-                reason, message = f"{field[0].upper()}{field[1:]}Conflict", f'"{name}" is already in use'
+                reason = f"{field[0].upper()}{field[1:]}Conflict"
+                message = f'"{name}" is already in use'
                 accepted[field] = status["acceptedNames"].get(field)
         status["acceptedNames"] = accepted
         self._held[holder] = [claim for f in _NAME_FIELDS for claim in _claims(spec["group"], accepted, f)]
@@ -68,19 +75,23 @@ class Definitions(Controller):
         self._definitions.storage.follow(lambda _, record: self._queue.add(("", record.name)))
 
     async def _sync(self, key: Key) -> None:
-        if await fetch(self._definitions, key) is None:
+        if (stored := await fetch(self._definitions, key)) is None:
             self._names.release(key[1])
             self._emptying.discard(key[1])
             if self._installed.pop(key[1], None) is not None:
                 self.env.registry.uninstall(key[1])
             return
-        record = await self._definitions.edit(*key, self._names.accept, Write("kube-apiserver", "status"))
-        definition = record.decode()
+        # An established definition is served without a write, which a webhook could refuse.
+        definition = stored | {"status": deepcopy(stored["status"])}
+        self._names.accept(definition)
+        if definition["status"] != stored["status"]:
+            write = Write("kube-apiserver", "status")
+            definition = (await self._definitions.edit(*key, self._names.accept, write)).decode()
         if not condition_is_true(definition, "NamesAccepted"):
             self._queue.add_after(key, _CONFLICT_RETRY)
         if condition_is_true(definition, "Established"):
             await self._install(key[1], definition)
-        if record.terminating and await self._empty(key):
+        if "deletionTimestamp" in definition["metadata"] and await self._empty(key):
             await drop_finalizer(self._definitions, key, CLEANUP_FINALIZER)
 
     async def _install(self, name: str, definition: Object) -> None:
@@ -94,7 +105,7 @@ class Definitions(Controller):
             self._installed[name] = state
 
     async def _empty(self, key: Key) -> bool:
-        """Delete its objects. False while their own finalizers hold some of them."""
+        """Delete a definition's objects. Return False while finalizers still hold some of them."""
         collection = self.env.registry.if_open(key[1])
         if collection is None or key[1] not in self._installed:
             return True

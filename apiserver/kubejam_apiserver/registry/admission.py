@@ -4,12 +4,32 @@ from collections.abc import Awaitable, Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from kubejam_apiserver.registry.options import Annotate, ignore_annotation
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.users import User
 from kubejam_wire.kube.objects import Object
 
 Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 Phase = Literal["mutate", "allocate", "validate"]
+AccessReview = Callable[[Object], tuple[bool, str, str]]
+"""Takes the spec of a SubjectAccessReview, and returns whether it is allowed, why, and any error."""
+
+
+@dataclass(slots=True)
+class Reinvocation:
+    """If a webhook changes the object, mutating admission runs once more. This links the two passes."""
+
+    changed: bool = False
+    is_second_pass: bool = False
+    last_output: bytes = b""
+    """The object as the webhooks left it in the first pass."""
+    willing: set[tuple[str, str]] = field(default_factory=set)
+    """The webhooks that ask to be called again, and have seen the latest object."""
+    due: set[tuple[str, str]] = field(default_factory=set)
+
+    def note_change(self) -> None:
+        self.changed = True
+        self.due |= self.willing
 
 
 @dataclass(slots=True)
@@ -30,6 +50,8 @@ class Attributes:
     warnings: list[str] = field(default_factory=list)
     options: Object = field(default_factory=dict)
     """The fields of the request's CreateOptions, UpdateOptions or DeleteOptions."""
+    annotate: Annotate = ignore_annotation
+    reinvocation: Reinvocation | None = None
 
     @property
     def shown_name(self) -> str:
@@ -45,7 +67,7 @@ class Plugin:
     """The resources that it sees, such as `pods` or `jobs.batch`. None stands for all of them."""
 
     async def mutate(self, attributes: Attributes) -> None:
-        """Change the object as the client sent it, before the server sets its own fields."""
+        """Change the object before the server sets its own fields. This may run twice for one write."""
 
     async def allocate(self, attributes: Attributes) -> None:
         """Fill in what the server hands out, such as a cluster IP, just before validation."""
@@ -63,6 +85,10 @@ class AdmissionChain:
         self._plugins += plugins
         self._steps.clear()
 
+    def replace(self, old: Plugin, new: Plugin) -> None:
+        self._plugins[self._plugins.index(old)] = new
+        self._steps.clear()
+
     async def run(self, phase: Phase, attributes: Attributes) -> None:
         """Run one phase of the plugins that take part in it, in order."""
         key = phase, attributes.operation, attributes.resource.name
@@ -76,6 +102,14 @@ class AdmissionChain:
             ]
         for step in self._steps[key]:
             await step(attributes)
+        if (
+            (state := attributes.reinvocation)
+            and phase == "mutate"
+            and state.changed
+            and not state.is_second_pass
+        ):
+            state.is_second_pass = True
+            await self.run(phase, attributes)
 
     async def admit(self, attributes: Attributes) -> None:
         """Run mutating and then validating admission, for a request that stores no object of its own."""

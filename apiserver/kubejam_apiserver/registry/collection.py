@@ -17,9 +17,10 @@ Otherwise it starts again. An update that changes nothing is not committed.
 
 import uuid
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import msgspec
 
@@ -35,6 +36,9 @@ from kubejam_apiserver.resources.shapes import Reading
 from kubejam_apiserver.storage.etcd import EtcdStorage
 from kubejam_apiserver.storage.record import Record
 from kubejam_wire.kube.objects import Object, timestamp
+
+if TYPE_CHECKING:
+    from kubejam_apiserver.registry.converted import ConvertedRecord, ConvertedStorage
 
 _NAME_ATTEMPTS = 8
 _MAX_STORED_BYTES = 1536 << 10  # etcd's default limit on a request
@@ -64,12 +68,7 @@ class Collection:
 
     def decode(self, value: Object, reading: Reading | None = None) -> Object:
         """Return a well-typed copy with its defaults, or raise ShapeError."""
-        obj: Object = self.resource.shape.read(value, None, reading or Reading())
-        obj.setdefault("metadata", {})
-        obj["apiVersion"] = self.resource.api_version
-        obj["kind"] = self.resource.kind
-        self._rules.default(obj)
-        return obj
+        return self.resource.decode(value, reading)
 
     def load(self, record: Record) -> Object:
         return self.resource.from_stored(record.decode())
@@ -109,7 +108,7 @@ class Collection:
             return stored
         existing = await self.storage.get(record.namespace, record.name)
         if write.dry_run and existing is None:
-            return record
+            return await self._rehearse(record)
         raise status.already_exists(
             self.resource, record.name, terminating=bool(existing and existing.terminating)
         )
@@ -192,13 +191,23 @@ class Collection:
             write.user,
             write.dry_run,
             write.warnings,
+            write.options,
+            write.annotate,
         )
         await self._admit("mutate", attributes, write)
         return attributes
 
     async def _admit(self, phase: Phase, attributes: Attributes, write: Write) -> None:
-        if not write.admitted:
+        if write.admitted:
+            return
+        if write.projection is None or phase == "allocate":
             await self._admission.run(phase, attributes)
+            return
+        show, merge = write.projection
+        shown = replace(attributes, obj=show(attributes.obj), old=attributes.old and show(attributes.old))
+        await self._admission.run(phase, shown)
+        if shown.obj != show(attributes.obj):
+            attributes.obj = merge(attributes.obj, shown.obj)
 
     async def _admit_deletion(self, current: Record, deletion: Deletion) -> None:
         if not deletion.admitted:
@@ -214,6 +223,7 @@ class Collection:
                 deletion.dry_run,
                 deletion.warnings,
                 deleting.as_options(deletion),
+                deletion.annotate,
             )
             await self._admission.admit(attributes)
 
@@ -253,6 +263,7 @@ class Collection:
         old = self.load(current)
         self._place(obj["metadata"], current.namespace)
         attributes = await self._mutate(obj, old, write)
+        self._place(attributes.obj["metadata"], current.namespace)
         self._check_version(attributes.obj["metadata"], current)
         obj = attributes.obj = self._prepare_update(attributes.obj, old, write.subresource)
         meta = obj["metadata"]
@@ -269,19 +280,33 @@ class Collection:
             meta,
             metadata.validate_metadata(meta, old_meta),
             metadata.validate_metadata_update(meta, old_meta),
+            causes.check_unchanged("metadata.name", meta.get("name", ""), current.name),
             own,
         )
         if not write.subresource:
             write.warnings.extend(self._rules.warnings(obj, old))
         await self._admit("validate", attributes, write)
-        if managers.same_but_for_times(obj, old):
+        if managers.same_but_for_times(obj, old) and not self._is_outdated(current):
             return current
         record = self._encode(obj, current.revision)
         if write.dry_run:
-            return record
+            return await self._rehearse(record)
         if "deletionTimestamp" in meta and deleting.may_go(self._rules, obj):
             return record if await self.storage.delete(current) else None
         return await self.storage.put(record, replacing=current.revision)
+
+    async def _rehearse(self, record: Record) -> Record:
+        """Return the result of a dry run, which must fail too if the object cannot be converted."""
+        if self.resource.converted_by_webhook:
+            return (await cast("ConvertedStorage", self.storage).round_trip(record))[1]
+        return record
+
+    def _is_outdated(self, record: Record) -> bool:
+        """Tell whether an object is stored in an earlier storage version. Any update then migrates it."""
+        if (versions := self.resource.versions) is None:
+            return False
+        stored = cast("ConvertedRecord", record).source if self.resource.converted_by_webhook else record
+        return bool(stored.decode()["apiVersion"] != versions.stored)
 
     def _check_version(self, meta: Object, current: Record) -> None:
         given = meta.get("resourceVersion") or "0"

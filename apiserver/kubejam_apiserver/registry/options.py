@@ -1,8 +1,26 @@
 """Who makes a write or a deletion, and how it is to be carried out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kubejam_apiserver.users import APISERVER, User
+from kubejam_wire.kube.objects import Object
+
+Annotate = Callable[[str, str], None]
+"""Adds a key and a value to the annotations of the request's audit event."""
+
+
+def ignore_annotation(key: str, value: str) -> None:
+    """Stand in for `Annotate` where there is no audit event."""
+
+
+class Projection(NamedTuple):
+    """Admission sees a write to a subresource such as `scale` as that subresource's own kind."""
+
+    show: Callable[[Object], Object]
+    merge: Callable[[Object, Object], Object]
+    """Returns the whole object with the changes that admission has made to what was shown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +33,10 @@ class Write:
     user: User = APISERVER
     admitted: bool = False
     """True if the write is a step of a request that has passed admission already, such as a binding."""
+    options: Object = field(default_factory=dict)
+    """The `fieldManager` and `fieldValidation` that the client gave, which webhooks are told."""
+    annotate: Annotate = ignore_annotation
+    projection: Projection | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,3 +50,4 @@ class Deletion:
     user: User = APISERVER
     admitted: bool = False
     """True if the deletion is a step of a request that has passed admission already: an eviction."""
+    annotate: Annotate = ignore_annotation

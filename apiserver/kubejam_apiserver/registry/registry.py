@@ -21,8 +21,10 @@ from kubejam_apiserver.storage.clients import Clients
 from kubejam_apiserver.storage.etcd import EtcdStorage, as_status
 from kubejam_apiserver.storage.lag import CacheControl
 from kubejam_apiserver.storage.record import Record
+from kubejam_apiserver.webhooks.client import WebhookClient
 from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
+from kubejam_wire.kube.objects import Object
 
 
 class _Custom(NamedTuple):
@@ -33,10 +35,11 @@ class _Custom(NamedTuple):
 
 
 class Registry:
-    def __init__(self, clients: Clients, prefix: str, caches: CacheControl) -> None:
+    def __init__(self, clients: Clients, prefix: str, caches: CacheControl, webhooks: WebhookClient) -> None:
         self.catalog = Catalog()
         self.caches = caches
         self.admission = AdmissionChain()
+        self.webhooks = webhooks
         self._clients = clients
         self._prefix = prefix
         self._tasks = Tasks()
@@ -60,6 +63,7 @@ class Registry:
         for name in list(self._storages):
             self._close(name)
         await self._tasks.aclose()
+        await self.webhooks.aclose()
 
     async def revision(self) -> int:
         return (await self._peek("format")).revision
@@ -119,6 +123,16 @@ class Registry:
             self._opening.pop(name, None)
             self._close(name)
 
+    async def convert(self, obj: Object, source: Resource, target: Resource) -> Object:
+        """Convert an object between two resources that serve the same stored objects."""
+        if (versions := source.versions) is None:
+            return target.decode(target.from_stored(source.to_stored(source.decode(obj))))
+        if versions.webhook is None:
+            return versions.relabel(obj, target.api_version)
+        from kubejam_apiserver.webhooks.conversion import convert
+
+        return (await convert(self.webhooks, source, [obj], target.api_version))[0]
+
     def if_open(self, name: str) -> Collection | None:
         return self._owners.get(name)
 
@@ -158,7 +172,8 @@ class Registry:
 
     async def _open(self, resource: Resource) -> None:
         stored = resource.stored_as or resource
-        name, custom = stored.name, self._custom.get(stored.name)
+        name = stored.name
+        custom = self._custom.get(name)
         # As upstream, a custom resource opens all its versions at once, even those not served.
         wanted = custom.api_versions if custom else (stored.api_version, resource.api_version)
         fresh = {v: self._new_storage(stored) for v in {*wanted} - self._storages.get(name, {}).keys()}
@@ -173,17 +188,20 @@ class Registry:
             for storage in fresh.values():
                 self._discard(storage)
         for each in {stored, resource} - self._collections.keys():
-            self._collections[each] = Collection(each, storages[each.api_version], self.admission)
+            storage = storages[each.api_version]
+            if each.converted_by_webhook:
+                from kubejam_apiserver.registry.converted import ConvertedStorage
+
+                storage = ConvertedStorage(storage, each, self.webhooks, self._tasks)
+            self._collections[each] = Collection(each, storage, self.admission)
         if name not in self._owners:
             self._owners[name] = self._collections[stored]
             for observer in self._observers:
                 observer(self._owners[name])
 
     def _new_storage(self, stored: Resource) -> EtcdStorage:
-        client, prefix = (
-            self._clients.take(custom=stored.custom is not None),
-            f"{self._prefix}/{stored.name}/",
-        )
+        client = self._clients.take(custom=stored.custom is not None)
+        prefix = f"{self._prefix}/{stored.name}/"
         if stored.rules.cached:
             return CachedStorage(client, prefix, stored.rules, self._tasks, self.caches)
         return EtcdStorage(client, prefix, stored.rules)

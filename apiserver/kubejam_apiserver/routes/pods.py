@@ -1,17 +1,19 @@
-"""A pod's `binding` and `eviction`."""
+"""Serves a pod's `binding` and `eviction` subresources."""
 
 from kubejam_apiserver import status
 from kubejam_apiserver.registry.binding import bind
 from kubejam_apiserver.registry.eviction import evict
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.routes import bodies, query
+from kubejam_apiserver.routes.admitting import admit
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.writes import deletion_from
 from kubejam_wire.kube.objects import Object
 
 
 async def binding(call: Call) -> None:
-    request, write = call.request, query.write_options(call.request)
+    request = call.request
+    write = query.write_options(request)
     asked = await _read(call, "io.k8s.api.core.v1.Binding")
     if not asked["target"].get("name"):
         raise status.bad_request("target.name: Required value")
@@ -20,7 +22,8 @@ async def binding(call: Call) -> None:
 
 
 async def eviction(call: Call) -> None:
-    request, write = call.request, query.write_options(call.request)
+    request = call.request
+    write = query.write_options(request)
     options = (await _read(call, "io.k8s.api.policy.v1.Eviction")).get("deleteOptions", {})
     deletion = deletion_from(options | ({"dryRun": ["All"]} if write.dry_run else {}), request)
     await evict(call.registry, request.namespace, request.name, deletion)
@@ -33,4 +36,4 @@ async def _read(call: Call, type_name: str) -> Object:
     name = asked["metadata"].get("name")
     if not name or name != (call.request.name or name):
         raise status.bad_request(f"name in URL does not match name in {shape.name} object")
-    return asked
+    return await admit(call, asked)

@@ -1,15 +1,16 @@
-"""The `scale` subresource: a Scale made from the object, and its replica count written back."""
+"""Serves the `scale` subresource: it makes a Scale from the object, and writes its replica count back."""
 
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from kubejam_apiserver import causes, selectors, status
 from kubejam_apiserver.codecs.media import APPLY
 from kubejam_apiserver.ownership import managers
 from kubejam_apiserver.patches.json import merge_patch
-from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.options import Projection, Write
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.routes import bodies, patching, query
 from kubejam_apiserver.routes.call import Call
@@ -21,20 +22,22 @@ _IDENTITY = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 
 
 async def scale(call: Call) -> None:
-    request, shape = call.request, builtin.struct(_TYPE)
+    request = call.request
     if request.verb == "get":
         record = await call.collection.get(request.namespace, request.name)
     elif request.verb == "update":
-        given = await bodies.read_struct(request, shape)
-        record = await _write(call, query.write_options(request), lambda _: given)
+        given = await bodies.read_struct(request, builtin.struct(_TYPE))
+        record = await _write(call, _admitted_as_scale(call, query.write_options(request)), lambda _: given)
     else:
-        record = await _patch(call, patching.patch_options(call))
+        record = await _patch(call, _admitted_as_scale(call, patching.patch_options(call)))
     request.reply_object(_scale_of(call, call.collection.load(record)))
 
 
 def _scale_of(call: Call, obj: Object) -> Object:
-    paths, meta = call.resource.rules.scale, obj["metadata"]
-    wanted, selector = dig(obj, *paths.wanted), paths.selector and dig(obj, *paths.selector)
+    paths = call.resource.rules.scale
+    meta = obj["metadata"]
+    wanted = dig(obj, *paths.wanted)
+    selector = paths.selector and dig(obj, *paths.selector)
     if isinstance(selector, dict):
         plain = call.resource.name == "replicationcontrollers"
         selector = selectors.format_label_selector({"matchLabels": selector} if plain else selector)
@@ -48,8 +51,9 @@ def _scale_of(call: Call, obj: Object) -> Object:
 
 
 def _parent(call: Call, scale: Object) -> Object:
-    """What a Scale says, as a merge patch of the object."""
-    meta, replicas = scale["metadata"], dig(scale, "spec", "replicas") or 0
+    """Return the merge patch that gives the object what a Scale says."""
+    meta = scale["metadata"]
+    replicas = dig(scale, "spec", "replicas") or 0
     problems = causes.check_not_negative("spec.replicas", replicas)
     status.refuse_invalid("autoscaling", "Scale", call.request.name, problems)
     stated = {key: meta[key] for key in ("namespace", "uid", "resourceVersion") if meta.get(key)}
@@ -60,7 +64,8 @@ def _parent(call: Call, scale: Object) -> Object:
 
 
 async def _write(call: Call, write: Write, change: Callable[[Object], Object]) -> Record:
-    collection, request = call.collection, call.request
+    collection = call.collection
+    request = call.request
 
     def scaled(current: Record) -> Object:
         obj = collection.load(current)
@@ -74,8 +79,17 @@ async def _write(call: Call, write: Write, change: Callable[[Object], Object]) -
     return (await collection.update(request.namespace, request.name, scaled, untracked)).record
 
 
+def _admitted_as_scale(call: Call, write: Write) -> Write:
+    def merge(obj: Object, scale: Object) -> Object:
+        return call.collection.decode(merge_patch(obj, _parent(call, scale)))
+
+    return replace(write, projection=Projection(partial(_scale_of, call), merge))
+
+
 async def _patch(call: Call, write: Write) -> Record:
-    request, shape, resource = call.request, builtin.struct(_TYPE), call.resource
+    request = call.request
+    resource = call.resource
+    shape = builtin.struct(_TYPE)
     if request.content_type == APPLY:
         config = await patching.read_config(request, shape, "autoscaling/v1", "Scale")
         config["metadata"].setdefault("name", request.name)

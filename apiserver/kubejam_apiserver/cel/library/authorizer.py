@@ -10,8 +10,8 @@ from kubejam_apiserver.cel.library.signatures import Functions
 from kubejam_apiserver.cel.values import Opaque
 from kubejam_wire.kube.objects import Object
 
-Review = Callable[[Object], tuple[bool, str]]
-"""Takes the spec of a SubjectAccessReview, and returns whether it is allowed and why."""
+Review = Callable[[Object], tuple[bool, str, str]]
+"""Takes the spec of a SubjectAccessReview, and returns whether it is allowed, why, and any error."""
 
 _CHECK_COST = 350_000  # As on the real server, this allows two checks in one expression.
 
@@ -37,6 +37,7 @@ class _Decision(Opaque):
     type_name = "kubernetes.authorization.Decision"
     allowed: bool
     reason: str
+    error: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +100,6 @@ FUNCTIONS: Functions = {
     ),
     f"<{_DECISION}>.allowed() -> bool": lambda decision: decision.allowed,
     f"<{_DECISION}>.reason() -> string": lambda decision: decision.reason,
-    f"<{_DECISION}>.errored() -> bool": lambda decision: False,
-    f"<{_DECISION}>.error() -> string": lambda decision: "",
+    f"<{_DECISION}>.errored() -> bool": lambda decision: bool(decision.error),
+    f"<{_DECISION}>.error() -> string": lambda decision: decision.error,
 }

@@ -11,8 +11,7 @@ from kubejam_apiserver.resources.custom.shapes import resource_shape
 from kubejam_apiserver.resources.jsonpath import JsonPath
 from kubejam_apiserver.resources.kinds.base import Kind, ScalePaths, field_text
 from kubejam_apiserver.resources.kinds.metadata import FOREGROUND, ORPHAN
-from kubejam_apiserver.resources.resource import Conversion, Resource
-from kubejam_apiserver.resources.shapes import Reading
+from kubejam_apiserver.resources.resource import Conversion, Resource, Versions
 from kubejam_wire.kube.objects import Object, dig
 
 if TYPE_CHECKING:
@@ -83,28 +82,31 @@ def _selectable(version: Object) -> Iterator[str]:
 
 def resources_of(definition: Object) -> tuple[Resource, list[Resource], list[str]]:
     """Return the resource that is stored, those that are served, and the `apiVersion` of every version."""
-    versions = definition["spec"]["versions"]
-    every = [f"{definition['spec']['group']}/{version['name']}" for version in versions]
-    stored = _resource(definition, next(version for version in versions if version["storage"]))
-    served = [_resource(definition, version) for version in versions if version["served"]]
-    if len(versions) == 1 and definition["metadata"]["generation"] == 1:
-        return stored, [stored] if served else [], every  # Its objects can be served just as they lie.
+    spec = definition["spec"]
+    pairs = [(version, _resource(definition, version)) for version in spec["versions"]]
+    stored = next(resource for version, resource in pairs if version["storage"])
+    served = [resource for version, resource in pairs if version["served"]]
+    shapes = {resource.api_version: resource.load_shape for _, resource in pairs}
+    if len(pairs) == 1 and definition["metadata"]["generation"] == 1:
+        return stored, served, list(shapes)  # Every object was written with this very schema.
+    by_webhook = spec["conversion"]["strategy"] == "Webhook"
+    versions = Versions(shapes, stored.api_version, spec["conversion"]["webhook"] if by_webhook else None)
 
     def converting(resource: Resource) -> Resource:
-        return replace(resource, conversion=Conversion(partial(_as, stored), partial(_as, resource)))
+        """With a webhook, conversion has to wait for a reply, so the registry does it in storage."""
+        conversion = Conversion(
+            lambda obj: versions.relabel(obj, versions.stored),
+            lambda obj: versions.relabel(versions.with_defaults(obj), resource.api_version),
+        )
+        return replace(resource, versions=versions, conversion=None if by_webhook else conversion)
 
     owner = converting(stored)
-    return owner, [replace(converting(resource), stored_as=owner) for resource in served], every
-
-
-def _as(resource: Resource, obj: Object) -> Object:
-    """Convert without a webhook: change `apiVersion`, and prune and default by that version's schema."""
-    converted: Object = resource.shape.read(obj, None, Reading())
-    return converted | {"apiVersion": resource.api_version}
+    return owner, [replace(converting(resource), stored_as=owner) for resource in served], list(shapes)
 
 
 def _resource(definition: Object, version: Object) -> Resource:
-    spec, names = definition["spec"], definition["status"]["acceptedNames"]
+    spec = definition["spec"]
+    names = definition["status"]["acceptedNames"]
     entry = {
         "name": names["plural"],
         "singularName": names["singular"],

@@ -1,0 +1,1 @@
+"""Admission that users configure through API objects: webhooks and validating policies."""

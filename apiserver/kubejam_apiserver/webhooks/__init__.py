@@ -1,0 +1,1 @@
+"""Calls from the server to admission and conversion webhooks."""
