@@ -1,9 +1,12 @@
 """Runs admission for requests that store no object of their own, such as an eviction or an exec."""
 
 from kubejam_apiserver.registry.admission import Attributes, Operation
+from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.routes import query
 from kubejam_apiserver.routes.call import Call
 from kubejam_wire.kube.objects import Object
+
+CONNECTIONS = ("exec", "attach", "portforward", "proxy")
 
 _STREAMS = ("stdin", "stdout", "stderr", "tty")
 
@@ -11,7 +14,11 @@ _STREAMS = ("stdin", "stdout", "stderr", "tty")
 async def admit(call: Call, obj: Object, operation: Operation = "CREATE") -> Object:
     """Return the object as mutating admission leaves it, or raise the refusal."""
     request = call.request
-    write = query.write_options(request)
+    # The parameters of a proxy request are meant for its target.
+    is_connect = operation == "CONNECT"
+    write = (
+        Write(user=request.user, warnings=request.warnings) if is_connect else query.write_options(request)
+    )
     subresource = request.subresource.partition("/")[0]
     entry = call.resource.subresources.get(subresource, call.resource.discovery)
     api_version = call.resource.api_version
