@@ -41,7 +41,7 @@ def behind_service(hooks, **service):
 
 
 def calls(cluster):
-    return [(entry.webhook, entry.state) for entry in cluster.journal(verb="webhook")]
+    return [(entry.name, entry.state) for entry in cluster.journal(verb="webhook")]
 
 
 def test_a_service_is_skipped_with_a_warning_until_it_is_routed(cluster, http, hooks):
@@ -121,7 +121,7 @@ def test_serve_routes_a_service_and_audits_what_admission_noted(tmp_path, hooks)
     [
         ({"fault": "respond", "status": 503}, "failed to call webhook"),
         ({"fault": "delay", "duration": "1m"}, "context deadline exceeded"),
-        ({"fault": "reset"}, "failed to call webhook: Post"),
+        ({"fault": "disconnect"}, "failed to call webhook: Post"),
     ],
 )
 def test_a_fault_rule_breaks_the_call(cluster, http, hooks, fault, problem):
@@ -170,7 +170,8 @@ def test_a_cluster_without_rules_or_webhooks_imports_none_of_their_code():
 import sys, kubejam
 with kubejam.Cluster(nodes=0) as cluster:
     cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}})
-print([name for name in sys.modules if name.endswith((".cel", ".review", ".conversion", "webhooks.connections"))])
+ends = ".cel", ".review", ".conversion", "webhooks.connections"
+print([name for name in sys.modules if name.endswith(ends)])
 """
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

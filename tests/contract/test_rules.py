@@ -54,7 +54,8 @@ regex:
 lists:
 - self.list.min() == 1 && self.list.max() == 3 && self.list.sum() == 6 && !self.list.isSorted()
 - self.list.indexOf(1) == 1 && self.list.lastIndexOf(9) == -1
-sets: ['sets.contains(self.list, [1])', 'sets.equivalent(self.set, [2, 1, 1])', '!sets.intersects(self.list, [9])']
+sets:
+- sets.contains(self.list, [1]) && sets.equivalent(self.set, [2, 1, 1]) && !sets.intersects(self.list, [9])
 macros:
 - self.list.exists_one(x, x > 2) && self.list.map(x, x > 1, x * 2) == [6, 4]
 - self.map.all(k, v, k == 'a' && v == 1) && self.list.transformList(i, x, i > 0, x) == [1, 2]
@@ -141,7 +142,7 @@ SCHEMA = ruled(
         **{name: ruled(SAMPLE_SCHEMA, case[0]) for name, case in FAILURES.items()},
         rising=ruled(INTEGER, "self >= oldSelf"),
         starts=ruled(INTEGER, {"rule": "self == oldSelf.orValue(-1) + 1", "optionalOldSelf": True}),
-        items=keyed(ruled(INTEGER, "self == oldSelf")),
+        keyed=keyed(ruled(INTEGER, "self == oldSelf")),
         long=ruled(integers(20_000), "self.all(x, x >= 0)"),
         cubic=ruled(integers(100), "self.all(x, self.all(y, self.all(z, true)))"),
         status=ruled(INTEGER, "self < 5"),
@@ -208,9 +209,9 @@ def test_an_optional_old_value_lets_the_rule_run_on_create(w):
 
 
 def test_items_of_a_map_list_find_their_old_value_by_key(w):
-    w.create("items", items=[{"key": 1, "value": 1}])
-    w.change("items", items=[{"key": 2, "value": 2}, {"key": 1, "value": 1}])
-    assert [*causes(w.change("items", INVALID, items=[{"key": 1, "value": 2}]))] == ["items[0].value"]
+    w.create("keyed", keyed=[{"key": 1, "value": 1}])
+    w.change("keyed", keyed=[{"key": 2, "value": 2}, {"key": 1, "value": 1}])
+    assert [*causes(w.change("keyed", INVALID, keyed=[{"key": 1, "value": 2}]))] == ["keyed[0].value"]
 
 
 def test_a_write_to_the_status_is_checked(w):

@@ -1,11 +1,12 @@
 """Serves a pod's `binding` and `eviction` subresources."""
 
 from kubejam_apiserver import status
+from kubejam_apiserver.registry.admission import Attributes
 from kubejam_apiserver.registry.binding import bind
 from kubejam_apiserver.registry.eviction import evict
+from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.routes import bodies, query
-from kubejam_apiserver.routes.admitting import admit
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.writes import deletion_from
 from kubejam_wire.kube.objects import Object
@@ -14,7 +15,7 @@ from kubejam_wire.kube.objects import Object
 async def binding(call: Call) -> None:
     request = call.request
     write = query.write_options(request)
-    asked = await _read(call, "io.k8s.api.core.v1.Binding")
+    asked = await _read_and_admit(call, write, "v1", "io.k8s.api.core.v1.Binding")
     if not asked["target"].get("name"):
         raise status.bad_request("target.name: Required value")
     await bind(await call.registry.named("pods"), request.namespace, asked, dry_run=write.dry_run)
@@ -24,16 +25,33 @@ async def binding(call: Call) -> None:
 async def eviction(call: Call) -> None:
     request = call.request
     write = query.write_options(request)
-    options = (await _read(call, "io.k8s.api.policy.v1.Eviction")).get("deleteOptions", {})
+    options = (await _read_and_admit(call, write, "policy/v1", "io.k8s.api.policy.v1.Eviction")).get(
+        "deleteOptions", {}
+    )
     deletion = deletion_from(options | ({"dryRun": ["All"]} if write.dry_run else {}), request)
     await evict(call.registry, request.namespace, request.name, deletion)
     request.reply_object(status.success(code=201), 201)
 
 
-async def _read(call: Call, type_name: str) -> Object:
+async def _read_and_admit(call: Call, write: Write, api_version: str, type_name: str) -> Object:
     shape = builtin.struct(type_name)
     asked = await bodies.read_struct(call.request, shape)
     name = asked["metadata"].get("name")
     if not name or name != (call.request.name or name):
         raise status.bad_request(f"name in URL does not match name in {shape.name} object")
-    return await admit(call, asked)
+    attributes = Attributes(
+        "CREATE",
+        call.resource,
+        write.subresource,
+        call.request.namespace,
+        name,
+        asked | {"kind": shape.name, "apiVersion": api_version},
+        None,
+        write.user,
+        write.dry_run,
+        write.warnings,
+        write.options,
+        write.annotate,
+    )
+    await call.registry.admission.admit(attributes)
+    return attributes.obj

@@ -52,7 +52,7 @@ class Review:
     async def request(self, resource: Resource) -> Object:
         """Return the AdmissionRequest, without a UID, with its objects at the version of `resource`."""
         attributes = self.attributes
-        options = None
+        options: Object | None = None
         if attributes.operation != "CONNECT":
             options = {"kind": f"{attributes.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
             options |= attributes.options | ({"dryRun": ["All"]} if attributes.dry_run else {})

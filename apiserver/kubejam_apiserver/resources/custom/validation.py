@@ -33,7 +33,7 @@ class Findings(NamedTuple):
 
 class SchemaValidator:
     def __init__(self, schema: Object, *, is_resource: bool = False) -> None:
-        self._schema = schema | {EMBEDDED: True} if is_resource else schema
+        self._schema: Object = schema | {EMBEDDED: True} if is_resource else schema
         self._keywords = KeywordValidator(schema)
         self._embedded = Finder(self._schema, lambda each: each.get(EMBEDDED))
         self._lists = Finder(self._schema, lambda each: each.get(LIST_TYPE, "atomic") != "atomic")
