@@ -15,7 +15,6 @@ from kubejam_apiserver.auth.identity import Identity
 from kubejam_apiserver.auth.impersonation import impersonate, impersonates
 from kubejam_apiserver.auth.usage import Usage
 from kubejam_apiserver.bootstrap import create_system_objects
-from kubejam_apiserver.calls import WebhookCalls
 from kubejam_apiserver.front.admin_token import AdminToken
 from kubejam_apiserver.front.attributes import attributes_of
 from kubejam_apiserver.front.chain import Filter, Handler, chained
@@ -29,6 +28,7 @@ from kubejam_apiserver.storage.clients import Clients
 from kubejam_apiserver.storage.compactor import compact_periodically
 from kubejam_apiserver.storage.lag import CacheControl
 from kubejam_apiserver.users import ACCOUNT_PREFIX, ANONYMOUS, User, parse_account
+from kubejam_apiserver.webhooks.client import WebhookClient
 from kubejam_base.clock import Clock
 from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.objects import CLOCK_PATH
@@ -49,16 +49,16 @@ class EmulatedBackend:
         identity: Identity,
         admin_token: AdminToken,
         usage: Usage,
-        webhook_calls: WebhookCalls,
+        webhooks: WebhookClient,
         paths: Mapping[str, Handler],
         flow_control: "FlowControl | None",
         caches: CacheControl,
     ) -> None:
         """`paths` holds the handlers of routes outside the Kubernetes API, such as /metrics."""
         self.etcd = etcd
-        self.registry = Registry(etcd, settings.etcd.prefix, caches)
+        self.registry = Registry(etcd, settings.etcd.prefix, caches, webhooks)
         self.authorizer = authorizer = Authorizer(settings.authorization_modes, self.registry, usage)
-        self.registry.admission.extend(default_plugins(self.registry, settings, webhook_calls, authorizer))
+        self.registry.admission.extend(default_plugins(self.registry, settings, authorizer))
         self.watches = OpenWatches(clock)
         self._settings = settings
         self._tasks = Tasks()

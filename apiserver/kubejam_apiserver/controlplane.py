@@ -18,6 +18,7 @@ from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.clients import Clients, make_clients
 from kubejam_apiserver.storage.lag import CacheControl
+from kubejam_apiserver.webhooks.client import WebhookClient
 from kubejam_base.clock import Clock
 from kubejam_base.metrics import Family
 from kubejam_etcdshim.embedded import EmbeddedEtcd
@@ -58,6 +59,7 @@ class ControlPlane:
         self._front = Front(self._admin_token, [self.metrics.observe, *filter(None, [self.auditor])])
         self.journal = self._front.journal
         self.faults = self._front.faults
+        self.webhooks = WebhookClient(self.faults, settings.service_routes)
         self._flow_control: FlowControl | None = None
         limits = settings.max_requests_inflight, settings.max_mutating_requests_inflight
         if settings.priority_and_fairness or limits != (None, None):
@@ -147,7 +149,7 @@ class ControlPlane:
             self.identity,
             self._admin_token,
             self._usage,
-            webhook_calls=self.faults,
+            webhooks=self.webhooks,
             paths={"/metrics": self.metrics.serve},
             flow_control=self._flow_control,
             caches=caches,

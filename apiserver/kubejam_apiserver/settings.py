@@ -25,6 +25,8 @@ class ServerSettings:
     node_grace_period: float = 50
     token_secrets: bool = False
     """Mount service account tokens from Secrets, as Kubernetes did through 1.20."""
+    service_routes: tuple[tuple[str, str], ...] = ()
+    """Pairs of a Service's `NAMESPACE/NAME` and the `HOST:PORT` at which its webhooks are called."""
     request_timeout: float = 60
     apiservers: int = 1
     consistent_list_from_cache: bool = True

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     from kubejam.cluster.clients import Clients
     from kubejam_apiserver.auth.findings import RbacReport
+    from kubejam_apiserver.webhooks.certificate import WebhookCertificate
 
 T = TypeVar("T")
 
@@ -257,6 +258,22 @@ class Cluster:
     def resume_node(self, name: str) -> None:
         """Start a stopped node again. It is Ready on return, and its pods soon after."""
         self._call(lambda plane: plane.fleet.resume(checked("name", name, str), settle=True))
+
+    # Webhooks.
+
+    def route_service(self, service: str, address: str) -> None:
+        """Call the webhooks of the Service `NAMESPACE/NAME` at `HOST:PORT`, from now on."""
+        from kubejam_apiserver.webhooks.services import check_route
+
+        route = check_route(checked("service", service, str), checked("address", address, str))
+        self._call(lambda plane: plane.server.webhooks.service_routes.update([route]))
+
+    def webhook_certificate(self, *names: str) -> "WebhookCertificate":
+        """Return a serving certificate for loopback, and for each host name or Service `NAMESPACE/NAME`."""
+        from kubejam_apiserver.webhooks.certificate import issue_certificate
+
+        hosts = [checked("name", name, str) for name in names]
+        return issue_certificate(self._plane.server.authority, self.kubeconfig.parent, hosts)
 
     # The wire.
 

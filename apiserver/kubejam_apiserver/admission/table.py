@@ -1,6 +1,7 @@
 """The admission plugins, in the order that the real server runs them."""
 
 from kubejam_apiserver.admission.definitions import DefinitionLifecycle
+from kubejam_apiserver.admission.dynamic.slots import HOLD_EXPRESSIONS, dynamic_plugins
 from kubejam_apiserver.admission.namespaces import NamespaceLifecycle
 from kubejam_apiserver.admission.on_demand import OnDemand
 from kubejam_apiserver.admission.scheduling import SchedulingAdmission
@@ -9,7 +10,6 @@ from kubejam_apiserver.admission.services import ServiceAllocation
 from kubejam_apiserver.admission.unemulated import UnemulatedWarnings
 from kubejam_apiserver.auth.authorizer import Authorizer
 from kubejam_apiserver.auth.modes import NODE
-from kubejam_apiserver.calls import WebhookCalls
 from kubejam_apiserver.registry.admission import Plugin
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.settings import ServerSettings
@@ -21,9 +21,7 @@ _ROLES_AND_BINDINGS = [
 ]
 
 
-def default_plugins(
-    registry: Registry, settings: ServerSettings, webhook_calls: WebhookCalls, authorizer: Authorizer
-) -> list[Plugin]:
+def default_plugins(registry: Registry, settings: ServerSettings, authorizer: Authorizer) -> list[Plugin]:
     node_restriction = OnDemand(
         "node_restriction:NodeRestriction",
         registry,
@@ -39,5 +37,7 @@ def default_plugins(
         OnDemand("certificates:CertificateAdmission", authorizer, resources=_CERTIFICATE_REQUESTS),
         OnDemand("escalation:EscalationPrevention", authorizer, resources=_ROLES_AND_BINDINGS),
         ServiceAllocation(registry),
+        OnDemand("dynamic.expressions:ExpressionChecks", resources=HOLD_EXPRESSIONS),
+        *dynamic_plugins(registry, authorizer.review),
         UnemulatedWarnings(),
     ]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import cast
 
 from kubejam_apiserver.front.audit.counters import Counters
 from kubejam_apiserver.metrics.labels import OTHER, Labeller
@@ -36,10 +37,11 @@ def objects(registry: Registry, labeller: Labeller) -> Iterator[Family]:
     by_group: Counter[Labels] = Counter()
     by_name: Counter[Labels] = Counter()
     for collection in registry.opened():
-        if isinstance(collection.storage, CachedStorage):
+        if collection.resource.rules.cached:
+            count = cast(CachedStorage, collection.storage).count
             group, plural, _ = labeller.names(collection.resource)
-            by_group[group, plural] += collection.storage.count
-            by_name[OTHER if group == OTHER else collection.resource.name,] += collection.storage.count
+            by_group[group, plural] += count
+            by_name[OTHER if group == OTHER else collection.resource.name,] += count
     yield Family("gauge", "apiserver_resource_objects", "Stored objects.", ("group", "resource"), by_group)
     yield Family("gauge", "apiserver_storage_objects", "The same, by its older name.", ("resource",), by_name)
 

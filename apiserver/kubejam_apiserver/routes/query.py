@@ -3,7 +3,7 @@
 from kubejam_apiserver import causes, selectors, status
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.front.request import Request
-from kubejam_apiserver.registry.options import Write
+from kubejam_apiserver.registry.options import Write, ignore_annotation
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.storage.paging import Continuation, ListOptions
 from kubejam_apiserver.storage.selection import Selection
@@ -90,6 +90,8 @@ def write_options(request: Request) -> Write:
         dry_run="dryRun" in query,
         warnings=request.warnings,
         user=request.user,
+        options={name: query[name] for name in ("fieldManager", "fieldValidation") if query.get(name)},
+        annotate=request.trail.annotate if request.trail else ignore_annotation,
     )
 
 

@@ -10,7 +10,7 @@ from kubejam_apiserver.codecs.json import encode
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.collection import Written
 from kubejam_apiserver.registry.deletion import PROPAGATION_POLICIES
-from kubejam_apiserver.registry.options import Deletion
+from kubejam_apiserver.registry.options import Deletion, ignore_annotation
 from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.routes import bodies, query
 from kubejam_apiserver.routes.call import Call
@@ -118,6 +118,7 @@ def deletion_from(options: Object, request: Request) -> Deletion:
         bool(options.get("dryRun")),
         request.warnings,
         request.user,
+        annotate=request.trail.annotate if request.trail else ignore_annotation,
     )
 
 

@@ -4,11 +4,18 @@ from typing import Any
 
 import click
 from click import IntRange, option
+from click.types import FuncParamType
 
 from kubejam.cli.commands import options
 from kubejam.cli.commands.audit_flags import GoSwitches, audit_flags, audit_settings
 from kubejam.cli.commands.etcd_flags import ETCD_FLAGS, etcd_settings
 from kubejam.cli.commands.options import COUNT, PATH, PEM, PORT, POSITIVE_DURATION
+
+
+def _service_route(text: str) -> tuple[str, str]:
+    from kubejam_apiserver.webhooks.services import read_route
+
+    return read_route(text)
 
 
 @click.command(cls=GoSwitches)
@@ -31,6 +38,13 @@ from kubejam.cli.commands.options import COUNT, PATH, PEM, PORT, POSITIVE_DURATI
     default="50s",
     metavar="D",
     help="A node that is silent this long is NotReady. Emulated.",
+)
+@option(
+    "--service",
+    type=FuncParamType(_service_route),
+    multiple=True,
+    metavar="NAMESPACE/NAME=HOST:PORT",
+    help="Call this Service's webhooks at that address. Repeatable.",
 )
 @option("--token-secrets", is_flag=True, help="Mount tokens from Secrets, as through Kubernetes 1.20.")
 @option(
@@ -58,6 +72,7 @@ def serve(**given: Any) -> None:
         controllers=tuple(name.strip() for name in given["controllers"].split(",")),
         request_timeout=given["request_timeout"],
         node_grace_period=given["node_monitor_grace_period"],
+        service_routes=given["service"],
         token_secrets=given["token_secrets"],
         apiservers=given["apiservers"],
         priority_and_fairness=given["enable_priority_and_fairness"],
