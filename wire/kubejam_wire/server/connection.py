@@ -80,8 +80,6 @@ class Connection(HypercornServer, Generic[R]):
         self.id = next(_ids)
         host, port = (writer.get_extra_info("peername") or ("", 0))[:2]
         self.peer = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        self.client: Any = None
-        """The handler's note of who is on the connection."""
         self.limits = limits
         self.tasks = tasks
         self.certificate: dict[str, Any] | None = writer.get_extra_info("peercert")
