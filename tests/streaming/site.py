@@ -13,7 +13,7 @@ from wsproto import events
 
 from kubejam_base.checking import sections
 from kubejam_base.tasks import Tasks
-from kubejam_kubelet.behaviour.rule import Reply, Rule
+from kubejam_kubelet.behaviour.rule import Rule
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import RELEASES
@@ -30,15 +30,10 @@ HTTP, HTTPS, ECHO, UNNAMED = 80, 443, 7, 9
 """The pod's ports. No rule names the last one."""
 
 
-async def count_input(container, command, read_stdin):
-    return Reply(stdout=f"{len(await read_stdin())}\n")
-
-
 COMMANDS = [
     {"command": ["greet"], "stdout": "hello\n", "stderr": "aside\n"},
     {"command": ["fail"], "stderr": "no\n", "exit_code": 3},
     {"command": ["cat"], "echo_stdin": True},
-    {"command": ["wc"], "reply": count_input},
     {"command": ["sleep"], "run_for": "1h"},
 ]
 

@@ -5,7 +5,9 @@ import json
 
 from wsproto import events
 
+from kubejam_kubelet.behaviour.rule import Reply
 from tests.streaming.site import POD
+from tests.waiting import eventually
 
 V4, V5 = "v4.channel.k8s.io", "v5.channel.k8s.io"
 SUCCESS = b'{"metadata":{},"status":"Success"}'
@@ -48,6 +50,23 @@ async def test_input_is_echoed_as_it_comes_and_ends_when_its_channel_is_closed(s
         for message in (b"", b"\x09?", b"\xff\x09", b"\4{}", b"\0" + bytes(3 << 20), b"\xff\0"):
             await socket.send(message)
         assert await output == {1: bytes(3 << 20), 3: SUCCESS}
+
+
+async def test_a_function_that_reads_the_input_gets_its_end_even_if_the_client_leaves(site):
+    reads = []
+
+    async def shout(container, words, read_stdin):
+        reads.append(asyncio.create_task(read_stdin()))
+        return Reply(stdout=(await asyncio.shield(reads[-1])).decode().upper())
+
+    site.add_rule(exec=[{"command": ["shout"], "reply": shout}])
+    async with site.websocket(command("shout", "stdin stdout"), V5) as socket:
+        for message in (b"\0a", b"\0b", b"\xff\0"):
+            await socket.send(message)
+        assert await socket.channels() == {1: b"AB", 3: SUCCESS}
+    async with site.websocket(command("shout", "stdin stdout"), V5) as socket:
+        await eventually(lambda: len(reads) == 2)
+    assert await reads[1] == b""
 
 
 async def test_a_long_command_answers_pings_and_dies_with_its_container(site):

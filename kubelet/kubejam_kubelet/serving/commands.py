@@ -163,7 +163,12 @@ def _prepare_input(channel: Channel, *, is_stdin: bool) -> None:
 async def _run(process: Process, channels: Mapping[str, Channel], *, with_status: bool) -> None:
     status: dict[str, object] = {"metadata": {}, "status": "Success"}
     message = ""
-    if code := await process(Terminal(channels, is_tty="resize" in channels)):
+    try:
+        code = await process(Terminal(channels, is_tty="resize" in channels))
+    finally:  # A rule's function may be reading the input from another thread, and must not wait for ever.
+        for channel in channels.values():
+            channel.feed_eof()
+    if code:
         message = f"command terminated with non-zero exit code: command terminated with exit code {code}"
         details = {"causes": [{"reason": "ExitCode", "message": str(code)}]}
         status |= {"status": "Failure", "message": message, "reason": "NonZeroExitCode", "details": details}

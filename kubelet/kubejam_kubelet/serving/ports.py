@@ -28,16 +28,10 @@ async def forward(call: Call) -> None:
     upgrade = requested_upgrade(exchange)
     if upgrade == SPDY:
         await _forward_streams(call, await accept_spdy(exchange, _PROTOCOL))
-    elif upgrade != WEBSOCKET:
-        raise Refusal(400, "Upgrade request required")
-    elif (
-        protocol := choose_subprotocol(exchange, (_SPDY_IN_WEBSOCKET, V4, V4_BASE64, ""))
-    ) == _SPDY_IN_WEBSOCKET:
-        socket = await WebSocket.accept(exchange, protocol)
-        await _forward_streams(call, socket)
-        await socket.aclose()
+    elif upgrade == WEBSOCKET:
+        await _forward_websocket(call)
     else:
-        await _forward_channels(call, protocol)
+        raise Refusal(400, "Upgrade request required")
 
 
 async def tunnel(call: Call) -> None:
@@ -45,9 +39,18 @@ async def tunnel(call: Call) -> None:
     if requested_upgrade(call.exchange) != TCP:
         raise Refusal(400, "Upgrade request required")
     async with _connect(call, call.subject) as server:
-        await _splice_while_served(
-            call, call.subject, await switch(call.exchange, [("upgrade", TCP)]), server
-        )
+        client = await switch(call.exchange, [("upgrade", TCP)])
+        await _splice_while_served(call, call.subject, client, server)
+
+
+async def _forward_websocket(call: Call) -> None:
+    protocol = choose_subprotocol(call.exchange, (_SPDY_IN_WEBSOCKET, V4, V4_BASE64, ""))
+    if protocol == _SPDY_IN_WEBSOCKET:
+        socket = await WebSocket.accept(call.exchange, protocol)
+        await _forward_streams(call, socket)
+        await socket.aclose()
+    else:
+        await _forward_channels(call, protocol)
 
 
 async def _forward_channels(call: Call, protocol: str) -> None:
