@@ -8,12 +8,12 @@
 import asyncio
 import logging
 import random
-import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
 from kubejam_wire.client.errors import TransportError
 from kubejam_wire.kube.client import ApiError, Client
@@ -68,7 +68,7 @@ class Subject:
         wanted = None if None in recent or len(recent) >= _COMBINE_FROM else key
         series = next((s for s in similar if s.key == wanted), None)
         if series is None:
-            series = _Series(reason, wanted, time.time_ns())
+            series = _Series(reason, wanted, realtime.time_ns())
         else:
             self._series.remove(series)
         self._series = [*self._series[1 - _MAX_SERIES :], series]
@@ -120,7 +120,7 @@ class EventRecorder:
             message = _COMBINED + message
         first = series.first_nanoseconds
         self._queue.append(
-            _Occurrence(subject, field, kind, reason, message, first, series.count, time.time())
+            _Occurrence(subject, field, kind, reason, message, first, series.count, realtime.time())
         )
         if self._sender is None:
             self._sender = self._tasks.spawn(self._send_all())

@@ -1,6 +1,5 @@
 """One emulated node. Its watches, status writes, events and heartbeats share one pool."""
 
-import logging
 import random
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +14,7 @@ from kubejam_kubelet.meter import Meter
 from kubejam_kubelet.node import heartbeat
 from kubejam_kubelet.node.heartbeat import Heartbeat
 from kubejam_kubelet.node.identity import Identity, manifest
+from kubejam_kubelet.node.registration import register, start_up_in_full
 from kubejam_kubelet.objects.cache import CacheManager
 from kubejam_kubelet.objects.manager import GetManager, Manager
 from kubejam_kubelet.objects.watch import WatchManager
@@ -25,12 +25,10 @@ from kubejam_kubelet.releases import Release, Strategy
 from kubejam_wire.client.connection import HealthCheck
 from kubejam_wire.client.pool import Pool
 from kubejam_wire.kube.access import Access
-from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
-from kubejam_wire.kube.objects import TTL_ANNOTATION, Object, dig
+from kubejam_wire.kube.client import REQUEST_ERRORS, Client
+from kubejam_wire.kube.objects import TTL_ANNOTATION, dig
 from kubejam_wire.kube.ratelimit import TokenBucket
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, Store
-
-log = logging.getLogger(__name__)
 
 _PING_AFTER = 30.0
 _PING_TIMEOUT = 15.0
@@ -59,7 +57,16 @@ class Kubelet:
         health_check = pings if release.health_check_pings else None
         self.pool = Pool(access.endpoint, release.pool, health_check=health_check, rng=rng)
         user_agent = f"kubelet/{release.version} (linux/amd64) kubejam"
-        client = partial(Client, access, self.pool, clock, user_agent=user_agent, observe=meter.observe)
+        client = partial(
+            Client,
+            access,
+            self.pool,
+            clock,
+            user_agent=user_agent,
+            observe=meter.observe,
+            protobuf=identity.protobuf,
+            retries_reads=release.retries_reads,
+        )
 
         def throttled_client() -> Client:
             return client(bucket=TokenBucket(clock, release.qps, release.burst))
@@ -72,6 +79,7 @@ class Kubelet:
             self._client, release.reflector, tasks, rng, meter.watches, on_server_changed
         )
         self.objects = self._manager(context)
+        self._events = EventRecorder(throttled_client(), tasks, rng, identity.name, identity.labels)
         self.pods = Pods(
             PodContext(
                 release,
@@ -81,17 +89,17 @@ class Kubelet:
                 self._client,
                 self.objects,
                 StatusManager(self._client, tasks, each_step=release.reports_each_pod_step),
-                EventRecorder(throttled_client(), tasks, rng, identity.name, identity.labels),
+                self._events,
                 behaviour or Rules(),
                 identity.address,
                 PodAddresses(identity.address),
             ),
             required_toleration=identity.taint,
         )
-        watches: list[tuple[str, str, Store]] = [
+        watches: list[tuple[str, str, Store | None]] = [
             ("/api/v1/pods", f"spec.nodeName={identity.name}", self.pods),
             ("/api/v1/nodes", f"metadata.name={identity.name}", self.heartbeat),
-            *((path, selector, _Unused()) for path, selector in release.standing_watches),
+            *((path, selector, None) for path, selector in release.standing_watches),
         ]
         self._standing = [Reflector(context, *watch) for watch in watches]
 
@@ -99,36 +107,32 @@ class Kubelet:
         return f"<Kubelet {self.identity.name}, {len(self.pods.workers)} pods, {self.pool!r}>"
 
     async def start(self) -> None:
-        """Returns once the Node is registered, and Ready."""
+        """Return once the Node is registered and Ready."""
         try:
-            await self._register()
+            lease_waits = await self._register()
         except REQUEST_ERRORS as error:
             raise CannotRun(f"cannot register the node {self.identity.name}: {error}") from error
         for reflector in self._standing:
             reflector.start()
         self._tasks.spawn(self.heartbeat.keep_status())
         if self._release.lease:
-            self._tasks.spawn(self.heartbeat.keep_lease())
+            self._tasks.spawn(self.heartbeat.keep_lease(pause_first=lease_waits))
 
     async def aclose(self) -> None:
-        """Stop as a machine that loses power: the Node and its pods stay in the API."""
+        """Stop like a machine that loses power. The Node and its pods stay in the API."""
         for reflector in self._standing:
             reflector.stop()
         self.pods.replace([])
         await self._tasks.aclose()
         await self.pool.aclose()
 
-    async def _register(self) -> None:
-        node = manifest(self.identity, self._release.version)
-        try:
-            self.heartbeat.node = await self._client.post("/api/v1/nodes", node)
-        except ApiError as error:
-            if error.code != 409 or not self.identity.may_adopt:
-                raise
-            log.info(
-                "%s exists, so it is taken over; no other kubelet should be running it", self.identity.name
-            )
-            await self.heartbeat.report(await self._client.get(self.identity.path), **node["status"])
+    async def _register(self) -> bool:
+        """Return whether the Lease has had its first round, which found no Node to own it."""
+        identity, version = self.identity, self._release.version
+        if self._release.full_start_up:
+            return await start_up_in_full(self._client, self.heartbeat, self._events, identity, version)
+        await register(self._client, self.heartbeat, identity, manifest(identity, version))
+        return False
 
     def _manager(self, context: ReflectorContext) -> Manager:
         release = self._release
@@ -144,13 +148,3 @@ class Kubelet:
     def _object_ttl(self) -> float:
         text = dig(self.heartbeat.node, "metadata", "annotations", TTL_ANNOTATION) or ""
         return float(text) if text.isascii() and text.isdigit() else _DEFAULT_TTL
-
-
-class _Unused:
-    """A real kubelet reads these objects. An emulated one needs only the watch that they cost."""
-
-    def replace(self, items: list[Object]) -> None:
-        pass
-
-    def apply(self, event_type: str, obj: Object) -> None:
-        pass

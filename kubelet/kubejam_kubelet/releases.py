@@ -24,22 +24,27 @@ class Release:
     pool: Policy
     health_check_pings: bool
     closes_busy_connections: bool
-    """What repeated heartbeat failures close: every connection, or only idle ones."""
+    """Whether repeated heartbeat failures close every connection, or only the idle ones."""
     qps: float
     burst: int
     lease: bool
     status_report_period: float
-    """With a Lease: how long a status that has not changed may go unreported."""
+    """How long a status that has not changed may go unreported. It is 0 where there is no Lease."""
     reads_node_from_watch: bool
     """Whether a round of status starts from the node watch instead of a GET."""
     reflector: ReflectorSettings
     object_watch_timeout: float
     standing_watches: tuple[tuple[str, str], ...]
-    """Paths and field selectors, beside the node's own pods and Node."""
+    """The path and field selector of each watch that a node holds besides those of its pods and its Node."""
     stops_immutable_watches: bool
     stops_idle_watches: bool
     sync_timeout_message: str
     cache_invalidates_on_pod_update: bool
+    retries_reads: bool
+    """Whether the client repeats a read whose connection is lost, and follows Retry-After on a watch."""
+    jitters_status: bool
+    full_start_up: bool
+    """Whether the node starts with a CSINode, Events and a status that is not yet Ready."""
     requests_tokens: bool
     """Whether the token in a projected volume is requested from the server."""
     reports_each_pod_step: bool
@@ -50,7 +55,7 @@ class Release:
 
         They would slow a test down, and use up the fault rules that it meant for its own client.
         """
-        return replace(self, requests_tokens=False, reports_each_pod_step=False)
+        return replace(self, full_start_up=False, requests_tokens=False, reports_each_pod_step=False)
 
 
 _SERVICES = ("/api/v1/services", "")
@@ -70,7 +75,11 @@ _1_11 = Release(
     status_report_period=0,
     reads_node_from_watch=False,
     reflector=ReflectorSettings(
-        pause=Backoff(1, 1), bookmarks=False, relist_at_last_version=False, rewatch_after_429=False
+        pause=Backoff(1, 1),
+        bookmarks=False,
+        relist_at_last_version=False,
+        rewatch_after_429=False,
+        times_watch_from_request=False,
     ),
     object_watch_timeout=300,
     standing_watches=(_SERVICES,),
@@ -78,6 +87,9 @@ _1_11 = Release(
     stops_idle_watches=False,
     sync_timeout_message="couldn't propagate object cache",
     cache_invalidates_on_pod_update=True,
+    retries_reads=False,
+    jitters_status=False,
+    full_start_up=False,
     requests_tokens=False,
     reports_each_pod_step=False,
 )
@@ -109,6 +121,9 @@ _1_34 = replace(
     stops_idle_watches=True,
     sync_timeout_message="failed to sync {kind} cache",
     cache_invalidates_on_pod_update=False,
+    retries_reads=True,
+    jitters_status=True,
+    full_start_up=True,
     requests_tokens=True,
     reports_each_pod_step=True,
 )

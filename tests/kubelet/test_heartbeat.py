@@ -32,8 +32,10 @@ async def test_without_a_lease_every_round_posts_status_and_counts_at_any_speed(
 
 async def test_with_a_lease_quiet_rounds_send_nothing_else(rig):
     await rig.kubelet()
-    await rig.clock.sleep(200)
-    assert 18 <= count(rig, "PUT /apis/coordination.k8s.io/v1/namespaces/kube-node-lease/") <= 20
+    await rig.clock.sleep(15)
+    rig.requests.clear()
+    await rig.clock.sleep(130)
+    assert 12 <= count(rig, "PUT /apis/coordination.k8s.io/v1/namespaces/kube-node-lease/") <= 13
     assert count(rig, "GET /api/v1/nodes/") == count(rig, "PATCH /api/v1/nodes/") == 0
     lease = await rig.get("leases", "node-0", "kube-node-lease")
     assert lease["spec"]["leaseDurationSeconds"] == 20, "40 emulated seconds at speed 2"

@@ -1,1 +1,1 @@
-"""The node itself: its Node object, its Lease and its heartbeats."""
+"""This package registers the Node object and sends the node's heartbeats."""

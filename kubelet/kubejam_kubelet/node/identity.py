@@ -1,5 +1,6 @@
-"""Who a node is, and the Node object that it registers."""
+"""A node's name, address and labels, and the Node object that it registers."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -20,14 +21,16 @@ class Identity:
     name: str
     address: str
     labels: Mapping[str, str] = field(default_factory=dict)
-    """For everything that the node creates."""
+    """The labels of everything that the node creates."""
     node_labels: Mapping[str, str] = field(default_factory=dict)
     taint: str | None = None
-    """Keeps other pods off the node. Only pods that tolerate it by key are run."""
+    """The key of a taint that keeps other pods off the node. Only pods that tolerate it by key are run."""
     may_adopt: bool = False
     """Whether a Node that already has the name is taken over, as after a kubelet's restart."""
     embedded: bool = False
     """Whether the node runs in the server's process. It then leaves out the requests that are only load."""
+    protobuf: bool = False
+    """Whether the node speaks protobuf and accepts gzip, so that a real server has its usual work."""
     port: int = 0
     """The port that serves logs and exec. A node that has none reports the kubelet's usual port."""
 
@@ -44,6 +47,7 @@ def manifest(identity: Identity, version: str) -> Object:
         **identity.labels,
         **identity.node_labels,
     }
+    machine = uuid.uuid5(uuid.NAMESPACE_DNS, identity.name)
     taints = [{"key": identity.taint, "effect": "NoSchedule"}] if identity.taint else []
     return {
         "apiVersion": "v1",
@@ -65,14 +69,25 @@ def manifest(identity: Identity, version: str) -> Object:
                 "operatingSystem": "linux",
                 "architecture": "amd64",
                 "osImage": "kubejam",
+                "kernelVersion": "emulated",
+                "machineID": machine.hex,
+                "systemUUID": str(machine),
+                "bootID": str(uuid.uuid4()),
             },
         },
     }
 
 
+def owned_by_node(identity: Identity, node: Object) -> Object:
+    """Return the metadata of an object that has the Node's name, and is deleted with it."""
+    owner = {"apiVersion": "v1", "kind": "Node", "name": identity.name, "uid": node["metadata"]["uid"]}
+    return {"name": identity.name, "labels": dict(identity.labels), "ownerReferences": [owner]}
+
+
 def conditions(node: Object) -> list[Object]:
-    """A healthy node's conditions as of now, keeping the transition times that `node` has."""
-    now, fresh = timestamp(), []
+    """Return the conditions of a healthy node. Those that `node` has already keep their transition times."""
+    now = timestamp()
+    fresh = []
     for kind, status, reason, message in _CONDITIONS:
         old = condition(node, kind) or {}
         since = old.get("lastTransitionTime") if old.get("status") == status else None

@@ -1,9 +1,10 @@
 """One run of a container, from its start to its exit, with its log."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+
+from kubejam_base import realtime
 
 KILLED = 137
 OOM_KILLED = "OOMKilled"
@@ -18,7 +19,7 @@ class Run:
     image: str
     number: int
     """The container's restart count during this run."""
-    started: float = field(default_factory=time.time)
+    started: float = field(default_factory=realtime.time)
     finished: float | None = None
     exit_code: int = 0
     reason: str = ""
@@ -37,13 +38,13 @@ class Run:
         if self._log is None:
             self._log = deque(maxlen=_MAX_LOG_LINES)
         lines = text.removesuffix("\n").split("\n")
-        now = time.time()
+        now = realtime.time()
         self._log.extend((now, line) for line in lines)
         self.lines_written += len(lines)
         self._notify()
 
     def finish(self, exit_code: int, reason: str | None = None, message: str | None = None) -> None:
-        self.finished = time.time()
+        self.finished = realtime.time()
         self.exit_code = exit_code
         self.reason = reason or ("Error" if exit_code else "Completed")
         self.message = message

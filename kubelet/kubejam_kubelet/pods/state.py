@@ -1,10 +1,10 @@
 """The state of a pod and of its containers. The worker changes it, and `status` presents it."""
 
-import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kubejam_base import realtime
 from kubejam_kubelet.behaviour.matching import Target
 from kubejam_kubelet.events import Subject
 from kubejam_kubelet.pods.context import PodContext
@@ -30,7 +30,7 @@ class PodState(ABC):
     subject: Subject
     spec: PodSpec
     generation: int = 0
-    started: float = field(default_factory=time.time)
+    started: float = field(default_factory=realtime.time)
     pod_ip: str | None = None
     """The pod gets its address when its volumes are mounted, and keeps it when it finishes."""
     initialized: bool = False

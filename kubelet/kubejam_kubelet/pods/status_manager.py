@@ -16,7 +16,7 @@ from kubejam_wire.kube.objects import Object, pod_is_finished
 
 log = logging.getLogger(__name__)
 
-_RETRY_AFTER = 10.0
+RETRY_AFTER = 10.0
 _STEP_DURATION = 1.0
 """The real kubelet notices that a container has started or stopped within about this time."""
 
@@ -82,7 +82,7 @@ class StatusManager:
 
     async def _send(self, worker: Reported) -> None:
         uid = worker.subject.uid
-        path = f"/api/v1/namespaces/{worker.subject.namespace}/pods/{worker.subject.name}"
+        path = _path(worker.subject)
         step = self._take_step(uid)
         pod = await self._client.get(path)
         if pod["metadata"]["uid"] != uid:
@@ -92,10 +92,10 @@ class StatusManager:
         changes = {} if pod_is_finished(pod) else _changes(pod["status"], step or worker.status(pod))
         if changes:
             pod = await self._client.patch(f"{path}/status", {"metadata": {"uid": uid}, "status": changes})
-        if worker.finished and _awaits_deletion(pod["metadata"]) and pod_is_finished(pod):
+        if worker.finished and awaits_deletion(pod["metadata"]) and pod_is_finished(pod):
             if changes and self._each_step:
                 await self._client.get(path)  # The real kubelet deletes in an update of its own.
-            await self._client.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
+            await delete_at_once(self._client, worker.subject)
             self.forget(uid)
         elif step and _changes(pod["status"], worker.status(pod)):
             self.report(worker)
@@ -108,10 +108,20 @@ class StatusManager:
         return status
 
     async def _retry_later(self) -> None:
-        await self._client.clock.sleep(_RETRY_AFTER)
+        await self._client.clock.sleep(RETRY_AFTER)
         failed, self._failed = self._failed, {}
         for worker in failed.values():
             self.report(worker)
+
+
+async def delete_at_once(client: Client, pod: Subject) -> None:
+    """Confirm the deletion of a pod, which removes it from the API."""
+    options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}}
+    await client.delete(_path(pod), {"apiVersion": "v1", "kind": "DeleteOptions", **options})
+
+
+def _path(pod: Subject) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
 def _changes(actual: Object, wanted: Object) -> Object:
@@ -136,7 +146,7 @@ def _holds(actual: object, wanted: object) -> bool:
     return actual is None and not wanted
 
 
-def _awaits_deletion(meta: Object) -> bool:
+def awaits_deletion(meta: Object) -> bool:
     """A delete that was cut off halfway leaves the grace period at 0, and the pod in place."""
     return "deletionTimestamp" in meta and bool(
         meta.get("deletionGracePeriodSeconds") or not meta.get("finalizers")

@@ -1,15 +1,19 @@
 """Keeps one worker for each pod that the node's pod watch reports."""
 
+from kubejam_kubelet.events import Subject
 from kubejam_kubelet.pods.context import PodContext
+from kubejam_kubelet.pods.status_manager import RETRY_AFTER, awaits_deletion, delete_at_once
 from kubejam_kubelet.pods.worker import PodWorker
+from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError
 from kubejam_wire.kube.objects import Object
 
 
 class Pods:
     def __init__(self, context: PodContext, required_toleration: str | None) -> None:
-        """A pod that does not tolerate `required_toleration` by key is never touched."""
+        """A pod that does not tolerate `required_toleration` by key is never run, but it can be deleted."""
         self.workers: dict[str, PodWorker] = {}
         self._context = context
+        self._deleting: set[str] = set()
         self._required_toleration = required_toleration
 
     def find(self, namespace: str, name: str) -> PodWorker | None:
@@ -23,7 +27,8 @@ class Pods:
             self.apply("MODIFIED", pod)
 
     def apply(self, event_type: str, pod: Object) -> None:
-        uid = pod["metadata"]["uid"]
+        meta = pod["metadata"]
+        uid = meta["uid"]
         if event_type == "DELETED":
             if uid in self.workers:
                 self.workers.pop(uid).remove()
@@ -32,6 +37,21 @@ class Pods:
                 self.workers[uid].update(pod)
             else:
                 self.workers[uid] = PodWorker(self._context, pod)
+        elif awaits_deletion(meta) and uid not in self._deleting:
+            self._deleting.add(uid)
+            self._context.tasks.spawn(self._confirm_deletion(Subject(meta["namespace"], meta["name"], uid)))
+
+    async def _confirm_deletion(self, pod: Subject) -> None:
+        """The pod has no containers to stop. Without this, it would be Terminating for ever."""
+        while True:
+            try:
+                await delete_at_once(self._context.client, pod)
+                break
+            except REQUEST_ERRORS as error:
+                if isinstance(error, ApiError) and error.code in (403, 404, 409):
+                    break
+            await self._context.clock.sleep(RETRY_AFTER)
+        self._deleting.discard(pod.uid)
 
     def _meant_for_us(self, pod: Object) -> bool:
         keys = (toleration.get("key") for toleration in pod["spec"].get("tolerations") or ())
