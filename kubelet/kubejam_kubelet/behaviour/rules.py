@@ -17,12 +17,12 @@ class Rules:
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self._rules = list(rules)
 
-    def add(self, rule: Rule) -> None:
-        """Put a rule in front of the others."""
-        self._rules.insert(0, rule)
+    def add(self, *rules: Rule) -> None:
+        """Put rules in front of the others."""
+        self._rules[:0] = rules
 
-    def remove(self, rule: Rule) -> None:
-        self._rules = [other for other in self._rules if other is not rule]
+    def remove(self, *rules: Rule) -> None:
+        self._rules = [kept for kept in self._rules if all(kept is not rule for rule in rules)]
 
     def behaviour(self, target: Target, annotated: Behaviour | None) -> Behaviour:
         """Combine what the pod's annotations say, which comes first, with what the rules say."""

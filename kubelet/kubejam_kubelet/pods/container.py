@@ -136,6 +136,10 @@ class Container(ContainerState):
                 )
             self.pod.changed()
 
+    def write_log(self, text: str) -> None:
+        assert self.run is not None
+        self.run.write(text)
+
     async def execute(self, command: Sequence[str], read_stdin: ReadStdin = no_stdin) -> Reply:
         """Return the reply that the rules give to a command, once its `run_for` has passed.
 

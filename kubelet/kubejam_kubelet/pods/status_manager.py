@@ -40,6 +40,7 @@ class StatusManager:
         self._due: OrderedDict[str, Reported] = OrderedDict()
         self._steps: dict[str, tuple[float, Object]] = {}
         self._failed: dict[str, Reported] = {}
+        self._sending: str | None = None
         self._sender: asyncio.Task[None] | None = None
 
     def report(self, worker: Reported) -> None:
@@ -56,6 +57,10 @@ class StatusManager:
             self._steps[worker.subject.uid] = self._client.clock.now(), worker.status(pod)
         self.report(worker)
 
+    def is_unsent(self, uid: str) -> bool:
+        """Return whether an update of the pod's status is queued or in flight."""
+        return uid in self._due or uid == self._sending
+
     def forget(self, uid: str) -> None:
         self._due.pop(uid, None)
         self._steps.pop(uid, None)
@@ -66,10 +71,11 @@ class StatusManager:
             while self._due:
                 await self._send_next()
         finally:
-            self._sender = None
+            self._sender = self._sending = None
 
     async def _send_next(self) -> None:
         uid, worker = self._due.popitem(last=False)
+        self._sending = uid
         try:
             await self._send(worker)
         except REQUEST_ERRORS as error:
