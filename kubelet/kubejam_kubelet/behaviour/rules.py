@@ -56,6 +56,11 @@ def read_rules(path: Path) -> tuple[Rule, ...]:
     return read_file(BehaviourFile, read_text(path), str(path)).pods
 
 
+def load_rules(path: Path | None) -> Rules:
+    """Return the rules of a `--pod-behaviour` flag, which may be absent."""
+    return Rules(read_rules(path) if path else ())
+
+
 def command_without_rule(target: Target, command: Sequence[str]) -> Command:
     """Return the reply to a command that no rule matches. It shows the rule that would."""
     words = json.dumps(command, ensure_ascii=False)
