@@ -16,6 +16,7 @@ from kubejam_base.metrics import Family
 from kubejam_base.metrics_port import metrics_port
 from kubejam_base.tasks import Tasks
 from kubejam_kubelet import naming
+from kubejam_kubelet.behaviour.rules import Rules
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.readings import log_waits
@@ -56,6 +57,7 @@ def kubelet(
     nodes: int,
     prefix: str | None,
     metrics_address: tuple[str, int] | None,
+    rules: Rules,
     *,
     confirmed: bool,
 ) -> None:
@@ -64,12 +66,12 @@ def kubelet(
     server = run_until_signalled(lambda: _describe(access))
     if server.emulated:
         reload = partial(load_access, kubeconfig, access.context)
-        main = partial(_run_on_emulated_cluster, reload, release, nodes, stem or "node")
+        main = partial(_run_on_emulated_cluster, reload, release, nodes, stem or "node", rules)
     else:
         run = new_run_id()
-        identities = naming.guest_nodes(nodes, stem or "kubejam", run)
+        identities = naming.guest_nodes(nodes, stem or "kubejam", run, protobuf=True)
         ask_first(access, _plan(identities, release, run), confirmed=confirmed)
-        main = partial(_run_on_real_cluster, access, Clock(server.speed), release, identities, run)
+        main = partial(_run_on_real_cluster, access, Clock(server.speed), release, identities, run, rules)
     with suppress(KeyboardInterrupt):
         page = _MetricsPage(metrics_address)
         run_until_signalled(lambda: page.serve_during(main), may_abandon=server.emulated)
@@ -84,9 +86,9 @@ def _plan(identities: list[Identity], release: Release, run: str) -> list[str]:
     return [
         f"register {counted(len(identities), 'Node')} ({_names(identities)}) as kubelet "
         f"{release.version}, tainted {naming.FAKE_TAINT}:NoSchedule",
-        f"report pods as running there if they tolerate {naming.FAKE_TAINT} by key, and read "
-        "those pods' ConfigMaps and Secrets",
-        f"label its Nodes, Leases and Events {RUN_LABEL}={run}, and delete them when it stops",
+        f"report pods as running there if they tolerate {naming.FAKE_TAINT} by key, read those "
+        "pods' ConfigMaps and Secrets, and request their service account tokens",
+        f"label its Nodes, CSINodes, Leases and Events {RUN_LABEL}={run}, and delete them when it stops",
     ]
 
 
@@ -97,7 +99,7 @@ def _names(identities: list[Identity]) -> str:
 
 
 async def _run_on_emulated_cluster(
-    reload: Callable[[], Access], release: Release, nodes: int, prefix: str, page: _MetricsPage
+    reload: Callable[[], Access], release: Release, nodes: int, prefix: str, rules: Rules, page: _MetricsPage
 ) -> None:
     """Run the nodes, and register them again whenever the server restarts without its data."""
     cluster = await find_cluster(reload())
@@ -105,7 +107,9 @@ async def _run_on_emulated_cluster(
     while True:
         identities = naming.native_nodes(nodes, prefix, taken=cluster.embedded_nodes)
         try:
-            async with _running(cluster.access, Clock(cluster.speed), release, identities, page) as fleet:
+            async with _running(
+                cluster.access, Clock(cluster.speed), release, identities, rules, page
+            ) as fleet:
                 cluster = await wait_for_replacement(reload, cluster, fleet.server_may_have_changed)
             restarted = True
             log.info("the server has come back as a new cluster; registering again")
@@ -119,10 +123,16 @@ async def _run_on_emulated_cluster(
 
 
 async def _run_on_real_cluster(
-    access: Access, clock: Clock, release: Release, identities: list[Identity], run: str, page: _MetricsPage
+    access: Access,
+    clock: Clock,
+    release: Release,
+    identities: list[Identity],
+    run: str,
+    rules: Rules,
+    page: _MetricsPage,
 ) -> None:
     try:
-        async with _running(access, clock, release, identities, page):
+        async with _running(access, clock, release, identities, rules, page):
             await forever()
     except CannotRun as error:
         try:
@@ -137,9 +147,14 @@ async def _run_on_real_cluster(
 
 @asynccontextmanager
 async def _running(
-    access: Access, clock: Clock, release: Release, identities: list[Identity], page: _MetricsPage
+    access: Access,
+    clock: Clock,
+    release: Release,
+    identities: list[Identity],
+    rules: Rules,
+    page: _MetricsPage,
 ) -> AsyncIterator[Fleet]:
-    async with Fleet(access, clock, release) as fleet, aclosing(Tasks()) as tasks:
+    async with Fleet(access, clock, release, behaviour=rules) as fleet, aclosing(Tasks()) as tasks:
         page.fleet = fleet
         await fleet.start(identities)
         log.info(

@@ -17,19 +17,29 @@ from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
 from kubejam_base.errors import BadInput
+from kubejam_kubelet.behaviour.rules import Rules, load_rules
 
 log = logging.getLogger(__name__)
 
 
 def serve(
-    settings: ServerSettings, speed: float, nodes: int, kubeconfig: Path, cert_dir: Path | None
+    settings: ServerSettings,
+    speed: float,
+    nodes: int,
+    kubeconfig: Path,
+    cert_dir: Path | None,
+    behaviour: Path | None = None,
 ) -> None:
     clock = Clock(speed)
+    rules = load_rules(behaviour)
+    if behaviour and not nodes:
+        raise BadInput("--pod-behaviour applies to this server's own nodes; pass it to `kubejam kubelet`")
     check_replaceable(kubeconfig)
     identity = Identity() if cert_dir is None else _kept_identity(cert_dir)
     with suppress(KeyboardInterrupt):
         run_until_signalled(
-            lambda: _serve(settings, clock, identity, nodes, kubeconfig), may_abandon=settings.audit is None
+            lambda: _serve(settings, clock, identity, nodes, kubeconfig, rules),
+            may_abandon=settings.audit is None,
         )
 
 
@@ -45,7 +55,7 @@ def _kept_identity(folder: Path) -> Identity:
 
 
 async def _serve(
-    settings: ServerSettings, clock: Clock, identity: Identity, nodes: int, kubeconfig: Path
+    settings: ServerSettings, clock: Clock, identity: Identity, nodes: int, kubeconfig: Path, rules: Rules
 ) -> None:
     async with AsyncExitStack() as stack:
         server = await stack.enter_async_context(ControlPlane(settings, clock, identity))
@@ -54,7 +64,7 @@ async def _serve(
             from kubejam_kubelet.naming import native_nodes
             from kubejam_kubelet.releases import DEFAULT_RELEASE, RELEASES
 
-            fleet = Fleet(server.access(), clock, RELEASES[DEFAULT_RELEASE])
+            fleet = Fleet(server.access(), clock, RELEASES[DEFAULT_RELEASE], behaviour=rules)
             await stack.enter_async_context(fleet)
             server.metrics.sources.append(fleet.metrics)
             await fleet.start(native_nodes(nodes, embedded=True))

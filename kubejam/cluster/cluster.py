@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from kubejam.cluster import arguments
 from kubejam.cluster.arguments import SECONDS, PlainErrors, checked
+from kubejam.cluster.behaviour import AddedRules, PodBehaviour, RuleSource
+from kubejam.cluster.containers import Container, find_container
 from kubejam.cluster.faults import Fault
 from kubejam.cluster.identities import write_kubeconfig_for
 from kubejam.cluster.loop import sleep_in_real_time
@@ -63,6 +65,7 @@ class Cluster:
         enable_priority_and_fairness: bool = False,
         max_requests_inflight: int | None = None,
         max_mutating_requests_inflight: int | None = None,
+        pod_behaviour: RuleSource | None = None,
     ) -> None:
         """
         Args:
@@ -75,6 +78,7 @@ class Cluster:
             apiservers: How many apiservers share the store, behind one address.
             enable_priority_and_fairness: Queue and reject requests as the FlowSchemas say.
             max_requests_inflight, max_mutating_requests_inflight: The limits on reads and on writes.
+            pod_behaviour: Rules for how containers behave: a file, a mapping or a list of rules.
         """
         with PlainErrors():
             settings = ServerSettings(
@@ -94,7 +98,9 @@ class Cluster:
             )
             speed = checked("speed", speed, number(MIN_SPEED, MAX_SPEED))
             nodes = checked("nodes", nodes, whole(0, 10_000))
-            self._thread = LoopThread(partial(run_plane, settings, speed, arguments.release(release), nodes))
+            self._pods = PodBehaviour(self, self._on_thread, pod_behaviour)
+            run = partial(run_plane, settings, speed, arguments.release(release), nodes, self._pods.rules)
+            self._thread: LoopThread[Plane] = LoopThread(run)
         self._state = "not started"
         self._entered = False
         self._running: Plane | None = None
@@ -119,6 +125,7 @@ class Cluster:
             atexit.unregister(self.stop)
             if self._clients is not None:
                 self._clients.close()
+            self._pods.callbacks.raise_failure()
 
     def __enter__(self) -> Self:
         if self._entered or self._running is None:
@@ -223,7 +230,7 @@ class Cluster:
         """
         __tracebackhide__ = True
         wait = self._wait(target, until, namespace, timeout)
-        for pause in wait.pauses():
+        for pause in self._pods.callbacks.checking(wait.pauses()):
             time.sleep(pause)
         return wait.state
 
@@ -238,9 +245,19 @@ class Cluster:
         """Wait as `wait` does, while the caller's event loop keeps running the code under test."""
         __tracebackhide__ = True
         waiting = self._wait(target, until, namespace, timeout)
-        for seconds in waiting.pauses():
+        for seconds in self._pods.callbacks.checking(waiting.pauses()):
             await sleep_in_real_time(seconds)
         return waiting.state
+
+    # Containers.
+
+    def pod_behaviour(self, rules: RuleSource | None = None, /, **keys: Any) -> AddedRules:
+        """Add behaviour rules in front of the others. Keywords are the keys of one rule."""
+        return self._pods.add(rules, keys)
+
+    def container(self, pod: str, name: str | None = None, *, namespace: str = "default") -> Container:
+        """Return a container of a pod such as `pod/web`, to crash it or to make it unready."""
+        return self._pods.handle(self._call(partial(find_container, namespace, pod, name)))
 
     # Nodes.
 
@@ -375,6 +392,9 @@ class Cluster:
         __tracebackhide__ = True
         with PlainErrors():
             return self._thread.call(partial(work, self._plane))
+
+    def _on_thread(self, work: Callable[[], Any]) -> Any:
+        return self._call(lambda _: work())
 
     def _client_maker(self) -> "Clients":
         from kubejam.cluster.clients import Clients

@@ -16,6 +16,7 @@ from kubejam_apiserver.front.journal.entry import Entry
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_base.clock import Clock
 from kubejam_etcdshim.embedded import Snapshot
+from kubejam_kubelet.behaviour.rules import Rules
 from kubejam_kubelet.fleet import Fleet
 from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import Release
@@ -68,11 +69,18 @@ class Plane:
 
 @asynccontextmanager
 async def run_plane(
-    settings: ServerSettings, speed: float, release: Release, nodes: int
+    settings: ServerSettings, speed: float, release: Release, nodes: int, rules: Rules
 ) -> AsyncIterator[Plane]:
     with private_folder() as folder:
         async with ControlPlane(settings, Clock(speed)) as server:
-            fleet = Fleet(server.access(), server.clock, release, seed=0, register_timeout=_REGISTER_TIMEOUT)
+            fleet = Fleet(
+                server.access(),
+                server.clock,
+                release,
+                seed=0,
+                behaviour=rules,
+                register_timeout=_REGISTER_TIMEOUT,
+            )
             try:
                 async with fleet:
                     plane = Plane(server, fleet, Objects(server), folder / KUBECONFIG, folder / "token")

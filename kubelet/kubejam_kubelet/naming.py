@@ -8,12 +8,13 @@ from kubejam_base.errors import BadInput
 from kubejam_kubelet.addresses import with_addresses
 from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.node.identity import Identity
+from kubejam_kubelet.node.registration import CSI_NODES
 from kubejam_wire.kube.runs import RUN_LABEL
 
 FAKE_TAINT = "kubejam/fake"
 EMBEDDED_LABEL = "kubejam/embedded"
 """Marks the nodes that run inside the server's own process. No other kubelet may take them over."""
-CREATED_IN = ("/api/v1/nodes", LEASES, "/api/v1/events")
+CREATED_IN = ("/api/v1/nodes", CSI_NODES, LEASES, "/api/v1/events")
 """The collections in which a node creates objects."""
 
 _PREFIX = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
@@ -43,7 +44,10 @@ def native_nodes(
     ]
 
 
-def guest_nodes(number: int, prefix: str, run: str) -> list[Identity]:
+def guest_nodes(number: int, prefix: str, run: str, *, protobuf: bool = False) -> list[Identity]:
     """Return nodes for a real cluster. They are tainted, and carry the run in their names and labels."""
     names = (f"{prefix}-{run}-{index}" for index in range(number))
-    return [Identity(*node, {RUN_LABEL: run}, _KEEP_OUT, FAKE_TAINT) for node in with_addresses(names)]
+    return [
+        Identity(*node, {RUN_LABEL: run}, _KEEP_OUT, FAKE_TAINT, protobuf=protobuf)
+        for node in with_addresses(names)
+    ]

@@ -51,7 +51,7 @@ async def test_each_variant_gives_its_expected_verdict(run, variant):
         assert measured["jobs_finished"] < 100 and measured["longest_stream_wait_seconds"] >= 10
     else:
         assert (measured["jobs_finished"], measured["heartbeats_failed"]) == (160, 0)
-        assert len(series["heartbeat"]) == pytest.approx(measured["seconds"] / 10, abs=2)
+        assert len(series.get("heartbeat", ())) == pytest.approx(measured["seconds"] / 10, abs=2)
         assert measured["connections_opened"] == (2 if variant.name == "dial" else 1)
 
 

@@ -15,6 +15,7 @@ from kubejam.cli.commands import options
 @option("--strategy", metavar="get|cache|watch", help="How to read ConfigMaps and Secrets. Default: as R.")
 @option("--metrics-port", type=options.PORT, metavar="N", help="Serve /metrics here. 0 picks a free port.")
 @option("--bind-address", default="127.0.0.1", metavar="A", help="Where /metrics listens.")
+@options.POD_BEHAVIOUR
 @options.YES
 @options.as_kubectl
 def kubelet(
@@ -24,14 +25,18 @@ def kubelet(
     strategy: str | None,
     metrics_port: int | None,
     bind_address: str,
+    pod_behaviour: Path | None,
     yes: bool,
     kubeconfig: Path | None,
     context: str | None,
 ) -> None:
     """Run emulated nodes against kubejam or a real apiserver, until interrupted."""
     from kubejam.cli import kubelet as command
+    from kubejam_kubelet.behaviour.rules import load_rules
     from kubejam_kubelet.releases import find_release
 
     chosen = find_release(release, strategy or None)
     metrics = None if metrics_port is None else (bind_address, metrics_port)
-    command.kubelet(kubeconfig, context, chosen, nodes, name_prefix, metrics, confirmed=yes)
+    command.kubelet(
+        kubeconfig, context, chosen, nodes, name_prefix, metrics, load_rules(pod_behaviour), confirmed=yes
+    )

@@ -34,6 +34,7 @@ DURATION = FuncParamType(parse_duration)
 POSITIVE_DURATION = FuncParamType(_positive_duration)
 
 YES = option("--yes", is_flag=True, help="Do not ask before using a real cluster.")
+POD_BEHAVIOUR = option("--pod-behaviour", type=PATH, metavar="FILE", help="Rules for how containers behave.")
 OUT = option("--out", type=PATH, metavar="DIR", help="Write result.json and report.html here.")
 
 

@@ -23,6 +23,7 @@ def _service_route(text: str) -> tuple[str, str]:
 @option("--port", type=PORT, default=6443, metavar="N", help="0 picks a free port.")
 @option("--nodes", type=IntRange(0, 10_000), default=1, metavar="N", help="How many nodes to emulate.")
 @option("--controllers", default="*", metavar="LIST", help="Comma-separated: *, none, NAME or -NAME.")
+@options.POD_BEHAVIOUR
 @options.speed(1)
 @option("--bind-address", default="127.0.0.1", metavar="A", help="Where to listen.")
 @option("--advertise-address", metavar="A", help="The host that the kubeconfig names.")
@@ -81,7 +82,14 @@ def serve(**given: Any) -> None:
         etcd=etcd_settings(given),
         audit=audit_settings(given),
     )
-    command.serve(settings, given["speed"], given["nodes"], given["kubeconfig"], given["cert_dir"])
+    command.serve(
+        settings,
+        given["speed"],
+        given["nodes"],
+        given["kubeconfig"],
+        given["cert_dir"],
+        given["pod_behaviour"],
+    )
 
 
 serve.params += [*ETCD_FLAGS, *audit_flags()]

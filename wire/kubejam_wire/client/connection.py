@@ -14,7 +14,14 @@ from h2.settings import SettingCodes
 from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
 from kubejam_wire.client.endpoint import Endpoint
-from kubejam_wire.client.errors import ConnectionLost, GoneAway, LostAfterGoaway, StreamReset, TransportError
+from kubejam_wire.client.errors import (
+    ConnectionLost,
+    GoneAway,
+    LostAfterGoaway,
+    PingUnanswered,
+    StreamReset,
+    TransportError,
+)
 from kubejam_wire.client.stream import Stream
 from kubejam_wire.framing import ErrorCode, Framer
 
@@ -123,7 +130,7 @@ class Connection:
             self.draining = True
             self._close_if_drained()
 
-    def close(self, reason: str) -> None:
+    def close(self, reason: str, lost: type[ConnectionLost] | None = None) -> None:
         if self.closed:
             return
         self.closed = True
@@ -132,7 +139,7 @@ class Connection:
         for task in self._io:
             task.cancel()
         self._owner.changed(self)
-        lost = LostAfterGoaway if self.got_goaway else ConnectionLost
+        lost = lost or (LostAfterGoaway if self.got_goaway else ConnectionLost)
         while self.streams:
             self.streams.popitem()[1].finish(lost(reason))
 
@@ -175,7 +182,7 @@ class Connection:
                 self._has_output.set()
                 await asyncio.sleep(check.timeout)
                 if self._last_frame == heard:
-                    self.close("the server did not answer a health-check PING")
+                    self.close("the server did not answer a health-check PING", PingUnanswered)
 
     def _handle(self, event: events.Event) -> None:
         if isinstance(event, events.DataReceived):

@@ -15,12 +15,20 @@ class DialError(TransportError):
         self.refused = refused
 
 
+class DialTimeout(DialError):
+    """The server did not answer the dial in time."""
+
+
 class ConnectionLost(TransportError):
     """The connection closed during the request, which the server may or may not have handled."""
 
 
 class Cancelled(ConnectionLost):
     """The client no longer wanted the response."""
+
+
+class PingUnanswered(ConnectionLost):
+    """The client closed the connection, because the server did not answer a health-check PING."""
 
 
 class LostAfterGoaway(ConnectionLost):

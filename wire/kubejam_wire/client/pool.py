@@ -3,9 +3,12 @@
 Up to Go 1.11 the client kept one connection. At the stream limit a request waited and sent nothing,
 so the server saw no error. From Go 1.12 it dials another connection. `choose` holds that difference.
 
-Waiting requests have no order in Go: all of them wake and contend for a lock, together with any
-request that arrives just then. Here a free stream goes to a waiting request that is picked at
-random, one turn of the event loop later.
+When a stream comes free, Go wakes every waiting request, and they race for a lock. The winners below
+are drawn so as to match what tests/interop/goprobe/order measures for Go 1.11:
+
+- On a full connection, the requests that have waited longest are favoured, but the order is not strict.
+- A request that is sent just as a stream comes free, such as the PATCH after a GET, wins one time in four.
+- On a new connection, the first request that was sent after the old one closed wins. The rest have no order.
 """
 
 import asyncio
@@ -19,10 +22,13 @@ from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
 from kubejam_wire.client.connection import Connection, HealthCheck
 from kubejam_wire.client.endpoint import Endpoint
-from kubejam_wire.client.errors import ConnectionLost, DialError, TransportError
+from kubejam_wire.client.errors import ConnectionLost, DialError, DialTimeout, TransportError
 from kubejam_wire.client.stream import Observer, Request, Stream
 
 _DIAL_TIMEOUT = 30.0
+_NEWCOMER_WINS = 0.25
+_BIAS_TO_OLDEST = 2.5
+"""With this exponent, about three in four pairs of waiting requests are served in the order of arrival."""
 _RETRY_DELAYS = (0, 1, 2, 4, 8, 16, 32)
 
 
@@ -95,6 +101,10 @@ class Pool:
         self._rng = rng or random.Random()
         self._tasks = Tasks()
         self._waiters: dict[Stream, None] = {}
+        self._newcomer: Stream | None = None
+        """The first request that has begun to wait since streams were last assigned."""
+        self._dialler: Stream | None = None
+        """The first request that has been sent since the last connection closed."""
         self._retries: dict[Stream, asyncio.TimerHandle] = {}
         self._longest_wait = 0.0
         self._past_goaways = 0
@@ -198,6 +208,9 @@ class Pool:
             stream.holder = self
             stream.begin_wait()
             self._waiters[stream] = None
+            self._newcomer = self._newcomer or stream
+            if not self.connections:
+                self._dialler = self._dialler or stream
             self._assign_soon()
 
     def _retire_old_identities(self) -> None:
@@ -219,6 +232,7 @@ class Pool:
     def _assign_streams(self) -> None:
         self._assignment_due = False
         self._retire_old_identities()
+        newcomer, self._newcomer = self._newcomer, None
         candidates: list[Stream] = []
         while self._waiters:
             choice = choose(self._policy, self.connections)
@@ -229,16 +243,31 @@ class Pool:
                     self._dialling = True
                     self._tasks.spawn(self._dial())
                 return
-            candidates = candidates or list(self._waiters)
-            picked = candidates.pop(self._rng.randrange(len(candidates)))
+            if not candidates:
+                candidates = list(self._waiters)
+                picked = self._pick_first(candidates, newcomer)
+            else:
+                picked = candidates.pop(self._rng.randrange(len(candidates)))
             self.withdraw(picked)
             self._send(choice, picked)
+
+    def _pick_first(self, oldest_first: list[Stream], newcomer: Stream | None) -> Stream:
+        """Remove and return the request that gets the first of the free streams."""
+        dialler, self._dialler = self._dialler, None
+        if dialler is not None and dialler in self._waiters:
+            index = oldest_first.index(dialler)
+        elif newcomer is not None and newcomer in self._waiters and self._rng.random() < _NEWCOMER_WINS:
+            index = oldest_first.index(newcomer)
+        else:
+            index = int(len(oldest_first) * self._rng.random() ** _BIAS_TO_OLDEST)
+        return oldest_first.pop(index)
 
     async def _dial(self) -> None:
         try:
             self.connections.append(await self._connect())
             self.dialled += 1
         except DialError as error:
+            self._dialler = None
             self._fail(list(self._waiters), error)
         finally:
             self._dialling = False
@@ -255,7 +284,7 @@ class Pool:
         except TimeoutError:
             if connection is not None:
                 connection.close("no SETTINGS came")
-            raise DialError(f"{authority} did not answer in {_DIAL_TIMEOUT:g} s") from None
+            raise DialTimeout(f"{authority} did not answer in {_DIAL_TIMEOUT:g} s") from None
         if connection.draining:
             raise DialError(f"{authority} closed the connection before it took a request")
         return connection

@@ -3,19 +3,21 @@
 import asyncio
 import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode
-
-import msgspec
 
 from kubejam_base import realtime
 from kubejam_base.clock import Clock
 from kubejam_base.durations import format_duration
-from kubejam_wire.client.errors import TransportError
+from kubejam_wire.client.errors import ConnectionLost, DialTimeout, PingUnanswered, TransportError
 from kubejam_wire.client.pool import Pool
 from kubejam_wire.client.stream import Request, Stream
+from kubejam_wire.kube import media
 from kubejam_wire.kube.access import Access
+from kubejam_wire.kube.media import JSON, PROTOBUF
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.ratelimit import TokenBucket
 
@@ -25,7 +27,7 @@ T = TypeVar("T")
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
 MAX_RETRIES = 10
-_JSON = "application/json"
+_RETRY_AFTER_LOSS = 1.0
 _WARNINGS_KEPT = 8
 
 
@@ -63,10 +65,15 @@ class Client:
         bucket: TokenBucket | None = None,
         timeout: float | None = None,
         observe: Callable[[Stream, float], None] | None = None,
+        protobuf: bool = False,
+        retries_reads: bool = False,
     ) -> None:
         """`timeout` is in emulated seconds, and includes the wait for a stream.
 
         `observe` gets each attempt and its real seconds, once it has ended or become an open watch.
+        With `protobuf`, the client speaks protobuf and accepts gzip, and each body needs its kind.
+        With `retries_reads`, a GET or a watch that loses its connection before the headers is sent
+        again, and a watch follows Retry-After, as in recent releases of client-go.
         """
         self.pool = pool
         self.clock = clock
@@ -76,7 +83,9 @@ class Client:
         self._bucket = bucket
         self._timeout = timeout
         self._observe = observe
-        self._headers = (("accept", _JSON), ("user-agent", user_agent))
+        self._retries_reads = retries_reads
+        self._content_type = PROTOBUF if protobuf else JSON
+        self._headers = (("accept", f"{PROTOBUF},{JSON}" if protobuf else JSON), ("user-agent", user_agent))
 
     def accepting(self, media_types: str) -> "Client":
         """Return a client on the same connections that asks for another form of reply."""
@@ -99,13 +108,22 @@ class Client:
     async def delete(self, path: str, options: Object | None = None) -> Object:
         return await self.request("DELETE", path, body=options)
 
-    async def list(self, path: str, params: Params) -> Object:
-        """Return a whole collection, following `continue` tokens from page to page."""
-        page = listing = await self.get(path, params)
+    async def list(self, path: str, params: Params, *, metadata_only: bool = False) -> Object:
+        """Return a whole collection, following `continue` tokens from page to page.
+
+        The result has the first page's metadata. With `metadata_only`, its items may be left out.
+        """
+        get = partial(self.request, "GET", path, metadata_only=metadata_only)
+        page = listing = await get(params)
         items = listing["items"] = listing.get("items") or []
         while token := page["metadata"].get("continue"):
-            rest = {key: value for key, value in params.items() if key != "resourceVersion"}
-            page = await self.get(path, rest | {"continue": token})
+            try:
+                page = await get(_without(params, "resourceVersion") | {"continue": token})
+            except ApiError as error:
+                if error.code != 410 or "limit" not in params:
+                    raise
+                # The token has expired, so client-go's pager asks for everything in one reply.
+                return await self.list(path, _without(params, "limit"), metadata_only=metadata_only)
             items.extend(page.get("items") or ())
         return listing
 
@@ -113,26 +131,29 @@ class Client:
         """Open a watch and return its stream. As in client-go, it has no rate limit and no deadline."""
         return await self._authenticated(lambda: self._watch(path, params))
 
-    async def _watch(self, path: str, params: Params) -> Stream:
-        with self._attempt(self._request("GET", path, {**params, "watch": "true"})) as stream:
-            try:
-                await stream.response()
-                if stream.status != 200:
-                    raise refusal(stream.status, await stream.read_all())
-            except BaseException:
-                stream.cancel()
-                raise
-            return stream
-
     async def request(
         self,
         method: str,
         path: str,
         params: Params | None = None,
         body: Any = None,
-        content_type: str = _JSON,
+        content_type: str | None = None,
+        *,
+        metadata_only: bool = False,
     ) -> Object:
-        return await self._authenticated(lambda: self._exchange(method, path, params, body, content_type))
+        content_type = content_type or self._content_type
+        data = b"" if body is None else media.encode(body, content_type)
+        if self._timeout is not None:
+            params = {**(params or {}), "timeout": format_duration(self.clock.wire_seconds(self._timeout))}
+        target = with_query(path, params)
+
+        async def send() -> Object:
+            request = self.prepare(method, target, data, content_type)
+            if self._content_type == PROTOBUF:
+                request = replace(request, headers=(*request.headers, ("accept-encoding", "gzip")))
+            return _decode(*await self._exchange(request), metadata_only=metadata_only)
+
+        return await self._authenticated(send)
 
     async def _authenticated(self, ask: Callable[[], Awaitable[T]]) -> T:
         """A 401 means that nothing was done, so even a write is sent again if newer credentials exist."""
@@ -144,13 +165,30 @@ class Client:
                 raise
         return await ask()
 
-    async def _exchange(
-        self, method: str, path: str, params: Params | None, body: Any, content_type: str
-    ) -> Object:
-        if self._timeout is not None:
-            timeout = format_duration(self.clock.wire_seconds(self._timeout))
-            params = {**(params or {}), "timeout": timeout}
-        request = self._request(method, path, params, body, content_type)
+    async def _watch(self, path: str, params: Params) -> Stream:
+        request = self.prepare("GET", with_query(path, {**params, "watch": "true"}))
+        retries_left = MAX_RETRIES if self._retries_reads else 0
+        while True:
+            with self._attempt(request) as stream:
+                try:
+                    await stream.response()
+                    if stream.status == 200:
+                        return stream
+                    data = await stream.read_all()
+                except BaseException as error:
+                    stream.cancel()
+                    if not (retries_left and not stream.status and ends_watch_quietly(error)):
+                        raise
+            if (delay := self._retry_delay(stream)) is None or not retries_left:
+                raise _refusal(stream, data)
+            retries_left -= 1
+            await asyncio.sleep(delay)
+            if self._bucket is not None:
+                await self._bucket.take()
+
+    async def _exchange(self, request: Request) -> tuple[Stream, bytes]:
+        """Send a request, again if client-go would, and return the last attempt and its body."""
+        survives_loss = self._retries_reads and request.method == "GET"
         stream = None
         try:
             async with asyncio.timeout(self._timeout and self.clock.real(self._timeout)):
@@ -158,10 +196,13 @@ class Client:
                     if self._bucket is not None:
                         await self._bucket.take()
                     with self._attempt(request) as stream:
-                        await stream.response()
-                        data = await stream.read_all()
-                    delay = retry_after(stream.status, stream.header(b"retry-after"))
-                    if delay is None or not retries_left:
+                        try:
+                            await stream.response()
+                            data = await stream.read_all()
+                        except ConnectionLost:
+                            if stream.status or not (survives_loss and retries_left):
+                                raise
+                    if (delay := self._retry_delay(stream)) is None or not retries_left:
                         break
                     await asyncio.sleep(delay)
         except TimeoutError:
@@ -175,9 +216,15 @@ class Client:
         assert stream is not None
         if (warning := stream.header(b"warning")) and len(self.warnings) < _WARNINGS_KEPT:
             self.warnings.add(warning.partition('"')[2].removesuffix('"'))
-        return _decode(stream.status, data)
+        return stream, data
 
-    def prepare(self, method: str, target: str, body: bytes = b"", content_type: str = _JSON) -> Request:
+    def _retry_delay(self, stream: Stream) -> float | None:
+        """Return the real seconds until the next attempt, or None if the reply is final."""
+        if not stream.status:
+            return self.clock.real(_RETRY_AFTER_LOSS)
+        return retry_after(stream.status, stream.header(b"retry-after"))
+
+    def prepare(self, method: str, target: str, body: bytes = b"", content_type: str = JSON) -> Request:
         """Return a request for the pool, with the current credentials."""
         headers = (*self._headers, *self._access.headers())
         if body:
@@ -193,12 +240,6 @@ class Client:
         finally:
             if self._observe is not None:
                 self._observe(stream, realtime.monotonic() - started)
-
-    def _request(
-        self, method: str, path: str, params: Params | None, body: Any = None, content_type: str = _JSON
-    ) -> Request:
-        data = b"" if body is None else msgspec.json.encode(body)
-        return self.prepare(method, with_query(path, params), data, content_type)
 
 
 def with_query(path: str, params: Params | None) -> str:
@@ -221,20 +262,34 @@ def retry_after(status: int, header: str | None) -> int | None:
     return int(header) if retriable and header and header.isdecimal() and len(header) < 10 else None
 
 
-def _decode(status: int, data: bytes) -> Object:
-    if not 200 <= status < 300:
-        raise refusal(status, data)
-    try:
-        return msgspec.json.decode(data, type=Object)
-    except msgspec.DecodeError as error:
-        raise ApiError(status, f"the reply is not a JSON object: {error}") from None
+def ends_watch_quietly(error: BaseException | None) -> bool:
+    """Return whether client-go takes an error of a watch for its normal end."""
+    return isinstance(error, ConnectionLost | DialTimeout) and not isinstance(error, PingUnanswered)
 
 
-def refusal(status: int, data: bytes) -> ApiError:
-    try:
-        body = msgspec.json.decode(data, type=Object)
-    except msgspec.DecodeError:
-        body = {}
-    if body.get("message"):
-        return ApiError.from_status(body | {"code": status})
+def refusal(status: int, data: bytes, *, protobuf: bool = False) -> ApiError:
+    """Return the error for a reply that is not a success."""
+    with suppress(ValueError):
+        if (body := media.decode(data, protobuf=protobuf)).get("message"):
+            return ApiError.from_status(body | {"code": status})
     return ApiError(status, f"HTTP {status}: {data[:200].decode(errors='replace').strip()}")
+
+
+def _refusal(stream: Stream, data: bytes) -> ApiError:
+    return refusal(stream.status, data, protobuf=media.is_protobuf(stream.header(b"content-type")))
+
+
+def _decode(stream: Stream, data: bytes, *, metadata_only: bool) -> Object:
+    protobuf = media.is_protobuf(stream.header(b"content-type"))
+    try:
+        data = media.decompress(data, stream.header(b"content-encoding"))
+        if 200 <= stream.status < 300:
+            return media.decode(data, protobuf=protobuf, metadata_only=metadata_only)
+    except ValueError as error:
+        wanted = "protobuf" if protobuf else "JSON"
+        raise ApiError(stream.status, f"the reply is not a {wanted} object: {error}") from None
+    raise _refusal(stream, data)
+
+
+def _without(params: Params, key: str) -> dict[str, str]:
+    return {name: value for name, value in params.items() if name != key}

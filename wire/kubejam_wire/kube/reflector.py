@@ -1,11 +1,13 @@
-"""List, then watch, as client-go's reflector does. While its watch is open it has no task.
+"""Lists, then watches, as client-go's reflector does. While its watch is open it has no task.
 
-| The watch                                   | Next                       |
-|---------------------------------------------|----------------------------|
-| ends, or its connection closes              | watch again at once        |
-| does so within a second, without an event   | pause, list                |
-| is refused a connection, or gets a 429      | pause, watch again         |
-| gets an ERROR event, or fails another way   | pause, list                |
+| The watch                                          | Next                |
+|----------------------------------------------------|---------------------|
+| ends, or its connection closes                     | watch again at once |
+| does so within a second, without an event          | pause, list         |
+| is refused a connection, or gets a 429             | pause, watch again  |
+| fails in any other way, such as an unanswered PING | pause, list         |
+
+The client may send a request again before the reflector hears of a failure: see `retries_reads`.
 """
 
 import asyncio
@@ -14,15 +16,15 @@ import random
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
-
-import msgspec
 
 from kubejam_base.durations import format_duration
 from kubejam_base.tasks import Tasks
-from kubejam_wire.client.errors import ConnectionLost, DialError, TransportError
+from kubejam_wire.client.errors import DialError, TransportError
 from kubejam_wire.client.stream import Stream
-from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
+from kubejam_wire.kube import media
+from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client, ends_watch_quietly
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.kube.ratelimit import Backoff
 
@@ -42,6 +44,8 @@ class ReflectorSettings:
     relist_at_last_version: bool = True
     rewatch_after_429: bool = True
     min_watch_timeout: float = 300
+    times_watch_from_request: bool = True
+    """Whether a watch's first second counts from its request, or from its headers."""
 
 
 class Store(Protocol):
@@ -66,54 +70,65 @@ class ReflectorContext:
     """Called when a dial has failed."""
 
 
-class _Event(msgspec.Struct):
-    type: str
-    object: Object
-
-
-_decode_event = msgspec.json.Decoder(_Event).decode
-
-
 class Reflector:
     __slots__ = (
+        "_began",
         "_context",
         "_last_pause",
-        "_opened",
+        "_paged",
         "_partial",
         "_path",
         "_pauses",
-        "_selector",
+        "_protobuf",
+        "_selectors",
         "_store",
         "_stream",
         "_task",
+        "_version_lost",
         "resource_version",
     )
 
-    def __init__(self, context: ReflectorContext, path: str, field_selector: str, store: Store) -> None:
+    def __init__(
+        self,
+        context: ReflectorContext,
+        path: str,
+        field_selector: str,
+        store: Store | None,
+        *,
+        label_selector: str = "",
+    ) -> None:
+        """Without a store, the reflector only makes the requests, and decodes as little as it can."""
         self.resource_version = "0"
         self._context = context
         self._path = path
-        self._selector = field_selector
+        selectors = ("fieldSelector", field_selector), ("labelSelector", label_selector)
+        self._selectors = tuple(pair for pair in selectors if pair[1])
         self._store = store
         self._stream: Stream | None = None
         self._task: asyncio.Task[None] | None = None
         self._partial = b""
-        self._opened: float | None = None
-        """The time at which the watch was established, or None once it has had an event."""
+        self._protobuf = False
+        self._began: float | None = None
+        """The time at which the watch began, or None once it has had an event."""
+        self._paged = False
+        self._version_lost = False
+        """The server no longer has `resource_version`, so lists name none until one succeeds."""
         self._pauses = 0
         self._last_pause = 0.0
 
     def __repr__(self) -> str:
         state = "watching" if self._stream else "starting" if self._task else "stopped"
-        return f"<Reflector {self._path} {self._selector} at {self.resource_version}, {state}>"
+        return f"<Reflector {self._path} {dict(self._selectors)} at {self.resource_version}, {state}>"
 
     @property
     def running(self) -> bool:
         return self._task is not None or self._stream is not None
 
-    def start(self) -> None:
+    def start(self, resource_version: str | None = None) -> None:
+        """List and then watch, or watch from the given version. If it is running already, do nothing."""
         if not self.running:
-            self._spawn(self._establish(relist=True))
+            self.resource_version = resource_version or self.resource_version
+            self._spawn(self._establish(relist=resource_version is None))
 
     def stop(self) -> None:
         if self._task is not None:
@@ -124,30 +139,28 @@ class Reflector:
         self._hold(None)
 
     def on_data(self, data: bytes) -> None:
-        if b"\n" not in data:
+        stream = self._stream
+        protobuf = self._protobuf
+        if not protobuf and b"\n" not in data:
             self._partial += data
             return
-        stream = self._stream
-        *lines, self._partial = (self._partial + data).split(b"\n")
-        for line in lines:
+        events, self._partial = media.split_events(self._partial + data, protobuf=protobuf)
+        for event in events:
             if self._stream is not stream:  # The store has stopped us, or an event failed.
                 return
             try:
-                if line.strip():
-                    self._on_event(_decode_event(line))
-            except (ApiError, msgspec.DecodeError) as error:
-                self._start_over(error)
+                self._on_event(event)
+            except ApiError as error:
+                self._start_over(error, relist=not self._worth_rewatching(error))
             except Exception as error:  # The connection's other streams must not suffer for it.
                 log.exception("handling an event of %s failed", self._path)
                 self._start_over(error)
 
     def on_end(self, error: TransportError | None) -> None:
         self._hold(None)
-        opened = self._opened
-        clock = self._context.client.clock
-        if error is not None and not isinstance(error, ConnectionLost):
+        if error is not None and not ends_watch_quietly(error):
             self._start_over(error)
-        elif opened is not None and clock.now() - opened < _VERY_SHORT_WATCH:
+        elif self._was_very_short():
             self._start_over(TransportError("very short watch"))
         else:
             self._spawn(self._establish(relist=False))
@@ -157,17 +170,26 @@ class Reflector:
         self._context.watches[self._path.rpartition("/")[2]] += change
         self._stream = stream
 
-    def _on_event(self, event: _Event) -> None:
-        if event.type == "ERROR":
-            raise ApiError.from_status(event.object)
-        self._opened = None
-        self.resource_version = event.object["metadata"]["resourceVersion"]
-        if event.type != "BOOKMARK":
-            self._store.apply(event.type, event.object)
+    def _on_event(self, data: bytes) -> None:
+        try:
+            event_type, obj = media.decode_event(
+                data, protobuf=self._protobuf, metadata_only=self._store is None
+            )
+        except ValueError as error:
+            raise ApiError(500, f"an event cannot be decoded: {error}") from None
+        if event_type == "ERROR":
+            raise ApiError.from_status(obj)
+        self._began = None
+        self.resource_version = obj["metadata"]["resourceVersion"]
+        if event_type != "BOOKMARK" and self._store is not None:
+            self._store.apply(event_type, obj)
 
-    def _start_over(self, cause: Exception) -> None:
+    def _was_very_short(self) -> bool:
+        return self._began is not None and self._context.client.clock.now() - self._began < _VERY_SHORT_WATCH
+
+    def _start_over(self, cause: Exception, *, relist: bool = True) -> None:
         self.stop()
-        self._spawn(self._establish(relist=True, after=cause))
+        self._spawn(self._establish(relist=relist, after=cause))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._task = self._context.tasks.spawn(work)
@@ -176,50 +198,63 @@ class Reflector:
         client = self._context.client
         while True:
             if after is not None:
-                log.debug("watching %s %s: %s", self._path, self._selector, after)
+                log.debug("watching %s %s: %s", self._path, self._selectors, after)
                 await client.clock.sleep(self._next_pause())
             try:
                 if relist:
                     await self._list()
                     relist = False
-                stream = await client.watch(self._path, self._watch_params())
+                stream = await self._watch()
             except REQUEST_ERRORS as error:
-                after = error
-                relist = relist or not self._worth_rewatching(error)
                 if isinstance(error, DialError):
                     self._context.on_unreachable()
+                ended = not relist and ends_watch_quietly(error) and not self._was_very_short()
+                after = None if ended else error
+                relist = relist or not (ended or self._worth_rewatching(error))
             else:
                 self._task = None
                 self._hold(stream)
                 self._partial = b""
-                self._opened = client.clock.now()
+                self._protobuf = media.is_protobuf(stream.header(b"content-type"))
                 stream.follow(self)
                 return
 
-    async def _list(self) -> None:
+    async def _watch(self) -> Stream:
         client = self._context.client
-        paged = self._params(limit=_PAGE_SIZE)
-        version = self.resource_version if self._context.settings.relist_at_last_version else "0"
-        # With a limit, a version other than 0 would ask for exactly that past state.
-        params = paged if version == "0" else self._params()
+        self._began = client.clock.now()
         try:
-            listing = await client.list(self._path, params | {"resourceVersion": version})
+            return await client.watch(self._path, self._watch_params())
+        finally:
+            if not self._context.settings.times_watch_from_request:
+                self._began = client.clock.now()
+
+    async def _list(self) -> None:
+        version = self.resource_version if self._context.settings.relist_at_last_version else "0"
+        params = dict(self._selectors)
+        # A list with a limit and a version goes to etcd, so only a server that has paged before gets one.
+        if self._paged or self._version_lost or version == "0":
+            params["limit"] = _PAGE_SIZE
+        fetch = partial(self._context.client.list, self._path, metadata_only=self._store is None)
+        try:
+            listing = await fetch(params if self._version_lost else params | {"resourceVersion": version})
         except ApiError as error:
             # The version may be too old for the server, or too new for one that has been restored.
             if error.code != 410 and "Too large resource version" not in str(error):
                 raise
-            listing = await client.list(self._path, paged)
+            self._version_lost = True
+            listing = await fetch(params)
+        self._paged |= version == "0" and bool(listing["metadata"].get("continue"))
+        self._version_lost = False
         self.resource_version = listing["metadata"]["resourceVersion"]
-        self._store.replace(listing["items"])
-
-    def _params(self, **params: str) -> dict[str, str]:
-        return params | {"fieldSelector": self._selector} if self._selector else params
+        if self._store is not None:
+            self._store.replace(listing["items"])
 
     def _watch_params(self) -> dict[str, str]:
         context = self._context
         lifetime = context.settings.min_watch_timeout * (1 + context.rng.random())
         seconds = context.client.clock.wire_seconds(int(lifetime))
-        params = self._params(
+        params = dict(
+            self._selectors,
             resourceVersion=self.resource_version,
             timeout=format_duration(seconds),
             timeoutSeconds=str(seconds),

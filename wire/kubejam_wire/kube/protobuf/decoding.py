@@ -30,11 +30,14 @@ _PRECISION = {"Time": "seconds", "MicroTime": "microseconds"}
 _SCALARS = ("string", "int", "bool", "bytes", "double")
 
 
-def decode(data: bytes, *, message: str | None = None, max_fields: float = math.inf) -> Object:
+def decode(
+    data: bytes, *, message: str | None = None, max_fields: float = math.inf, metadata_only: bool = False
+) -> Object:
     """Return the object in a body, with its apiVersion and kind.
 
     Without `message`, the body's own apiVersion and kind choose one. If the body states another kind
     than the given message's, the result holds only those two, because its fields mean something else.
+    `metadata_only` skips the rest of an object, and the items of a list. A Status is always read whole.
     """
     if not data.startswith(MAGIC):
         raise ProtobufError("it does not start with k8s\\0")
@@ -47,14 +50,18 @@ def decode(data: bytes, *, message: str | None = None, max_fields: float = math.
             raise ProtobufError("{kind} in version {apiVersion} has no protobuf form".format(**stated))
     elif stated["kind"] not in ("", message.rpartition(".")[2]):
         return stated
+    if metadata_only and stated["kind"] != "Status":
+        metadata = next((raw for number, raw in decoder.fields(envelope.get(2)) if number == 1), None)
+        return stated | {"metadata": decoder.struct(metadata, fields_of(message)["metadata"][1], 1)}
     return stated | decoder.struct(envelope.get(2), message, 0)
 
 
-def decode_event(frame: bytes) -> tuple[str, Object]:
+def decode_event(frame: bytes, *, metadata_only: bool = False) -> tuple[str, Object]:
     """Return the type and the object of a watch event. `frame` is without its four bytes of length."""
     decoder = _Decoder(math.inf)
     event = dict(decoder.fields(frame))
-    return _text(event.get(1)), decode(_bytes(dict(decoder.fields(event.get(2))).get(1)))
+    body = _bytes(dict(decoder.fields(event.get(2))).get(1))
+    return _text(event.get(1)), decode(body, metadata_only=metadata_only)
 
 
 def _varint(data: bytes, position: int) -> tuple[int, int]:
