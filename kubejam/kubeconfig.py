@@ -51,9 +51,9 @@ def check_replaceable(path: Path) -> None:
         )
 
 
-def write_kubeconfig(path: Path, url: str, ca: str, token: str) -> None:
+def write_kubeconfig(path: Path, url: str, ca: str, token: str, namespace: str = "default") -> None:
     check_replaceable(path)
-    write_atomically(path, render_kubeconfig(url, ca, token), 0o600)
+    write_atomically(path, render_kubeconfig(url, ca, token, namespace), 0o600)
 
 
 def render_kubeconfig(url: str, ca: str, token: str, namespace: str = "default") -> bytes:

@@ -91,6 +91,15 @@ class Shim(Background):
         return self.output.split()[-1]
 
 
+class ProxyCommand(Background):
+    def __init__(self, folder, upstream):
+        self.kubeconfig = folder / "proxy-kubeconfig"
+        super().__init__(KUBEJAM, "proxy", "--upstream", upstream, "--kubeconfig", self.kubeconfig)
+
+    def __enter__(self):
+        return Serve.__enter__(self)
+
+
 class Serve(Background):
     def __init__(self, folder, *flags):
         self.kubeconfig = folder / "kubeconfig"

@@ -7,11 +7,14 @@ apiservers are in this process, behind one front.
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
+from kubejam_apiserver.codecs import encodings
+from kubejam_apiserver.codecs.encodings import Encoding
 from kubejam_apiserver.front.backend import Emulation
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.instance import Instance
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.users import User
+from kubejam_wire.server.exchange import Exchange
 from kubejam_wire.server.link import Link
 
 
@@ -36,6 +39,10 @@ class Balancer:
 
     async def serve(self, request: Request) -> None:
         await self._instances[request.backend].backend.serve(request)
+
+    def watch_encoding(self, exchange: Exchange) -> Encoding:
+        watch = self._chosen[exchange.link].backend.watches.find(exchange)
+        return encodings.JSON if watch is None else watch.encoding
 
     def _choose(self, link: Link) -> Instance:
         """Take the apiservers in turn, and skip those that are down or drained."""

@@ -45,7 +45,7 @@ class Reader:
         nodes = await self._read_nodes()
         try:
             async with asyncio.timeout(_CONTROL_TIMEOUT):
-                metrics = await self._read_metrics()
+                metrics = await self._read_metrics() if server.emulated else {}
             faults = msgspec.convert((await self._control.get("/kubejam/v1/faults"))["items"], list[Fault])
             listing = await self._control.get("/kubejam/v1/connections", {"streams": "false"})
             connections = msgspec.convert(listing["items"], list[Connection])

@@ -80,11 +80,12 @@ async def test_max_in_flight_counts_reads_and_writes_apart_and_spares_the_admini
     rig = await Rig.start(stack, controllers=("none",), max_requests_inflight=2)
     rule = await rig.server.faults.add(STUCK)
     reads = [send(rig, "alice") for _ in range(5)]
+    await eventually(lambda: len(rig.server.journal.entries()) == 5)
     others = [send(rig, "alice", method="DELETE"), send(rig, "root", "system:masters")]
     await eventually(lambda: len(rig.server.journal.entries()) == 7)
     rig.server.faults.remove(rule.id)
     assert (await statuses(reads), await statuses(others)) == ({200: 2, 429: 3}, {200: 2})
-    assert reads[-1].header(b"retry-after") == "1"
+    assert {each.header(b"retry-after") for each in reads if each.status == 429} == {"1"}
 
 
 async def test_a_flooding_user_is_rejected_while_its_neighbours_and_the_nodes_are_served(stack):

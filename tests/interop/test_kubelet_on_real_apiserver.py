@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.clients import Credentials
-from tests.commands import KUBEJAM, Background, kubejam
+from tests.commands import KUBEJAM, Background, ProxyCommand, kubejam
 from tests.interop.real_apiserver import real_apiserver, server_metric
 from tests.objects import configmap, mounting, names, node, pod
 
@@ -68,11 +68,14 @@ def guest(kubeconfig, *flags):
     return Background(KUBEJAM, "kubelet", "--kubeconfig", kubeconfig, "--yes", *flags)
 
 
-def test_as_1_13_3_it_fills_one_connection_and_starves(kubeconfig, http):
+def test_as_1_13_3_it_fills_one_connection_and_starves_also_behind_the_proxy(kubeconfig, http, tmp_path):
     def heartbeats():
         return server_metric(http, "apiserver_request_total", resource="nodes", subresource="status")
 
-    with guest(kubeconfig, "--release", "1.13.3") as kubelet:
+    with (
+        ProxyCommand(tmp_path, kubeconfig) as proxy,
+        guest(proxy.kubeconfig, "--release", "1.13.3") as kubelet,
+    ):
         kubelet.wait_for(heartbeats)
         name = fill(http, kubelet)
         kubelet.wait_for(lambda: watches(http) == LIMIT - 3)
@@ -80,6 +83,7 @@ def test_as_1_13_3_it_fills_one_connection_and_starves(kubeconfig, http):
         kubelet.wait_for_text("timed out waiting for a stream on a full connection")
         assert (watches(http), heartbeats()) == (LIMIT - 3, before)
         assert running(http, name) < PODS
+        assert f"{LIMIT}/{LIMIT}" in kubejam("top", "--once", "--kubeconfig", proxy.kubeconfig).stdout
         kubelet.wait_for_text("closing every connection")
         assert kubelet.interrupt() == 0
     assert leftovers(http) == []

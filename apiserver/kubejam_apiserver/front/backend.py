@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from kubejam_apiserver.codecs.encodings import Encoding
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.users import User
@@ -22,9 +23,6 @@ class CapacityLimit(NamedTuple):
 
 class OpenWatch(Protocol):
     """What a fault can do to a watch that an emulated backend serves."""
-
-    def encode_event(self, event_type: str, obj: bytes) -> bytes:
-        """Return an event for a JSON object, in the encoding that the watch's client asked for."""
 
     def force_bookmark(self) -> None:
         """Send a bookmark, whether the client has asked for bookmarks or not."""
@@ -91,3 +89,6 @@ class Backend(Protocol):
 
     async def serve(self, request: Request) -> None:
         """Begin the response, or raise StatusError. A watch goes on after this has returned."""
+
+    def watch_encoding(self, exchange: Exchange) -> Encoding:
+        """Return the encoding of an open watch, for a fault that adds an event to it."""

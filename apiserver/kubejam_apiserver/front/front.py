@@ -31,5 +31,5 @@ class Front:
         listener = Listener(chain, tls, host, port, limits)
         listener.on_accept = self.faults.on_accept
         self.journal.links = listener.links
-        self._context.emulation = backend.emulation
+        self._context.backend = backend
         return listener

@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator
 from itertools import starmap
 
+from kubejam_apiserver.codecs.encodings import Encoding
 from kubejam_apiserver.codecs.json import encode
 from kubejam_apiserver.routes import query
 from kubejam_apiserver.routes.call import Call
@@ -143,8 +144,9 @@ class Watch:
             if other.storage is self.storage and other is not self
         ]
 
-    def encode_event(self, event_type: str, obj: bytes) -> bytes:
-        return self._view.encoding.event(event_type, obj)
+    @property
+    def encoding(self) -> Encoding:
+        return self._view.encoding
 
     def force_bookmark(self) -> None:
         """Send one, whether the client has asked for them or not."""
@@ -183,7 +185,7 @@ class Watch:
             self._exchange.write(self._view.bookmark({"resourceVersion": str(revision)}))
 
     def ended(self, error: StatusError | None) -> None:
-        self._exchange.end(self.encode_event("ERROR", encode(error.as_object())) if error else b"")
+        self._exchange.end(self.encoding.event("ERROR", encode(error.as_object())) if error else b"")
 
     def _time_out(self) -> None:
         self.request_bookmark()  # So that the next watch starts from a version still in history.

@@ -32,10 +32,15 @@ class Endpoint:
     def current_tls(self) -> ssl.SSLContext | None:
         return self.renewed_tls() if self.renewed_tls else self.tls
 
-    async def connect(self) -> ByteStream:
-        """Open a connection on which the server expects HTTP/2. Raise DialError if that fails."""
+    async def connect(self, *, http2: bool = True) -> ByteStream:
+        """Open a connection on which the server expects HTTP/2, or raise DialError.
+
+        Without `http2` it expects HTTP/1.1. That changes the TLS context, so one endpoint cannot do both.
+        """
         proxy = self.proxy
         tls = self.current_tls
+        if tls is not None and not http2:
+            tls.set_alpn_protocols(["http/1.1"])
         tcp = await _dial(proxy or self, str(proxy or self.authority))
         try:
             stream = tcp
@@ -45,7 +50,7 @@ class Endpoint:
                 await proxy.tunnel(stream, self.host, self.port)
             if tls is not None:
                 stream = await _secure(stream, tls, self.server_name or self.host, self.authority)
-                if stream.extra(TLSAttribute.alpn_protocol) != "h2":
+                if http2 and stream.extra(TLSAttribute.alpn_protocol) != "h2":
                     raise DialError(f"{self.authority} does not offer HTTP/2")
             return stream
         except BaseException:

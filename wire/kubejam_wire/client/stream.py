@@ -55,6 +55,7 @@ class Stream:
         "_chunks",
         "_error",
         "_follower",
+        "_paced",
         "_waiter",
         "_waiting_since",
         "_waits",
@@ -84,6 +85,7 @@ class Stream:
         self._chunks: deque[bytes] | None = None
         self._error: TransportError | None = None
         self._follower: Follower | None = None
+        self._paced = False
         self._waiter: asyncio.Future[None] | None = None
 
     def __enter__(self) -> Self:
@@ -125,7 +127,7 @@ class Stream:
         await self._until(lambda: bool(self._chunks))
         if self._chunks:
             data = self._chunks.popleft()
-            self._consumed(len(data))
+            self.acknowledge(len(data))
             return data
         if self._error is not None:
             raise self._error
@@ -137,17 +139,26 @@ class Stream:
             parts.append(part)
         return b"".join(parts)
 
-    def follow(self, follower: Follower) -> None:
-        """Deliver the rest of the body by callback, so that no task has to wait for it."""
+    def follow(self, follower: Follower, *, paced: bool = False) -> None:
+        """Deliver the rest of the body by callback, so that no task has to wait for it.
+
+        A `paced` follower reopens the stream's window itself, by calling `acknowledge`.
+        """
+        self._paced = paced
         chunks, self._chunks = self._chunks, None
         self.headers = ()
         self._follower = follower
         for data in chunks or ():
             if self._follower is follower:
-                self._consumed(len(data))
+                self.acknowledge(0 if paced else len(data))
                 follower.on_data(data)
         if self.ended:
             self._tell_follower()
+
+    def acknowledge(self, size: int) -> None:
+        """Let the server send this many more bytes."""
+        if size and self.holder is not None:
+            self.holder.consumed(self, size)
 
     def cancel(self, reason: TransportError | None = None) -> None:
         """Stop waiting, or send RST_STREAM CANCEL. A follower is not called again."""
@@ -177,7 +188,7 @@ class Stream:
         if self.observer is not None:
             self.observer.saw_data(data)
         if self._follower is not None:
-            self._consumed(len(data))
+            self.acknowledge(0 if self._paced else len(data))
             self._follower.on_data(data)
         elif data:
             if self._chunks is None:
@@ -200,10 +211,6 @@ class Stream:
         follower, self._follower = self._follower, None
         if follower is not None:
             follower.on_end(self._error)
-
-    def _consumed(self, size: int) -> None:
-        if self.holder is not None:
-            self.holder.consumed(self, size)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not self.ended and not condition():

@@ -80,6 +80,8 @@ class Access:
     credentials: Credentials = field(default_factory=Credentials)
     path_prefix: str = ""
     context: str = ""
+    namespace: str = "default"
+    """The namespace that the context names."""
 
     @property
     def server(self) -> str:

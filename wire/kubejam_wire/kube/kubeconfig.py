@@ -43,7 +43,8 @@ def load_access(
     user = Entry("user", "", chosen.file, {})
     if chosen.text("user"):
         user = config.find("user", chosen.text("user"))
-    return _access(name, cluster, user, allow_http)
+    access = _access(name, cluster, user, allow_http)
+    return replace(access, namespace=chosen.text("namespace") or "default")
 
 
 def _default_files() -> list[Path]:

@@ -1,7 +1,7 @@
 """Sends a request on to another server over HTTP/1.1, and passes back its reply, upgrades included."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import anyio
@@ -48,13 +48,13 @@ class Reply:
         method: str,
         host: str,
         target: str,
-        headers: Mapping[str, str],
+        headers: Headers,
         body: bytes = b"",
         *,
         upgrade: str = "",
     ) -> "Reply":
         """Send a request and wait for the headers of its reply. Raise ConnectionLost if none comes."""
-        fields = [("host", host), *(each for each in headers.items() if _is_passed_on(each[0]))]
+        fields = [("host", host), *(each for each in headers if is_passed_on(each[0]))]
         fields += [("connection", "Upgrade"), ("upgrade", upgrade)] if upgrade else [("connection", "close")]
         if body or method in ("POST", "PUT", "PATCH"):
             fields.append(("content-length", str(len(body))))
@@ -129,5 +129,6 @@ class Reply:
         return event
 
 
-def _is_passed_on(name: str) -> bool:
+def is_passed_on(name: str) -> bool:
+    """Return whether a proxy copies a header of a request. The others describe one connection."""
     return not (name.startswith(":") or name in _HOP_BY_HOP or name in _SET_BY_SENDER)

@@ -1,9 +1,9 @@
 """The parts of a server that faults act on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kubejam_apiserver.front.admin_token import AdminToken
-from kubejam_apiserver.front.backend import Emulation, OpenWatch
+from kubejam_apiserver.front.backend import Backend, Emulation, OpenWatch
 from kubejam_apiserver.front.journal.journal import Journal
 from kubejam_base.errors import BadInput
 from kubejam_wire.server.exchange import Exchange
@@ -14,7 +14,11 @@ class FaultContext:
     journal: Journal
     """It knows the open connections, and the requests that are open on each."""
     token: AdminToken
-    emulation: Emulation | None = None
+    backend: Backend = field(init=False)
+
+    @property
+    def emulation(self) -> Emulation | None:
+        return self.backend.emulation
 
     def require_emulation(self) -> Emulation:
         if self.emulation is None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from kubejam_apiserver.codecs.json import event_line
 from kubejam_apiserver.front.faults import values
+from kubejam_apiserver.front.faults.context import FaultContext
 from kubejam_apiserver.front.faults.fault import Fault, Scope, Target
 from kubejam_apiserver.front.faults.response import failure
 from kubejam_apiserver.front.faults.values import key
@@ -29,17 +29,20 @@ class Inject(Fault):
         if self.object is None and self.type not in ("ERROR", "BOOKMARK"):
             raise BadInput(f"an event of type {self.type} needs an object")
 
+    async def check(self, context: FaultContext) -> None:
+        if self.object is None and self.type == "BOOKMARK":
+            context.require_emulation()
+
     def apply(self, target: Target) -> None:
         ends = self.type == "ERROR" if self.end is None else self.end
-        watch = target.context.find_watch(target.exchange)
         if self.object is None and self.type == "BOOKMARK":
             # A real bookmark must follow the events that it covers, so storage sends it.
-            if watch is not None:
+            if watch := target.context.find_watch(target.exchange):
                 watch.force_bookmark()
             if ends:
                 target.exchange.end()
             return
-        encode_event = event_line if watch is None else watch.encode_event
+        encode_event = target.context.backend.watch_encoding(target.exchange).event
         line = encode_event(
             self.type, msgspec.json.encode(failure(410) if self.object is None else self.object)
         )
@@ -57,6 +60,10 @@ class WatchBuffer(Fault):
     size: int = key(values.whole(1), 10)
     grace: float = key(values.seconds, 0.1)
     overflow: str = key(values.one_of("close", "resume"), "close")
+
+    async def check(self, context: FaultContext) -> None:
+        if self.overflow == "resume":
+            context.require_emulation()
 
     def apply(self, target: Target) -> None:
         target.gate.gauges[target.rule] = _Buffer(self, target).read
@@ -92,15 +99,16 @@ class _Buffer:
 
     def _overflow(self) -> None:
         target = self._target
-        if self._state != "full" or not (watch := target.context.find_watch(target.exchange)):
+        if self._state != "full" or target.exchange.ended:
             return
-        if self._fault.overflow == "resume":
+        watch = target.context.find_watch(target.exchange)
+        if watch is not None and self._fault.overflow == "resume":
             self._state = "paused" if target.try_fire() else "spared"
             if self._state == "paused":
                 watch.pause()
             return
         self._state = "waiting"
-        for exchange in () if target.rule.spent else watch.neighbours():
+        for exchange in () if target.rule.spent or watch is None else watch.neighbours():
             # A watch with a buffer of its own would mistake this wait for a slow reader.
             if not (gate := ResponseGate.of(exchange)).gauges:
                 gate.hold(self, self._fault.grace)

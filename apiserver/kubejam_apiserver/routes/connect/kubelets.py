@@ -49,7 +49,7 @@ class KubeletConnection:
 
     async def get(self, target: str, upgrade: str = "") -> Reply:
         return await Reply.request(
-            self.stream, "GET", SERVER_NAME, target, {NODE_HEADER: self.node}, upgrade=upgrade
+            self.stream, "GET", SERVER_NAME, target, [(NODE_HEADER, self.node)], upgrade=upgrade
         )
 
     async def relay(self, request: Request, target: str) -> Reply:
@@ -59,7 +59,7 @@ class KubeletConnection:
         headers[NODE_HEADER] = self.node
         upgrade = requested_upgrade(exchange)
         return await Reply.request(
-            self.stream, exchange.method, SERVER_NAME, target, headers, upgrade=upgrade
+            self.stream, exchange.method, SERVER_NAME, target, headers.items(), upgrade=upgrade
         )
 
 

@@ -74,7 +74,7 @@ async def _call_pod(kubelets: Kubelets, call: Call, pod: Object, name: _Name, ta
         target = target if target.startswith("/") else "/" + target
         upgrade = requested_upgrade(exchange)
         reply = await Reply.request(
-            stream, exchange.method, host, target, _headers(request), body, upgrade=upgrade
+            stream, exchange.method, host, target, _headers(request).items(), body, upgrade=upgrade
         )
         reply.headers = [
             (key, _outside_location(request, host, value) if key == "location" else value)
