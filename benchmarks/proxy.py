@@ -40,7 +40,7 @@ async def measure(upstream, proxy):
             seconds[client].append(time.perf_counter() - began)
         straight, through = (median(seconds[client]) * 1e3 for client in (direct, proxied))
         print(
-            f"Median GET: {straight:.2f} ms direct, {through:.2f} ms through the proxy, ratio {through / straight:.2f}"
+            f"Median GET: {straight:.2f} ms direct, {through:.2f} ms proxied, ratio {through / straight:.2f}"
         )
         for first in range(0, WATCHES, STREAMS):
             names = (f"map-{number % OBJECTS}" for number in range(first, first + STREAMS))
