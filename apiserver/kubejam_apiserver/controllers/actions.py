@@ -63,10 +63,11 @@ async def create(collection: Collection, namespace: str, obj: Object) -> Object:
 
 async def edit(
     collection: Collection, key: Key, change: Callable[[Object], object], subresource: str = ""
-) -> None:
-    """Change an object in place, unless it is gone. A change that alters nothing is not stored."""
+) -> int:
+    """Change an object in place, and return its revision, or 0 if it is gone."""
     with ignoring(404):
-        await collection.edit(*key, change, Write(_MANAGER, subresource))
+        return (await collection.edit(*key, change, Write(_MANAGER, subresource))).revision
+    return 0
 
 
 async def update_status(collection: Collection, obj: Object, status: Object) -> None:
@@ -117,12 +118,12 @@ async def add_finalizer(collection: Collection, key: Key, finalizer: str) -> Non
     await edit(collection, key, add)
 
 
-async def drop_finalizer(collection: Collection, key: Key, finalizer: str) -> None:
+async def drop_finalizer(collection: Collection, key: Key, finalizer: str) -> int:
     def drop(obj: Object) -> None:
         finalizers = obj["metadata"].get("finalizers", ())
         obj["metadata"]["finalizers"] = [name for name in finalizers if name != finalizer]
 
-    await edit(collection, key, drop)
+    return await edit(collection, key, drop)
 
 
 async def replace_owners(collection: Collection, key: Key, dropped: Container[str], *added: Object) -> None:

@@ -1,4 +1,7 @@
-"""The fields that controllers keep in memory. A whole pod would cost twenty times as much."""
+"""The few fields of an object that controllers keep in memory. A whole pod would cost twenty times as much.
+
+These are the summaries that several controllers share. One that needs other fields declares its own.
+"""
 
 import msgspec
 
@@ -6,14 +9,14 @@ from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
 from kubejam_wire.kube.objects import Object, dig
 
 Key = tuple[str, str]
-"""Namespace and name."""
+"""A namespace and a name. The namespace of a cluster-scoped object is empty."""
 
 
-class _Part(msgspec.Struct, rename="camel", frozen=True, gc=False):
-    pass
+class Part(msgspec.Struct, rename="camel", frozen=True, gc=False):
+    """The base class of summaries and their parts. Decoding skips the fields that are not declared."""
 
 
-class Owner(_Part, frozen=True):
+class Owner(Part, frozen=True):
     api_version: str
     kind: str
     name: str
@@ -22,7 +25,7 @@ class Owner(_Part, frozen=True):
     block_owner_deletion: bool = False
 
 
-class Meta(_Part, frozen=True):
+class Meta(Part, frozen=True):
     name: str
     uid: str
     creation_timestamp: str
@@ -38,48 +41,59 @@ class Meta(_Part, frozen=True):
 
     @property
     def controller(self) -> Owner | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
 
-class Summary(_Part, frozen=True):
-    """Of any object."""
+class AnnotatedMeta(Meta, frozen=True):
+    annotations: dict[str, str] = {}
+
+
+class Summary(Part, frozen=True):
+    """The summary of an object of any kind."""
 
     metadata: Meta
 
 
-class Condition(_Part, frozen=True):
-    type: str
-    status: str
+class Condition(Part, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
 
 
-class _PodSpec(_Part, frozen=True):
+class _PodAnnotations(Part, frozen=True):
+    deletion_cost: str = msgspec.field(default="0", name="controller.kubernetes.io/pod-deletion-cost")
+    completion_index: str = msgspec.field(default="", name="batch.kubernetes.io/job-completion-index")
+
+
+class _PodMeta(Meta, frozen=True):
+    annotations: _PodAnnotations = _PodAnnotations()
+
+
+class _PodSpec(Part, frozen=True):
     node_name: str = ""
     scheduler_name: str = ""
     scheduling_gates: tuple[Object, ...] = ()
     affinity: Object | None = None
 
 
-class _ContainerStatus(_Part, frozen=True):
-    restart_count: int
+class _ContainerStatus(Part, frozen=True):
+    restart_count: int = 0
 
 
-class _PodStatus(_Part, frozen=True):
+class PodStatus(Part, frozen=True):
     phase: str = ""
     conditions: tuple[Condition, ...] = ()
+    init_container_statuses: tuple[_ContainerStatus, ...] = ()
     container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
-class Pod(Summary, frozen=True):
-    spec: _PodSpec
-    status: _PodStatus
+class BasePod(Summary, frozen=True):
+    """What every summary of a pod has."""
 
-    @property
-    def node(self) -> str:
-        """Where it runs, or the one node that its affinity names, as a DaemonSet's pod has it."""
-        match dig(self.spec.affinity, "nodeAffinity", REQUIRED, "nodeSelectorTerms"):
-            case [{"matchFields": [{"operator": "In", "values": [str(name)]}]}]:
-                return self.spec.node_name or name
-        return self.spec.node_name
+    status: PodStatus
 
     @property
     def finished(self) -> bool:
@@ -91,14 +105,38 @@ class Pod(Summary, frozen=True):
 
     @property
     def ready(self) -> bool:
-        return Condition("Ready", "True") in self.status.conditions
+        return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions)
 
 
-class _NodeMeta(Meta, frozen=True):
-    annotations: dict[str, str] = {}
+class Pod(BasePod, frozen=True):
+    metadata: _PodMeta
+    spec: _PodSpec
+
+    @property
+    def node(self) -> str:
+        """The node that it is bound to, or else the only one that its affinity allows."""
+        return self.spec.node_name or pinned_node(self.spec.affinity)
+
+    @property
+    def restarts(self) -> int:
+        statuses = (*self.status.init_container_statuses, *self.status.container_statuses)
+        return sum(status.restart_count for status in statuses)
 
 
-class _NodeSpec(_Part, frozen=True):
+def pinned_node(affinity: Object | None) -> str:
+    """Return the one node that an affinity names, in the form that a DaemonSet's pods have."""
+    match dig(affinity, "nodeAffinity", REQUIRED, "nodeSelectorTerms"):
+        case [{"matchFields": [{"operator": "In", "values": [str(name)]}]}]:
+            return name
+    return ""
+
+
+def by_node(pod: Pod) -> tuple[str, ...]:
+    """Index pods by the node that they are bound to."""
+    return (pod.spec.node_name,) if pod.spec.node_name else ()
+
+
+class _NodeSpec(Part, frozen=True):
     unschedulable: bool = False
     taints: tuple[Object, ...] = ()
 
@@ -107,13 +145,13 @@ class _NodeCondition(Condition, frozen=True):
     last_heartbeat_time: str | None = None
 
 
-class _NodeStatus(_Part, frozen=True):
+class _NodeStatus(Part, frozen=True):
     allocatable: dict[str, str] = {}
     conditions: tuple[_NodeCondition, ...] = ()
 
 
 class Node(Summary, frozen=True):
-    metadata: _NodeMeta
+    metadata: AnnotatedMeta
     spec: _NodeSpec
     status: _NodeStatus
 

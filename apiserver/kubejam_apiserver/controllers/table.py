@@ -36,17 +36,21 @@ DEFINITIONS = Entry("definitions:Definitions")
 """This one is part of the API. It cannot be switched off, and runs on every server."""
 
 CONTROLLERS = {
+    "cronjob": Entry("jobs.cronjobs:CronJobs", _on("cronjobs.batch")),
     "daemonset": Entry("workloads.daemonsets:DaemonSets", _on("daemonsets.apps")),
     "deployment": Entry("workloads.deployments:Deployments", _on("deployments.apps")),
     "disruption": Entry("workloads.disruption:DisruptionBudgets", _on("poddisruptionbudgets.policy")),
     "garbagecollector": Entry("garbage:GarbageCollector"),
-    "job": Entry("workloads.jobs:Jobs", _on("jobs.batch")),
+    "job": Entry("jobs.jobs:Jobs", (Trigger("jobs.batch"), Trigger("pods", b"job-tracking"))),
     "namespace": Entry("namespaces:NamespaceDeletion", (Trigger("namespaces", b"deletionTimestamp"),)),
     "nodelifecycle": Entry("nodes.lifecycle:NodeLifecycle", _on("nodes")),
     "podgc": Entry("nodes.evictions:OrphanedPods", _on("pods")),
     "replicaset": Entry("workloads.replicasets:ReplicaSets", _on("replicasets.apps")),
+    "replicationcontroller": Entry(
+        "workloads.replication_controllers:ReplicationControllers", _on("replicationcontrollers")
+    ),
     "root-ca-cert-publisher": Entry("accounts:RootCaPublisher"),
-    "scheduler": Entry("nodes.scheduler:Scheduler", _on("pods"), lease="kube-scheduler"),
+    "scheduler": Entry("scheduler.scheduler:Scheduler", _on("pods"), lease="kube-scheduler"),
     "serviceaccount": Entry("accounts:ServiceAccounts"),
     "statefulset": Entry("workloads.statefulsets:StatefulSets", _on("statefulsets.apps")),
     "taint-eviction": Entry("nodes.evictions:TaintEviction", (Trigger("nodes", b"NoExecute"),)),

@@ -1,1 +1,1 @@
-"""The controllers that make pods."""
+"""The controllers that keep a number of pods running."""

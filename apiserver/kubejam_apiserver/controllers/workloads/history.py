@@ -1,54 +1,72 @@
-"""ControllerRevisions: the templates that a DaemonSet or a StatefulSet has had."""
+"""The templates that a workload has had: their hashes, and the ControllerRevisions that store them."""
 
-from collections.abc import Container
+import zlib
+from collections.abc import Callable
 
-from kubejam_apiserver.controllers.actions import create, delete, edit, fetch
+import msgspec
+
+from kubejam_apiserver import names
+from kubejam_apiserver.controllers.actions import controller_reference, create, delete, edit, fetch
 from kubejam_apiserver.controllers.environment import Environment
+from kubejam_apiserver.controllers.informer import Informer
 from kubejam_apiserver.controllers.summaries import Summary
-from kubejam_apiserver.controllers.workloads.owner import template_hash
-from kubejam_apiserver.controllers.workloads.pods import controller_reference
 from kubejam_wire.kube.objects import Object, dig
 
 REVISION_LABEL = "controller-revision-hash"
 
-_RESOURCE = "controllerrevisions.apps"
+
+def template_hash(template: Object, collisions: int = 0) -> str:
+    digest = zlib.crc32(msgspec.json.encode([template, collisions], order="sorted"))
+    return "".join(names.SUFFIX_ALPHABET[ord(digit) % 27] for digit in str(digest))
 
 
 def revision_name(owner: Object, digest: str) -> str:
     return f"{owner['metadata']['name'][:223]}-{digest}"
 
 
-async def record_revision(env: Environment, owner: Object, in_use: Container[str | None]) -> str:
-    """Make the owner's template its newest revision, and return that revision's hash.
-
-    Old revisions past the history limit go, unless their name is in use.
-    """
-    informer = await env.informer(_RESOURCE, Summary)
-    meta, template = owner["metadata"], owner["spec"]["template"]
-    digest = template_hash(template)
-    key = meta["namespace"], revision_name(owner, digest)
-    others = []
-    for summary in informer.controlled_by(meta["uid"]):
-        if summary.metadata.key != key and (found := await fetch(informer.collection, summary.metadata.key)):
-            others.append((found["revision"], summary))
-    others.sort(key=lambda pair: pair[0])
-    number = others[-1][0] + 1 if others else 1
-    ownership = {"ownerReferences": [controller_reference(owner)]}
-    if (current := await fetch(informer.collection, key)) is None:
-        labels = template["metadata"].get("labels", {}) | {REVISION_LABEL: digest}
-        own = {"name": key[1], "labels": labels, "annotations": meta.get("annotations"), **ownership}
-        data = {"spec": {"template": template | {"$patch": "replace"}}}
-        await create(informer.collection, key[0], {"metadata": own, "data": data, "revision": number})
-    elif current["revision"] < number or not current["metadata"].items() >= ownership.items():
-        fresh = {"revision": max(number, current["revision"]), "metadata": current["metadata"] | ownership}
-        await edit(informer.collection, key, lambda revision: revision.update(fresh))
-    unused = [summary for _, summary in others if summary.metadata.name not in in_use]
-    for summary in unused[: max(0, len(unused) - owner["spec"]["revisionHistoryLimit"])]:
-        await delete(informer.collection, summary)
-    return digest
+class _Revision(Summary, frozen=True):
+    revision: int = 0
 
 
-async def template_of(env: Environment, namespace: str, name: str) -> Object | None:
-    revision = await fetch(await env.registry.named(_RESOURCE), (namespace, name))
-    template = dig(revision, "data", "spec", "template")
-    return {key: value for key, value in template.items() if key != "$patch"} if template else None
+class History:
+    def __init__(self, revisions: Informer[_Revision]) -> None:
+        self._revisions = revisions
+
+    @classmethod
+    async def open(cls, env: Environment) -> "History":
+        return cls(await env.informer("controllerrevisions.apps", _Revision))
+
+    async def record(self, owner: Object) -> str:
+        """Make the owner's template its newest revision, and return the template's hash."""
+        meta, template = owner["metadata"], owner["spec"]["template"]
+        digest = template_hash(template)
+        key = meta["namespace"], revision_name(owner, digest)
+        owned = self._revisions.controlled_by(meta["uid"])
+        number = 1 + max((each.revision for each in owned if each.metadata.key != key), default=0)
+        ownership = {"ownerReferences": [controller_reference(owner)]}
+        current = self._revisions.objects.get(key)
+        if current is None:
+            labels = template["metadata"].get("labels", {}) | {REVISION_LABEL: digest}
+            own = {"name": key[1], "labels": labels, "annotations": meta.get("annotations"), **ownership}
+            data = {"spec": {"template": template | {"$patch": "replace"}}}
+            revision = {"metadata": own, "data": data, "revision": number}
+            await create(self._revisions.collection, key[0], revision)
+        elif current.revision < number or current not in owned:
+
+            def renew(revision: Object) -> None:
+                revision["revision"] = max(number, revision["revision"])
+                revision["metadata"] |= ownership
+
+            await edit(self._revisions.collection, key, renew)
+        return digest
+
+    async def trim(self, owner: Object, in_use: Callable[[str], bool]) -> None:
+        """Delete the oldest revisions beyond the history limit. `in_use` is asked about each one's name."""
+        owned = self._revisions.controlled_by(owner["metadata"]["uid"])
+        unused = sorted((each for each in owned if not in_use(each.metadata.name)), key=lambda r: r.revision)
+        for revision in unused[: max(0, len(unused) - max(0, owner["spec"]["revisionHistoryLimit"]))]:
+            await delete(self._revisions.collection, revision)
+
+    async def template(self, namespace: str, name: str) -> Object | None:
+        template = dig(await fetch(self._revisions.collection, (namespace, name)), "data", "spec", "template")
+        return {key: value for key, value in template.items() if key != "$patch"} if template else None

@@ -1,103 +1,103 @@
-"""What the controllers of ReplicaSets, DaemonSets and StatefulSets do alike."""
+"""The base class of controllers whose objects own others through a label selector."""
 
-import zlib
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Hashable
 from typing import Generic
 
-import msgspec
-
-from kubejam_apiserver import names, selectors
-from kubejam_apiserver.controllers.actions import edit, fetch, replace_owners
-from kubejam_apiserver.controllers.environment import Controller
+from kubejam_apiserver.controllers import labels
+from kubejam_apiserver.controllers.actions import controller_reference, fetch, replace_owners
+from kubejam_apiserver.controllers.environment import CONCURRENT_SYNCS, Controller
 from kubejam_apiserver.controllers.informer import Informer, S
-from kubejam_apiserver.controllers.summaries import Key, Pod, Summary
-from kubejam_apiserver.controllers.workloads.pods import controller_reference
+from kubejam_apiserver.controllers.labels import Selecting
+from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_wire.kube.objects import Object
 
 
-def template_hash(template: Object, collisions: int = 0) -> str:
-    digest = zlib.crc32(msgspec.json.encode([template, collisions], order="sorted"))
-    return "".join(names.SUFFIX_ALPHABET[ord(digit) % 27] for digit in str(digest))
-
-
 class Owner(Controller, Generic[S]):
-    """Syncs an object whenever it changes, or one that it controls or could adopt."""
+    """Syncs an owner whenever it changes, or a child that it controls or could adopt does."""
 
     resource: str
-    children: Informer[S]
+    source: str
+    """The component that its Events name."""
 
     @abstractmethod
-    async def reconcile(self, key: Key, obj: Object, owned: list[S]) -> Object:
-        """Act, and return the status to report."""
+    async def reconcile(self, key: Key, obj: Object) -> None:
+        """Bring an owner's children closer to its spec, and report its status."""
+
+    def manages(self, obj: Object) -> bool:
+        return "deletionTimestamp" not in obj["metadata"]
+
+    def on_owner(self, key: Key, old: Selecting | None, new: Selecting | None) -> None:
+        if new is None:
+            self._unchecked.pop(key, None)
+            self.queue.cancel_timer(key)
+            return
+        if old is None or old.spec != new.spec:
+            children = self.children.controlled_by(new.metadata.uid)
+            self._unchecked[key] = {child.metadata.key for child in children}
+        self.queue.add(key)
+
+    def on_child(self, key: Key, old: S | None, new: S | None) -> None:
+        for child in (old, new):
+            if child is not None and (owner := self.owner_of(child)):
+                self.queue.add(owner)
+        if new is None or (old is not None and old.metadata == new.metadata):
+            return
+        if owner := self.owner_of(new):
+            self._unchecked[owner].add(key)
+        elif _adoptable(new):
+            for candidate in labels.selecting(self.owners, new.metadata):
+                self.queue.add(candidate)
+
+    def on_release(self, owner: Key, child: S) -> None:
+        """Called when a child is given up because its labels no longer match."""
 
     async def follow(self, children: Informer[S]) -> None:
-        self.queue = self.env.queue(self._sync)
         self.children = children
-        self.owners = await self.env.informer(self.resource, Summary)
-        self.owners.subscribe(lambda key, old, new: self.queue.add(key))
-        children.subscribe(self._on_child)
+        self.owners = await self.env.informer(self.resource, Selecting)
+        self.queue = self.env.queue(self._sync, CONCURRENT_SYNCS)
+        self.events = self.env.recorder(self.source)
+        self._unchecked: dict[Key, set[Key]] = {}
+        """For each owner, the children whose labels have yet to be checked against its selector."""
+        self.owners.subscribe(self.on_owner)
+        children.subscribe(self.on_child)
 
-    def _on_child(self, key: Key, old: S | None, new: S | None) -> None:
-        for child in filter(None, (old, new)):
-            owner = child.metadata.controller
-            if owner is not None and owner.kind == self.owners.collection.resource.kind:
-                self.queue.add((key[0], owner.name))
-        if (
-            new is not None
-            and new.metadata.controller is None
-            and (old is None or old.metadata != new.metadata)
-        ):
-            for candidate in self.owners.in_namespace(key[0]) if new.metadata.labels else ():
-                self.queue.add(candidate)
+    def owner_of(self, child: Summary) -> Key | None:
+        """Return the key of the object of this controller's kind that controls a child."""
+        reference = child.metadata.controller
+        if reference is None:
+            return None
+        key = child.metadata.namespace, reference.name
+        owner = self.owners.objects.get(key)
+        return key if owner is not None and owner.metadata.uid == reference.uid else None
 
     async def _sync(self, key: Key) -> None:
         obj = await fetch(self.owners.collection, key)
-        if obj is None or "deletionTimestamp" in obj["metadata"]:
-            return
-        await self._claim(obj)
-        status = await self.reconcile(key, obj, self.children.controlled_by(obj["metadata"]["uid"]))
-        status["observedGeneration"] = obj["metadata"]["generation"]
-        if _stated(status) != _stated(obj["status"]):
-            await edit(self.owners.collection, key, lambda current: current.update(status=status), "status")
+        summary = self.owners.objects.get(key)
+        if obj and summary and summary.metadata.uid == obj["metadata"]["uid"] and self.manages(obj):
+            await self._release_and_adopt(summary, obj)
+            await self.reconcile(key, obj)
 
-    async def _claim(self, obj: Object) -> None:
-        """Adopt what matches the selector and has no controller. Release what no longer matches."""
-        meta, wanted = obj["metadata"], selectors.from_label_selector(obj["spec"]["selector"])
+    async def _release_and_adopt(self, owner: Selecting, obj: Object) -> None:
+        key, uid = owner.metadata.key, owner.metadata.uid
         collection = self.children.collection
-        for child in self.children.controlled_by(meta["uid"]):
-            if not selectors.all_hold(wanted, child.metadata.labels):
-                await replace_owners(collection, child.metadata.key, {meta["uid"]})
-        for child in [
-            c for c in self.children.in_namespace(meta["namespace"]).values() if not c.metadata.controller
-        ]:
-            if not child.metadata.deletion_timestamp and selectors.all_hold(wanted, child.metadata.labels):
-                await replace_owners(collection, child.metadata.key, {meta["uid"]}, controller_reference(obj))
+        unchecked = self._unchecked[key]
+        for child_key in list(unchecked):
+            child = self.children.objects.get(child_key)
+            if child is not None and self.owner_of(child) == key and not owner.selects(child.metadata):
+                await replace_owners(collection, child_key, {uid})
+                self.on_release(key, child)
+            unchecked.discard(child_key)
+
+        for orphan in labels.selected(self.children.index(_adoptable_by_label), owner):
+            current = self.children.objects.get(orphan.metadata.key)
+            if current is not None and _adoptable(current):
+                await replace_owners(collection, orphan.metadata.key, {uid}, controller_reference(obj))
 
 
-class PodOwner(Owner[Pod]):
-    async def start(self) -> None:
-        self._ready_since: dict[str, float] = {}
-        await self.follow(await self.env.informer("pods", Pod))
-        self.children.subscribe(self._time_readiness)
-
-    def available(self, key: Key, obj: Object, pods: Iterable[Pod]) -> list[Pod]:
-        """Those that have been ready for `minReadySeconds`. The rest bring a sync when due."""
-        found, minimum = [], obj["spec"].get("minReadySeconds", 0)
-        for pod in pods:
-            if pod.ready and pod.active:
-                since = self._ready_since.setdefault(pod.metadata.uid, self.env.clock.now())
-                if (left := since + minimum - self.env.clock.now()) > 0:
-                    self.queue.add_after(key, left)
-                else:
-                    found.append(pod)
-        return found
-
-    def _time_readiness(self, key: Key, old: Pod | None, new: Pod | None) -> None:
-        if old is not None and (new is None or not new.ready):
-            self._ready_since.pop(old.metadata.uid, None)
+def _adoptable(child: Summary) -> bool:
+    return child.metadata.controller is None and child.metadata.deletion_timestamp is None
 
 
-def _stated(status: Object) -> Object:
-    """The API leaves out most zeros."""
-    return {key: value for key, value in status.items() if value}
+def _adoptable_by_label(child: Summary) -> list[Hashable]:
+    return labels.by_label(child) if _adoptable(child) else []

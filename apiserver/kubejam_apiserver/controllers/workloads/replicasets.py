@@ -1,46 +1,63 @@
 """Keeps as many pods as each ReplicaSet asks for."""
 
-from kubejam_apiserver.controllers.actions import delete
-from kubejam_apiserver.controllers.summaries import Key, Pod
-from kubejam_apiserver.controllers.workloads.owner import PodOwner
-from kubejam_apiserver.controllers.workloads.pods import create_pod, pod_from_template
+from kubejam_apiserver.controllers.actions import update_status
+from kubejam_apiserver.controllers.workloads.ledger import Ledger
+from kubejam_apiserver.controllers.workloads.pod_owner import (
+    MOST_PODS_PER_SYNC,
+    PodOwner,
+    deletion_order,
+    pod_from_template,
+)
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.status import StatusError
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, condition, dig
 
-_CHANGED_PER_SYNC = 500
-_RETRY_AFTER_REFUSAL = 5.0
+_COUNTS = ("replicas", "fullyLabeledReplicas", "readyReplicas", "availableReplicas")
+"""The fields of the status. Each is also the name of the group of pods that it counts."""
 
 
 class ReplicaSets(PodOwner):
     resource = "replicasets.apps"
+    source = "replicaset-controller"
 
-    async def reconcile(self, key: Key, obj: Object, owned: list[Pod]) -> Object:
-        spec, active = obj["spec"], [pod for pod in owned if pod.active]
-        wanted_labels = spec["template"]["metadata"].get("labels", {}).items()
-        status: Object = {
-            "replicas": len(active),
-            "fullyLabeledReplicas": sum(wanted_labels <= pod.metadata.labels.items() for pod in active),
-            "readyReplicas": sum(pod.ready for pod in active),
-            "availableReplicas": len(self.available(key, obj, active)),
-        }
-        for pod in sorted(active, key=_worth_keeping)[spec["replicas"] :][:_CHANGED_PER_SYNC]:
-            await delete(self.children.collection, pod)
+    async def classify(self, obj: Object, ledger: Ledger, unit: str) -> None:
+        pod = self.pod_named(obj, unit)
+        if pod is None or not pod.active:
+            ledger.file(unit)
+            return
+        fully_labeled = _template_labels(obj).items() <= pod.metadata.labels.items()
+        counted = (True, fully_labeled, pod.ready, await self.is_available(obj, ledger, pod))
+        ledger.file(
+            unit, deletion_order(pod), [g for g, holds in zip(_COUNTS, counted, strict=True) if holds]
+        )
+
+    async def manage(self, obj: Object, ledger: Ledger) -> None:
+        await self.refresh(obj, ledger, _template_labels(obj))
+        surplus = ledger.count("replicas") - obj["spec"]["replicas"]
         try:
-            for _ in range(min(spec["replicas"] - len(active), _CHANGED_PER_SYNC)):
-                await create_pod(self.env, obj, pod_from_template(obj, spec["template"]))
+            for *_, name in ledger["replicas"][: max(0, min(surplus, MOST_PODS_PER_SYNC))]:
+                if pod := self.pod_named(obj, name):
+                    await self.delete_pod(obj, pod)
+            if surplus < 0 and self.may_create(obj, ledger):
+                for _ in range(min(-surplus, MOST_PODS_PER_SYNC)):
+                    await self.create_pod(obj, ledger, pod_from_template(obj, obj["spec"]["template"]))
         except StatusError as error:
-            status["conditions"] = list(obj["status"].get("conditions", ()))
-            set_condition(status, "ReplicaFailure", "True", reason="FailedCreate", message=str(error))
-            self.queue.add_after(key, _RETRY_AFTER_REFUSAL)
-        return status
+            reason = "FailedCreate" if surplus < 0 else "FailedDelete"
+            await self._report(obj, ledger, {"reason": reason, "message": str(error)})
+            raise
+        await self._report(obj, ledger, None)
+
+    async def _report(self, obj: Object, ledger: Ledger, failure: dict[str, str] | None) -> None:
+        await self.refresh(obj, ledger, _template_labels(obj))
+        status: Object = {field: ledger.count(field) for field in _COUNTS}
+        status["observedGeneration"] = obj["metadata"]["generation"]
+        conditions = obj["status"].get("conditions", ())
+        status["conditions"] = [c for c in conditions if failure or c["type"] != "ReplicaFailure"]
+        # The first message stays. Later ones can differ by a generated name, and each would be a write.
+        if failure and not condition(obj, "ReplicaFailure"):
+            set_condition(status, "ReplicaFailure", "True", **failure)
+        await update_status(self.owners.collection, obj, status)
 
 
-def _worth_keeping(pod: Pod) -> tuple[bool, bool, bool, str]:
-    """Sorts first what is furthest along, and then what is oldest."""
-    return (
-        not pod.spec.node_name,
-        pod.status.phase != "Running",
-        not pod.ready,
-        pod.metadata.creation_timestamp,
-    )
+def _template_labels(obj: Object) -> dict[str, str]:
+    return dig(obj, "spec", "template", "metadata", "labels") or {}

@@ -8,7 +8,7 @@ from collections import Counter, OrderedDict
 
 from kubejam_apiserver.controllers.actions import edit, fetch, ignoring
 from kubejam_apiserver.controllers.environment import Controller
-from kubejam_apiserver.controllers.nodes.placement import Placement
+from kubejam_apiserver.controllers.scheduler.placement import Placement
 from kubejam_apiserver.controllers.summaries import Key, Node, Pod
 from kubejam_apiserver.registry.binding import bind
 from kubejam_apiserver.resources.conditions import set_condition

@@ -1,0 +1,1 @@
+"""The controllers that run pods to completion, once or on a schedule."""

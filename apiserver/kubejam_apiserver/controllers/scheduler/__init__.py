@@ -1,0 +1,1 @@
+"""The scheduler, which chooses a node for each pod."""
