@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from kubejam_apiserver.controllers.summaries import Key, Summary
 from kubejam_apiserver.registry.collection import Collection
@@ -10,9 +11,19 @@ from kubejam_apiserver.registry.options import Deletion, Write
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.paging import ListOptions
 from kubejam_apiserver.storage.selection import Selection
+from kubejam_apiserver.users import APISERVER
 from kubejam_wire.kube.objects import Object
 
-_MANAGER = "kube-controller-manager"
+acting_user = ContextVar("acting_user", default=APISERVER)
+"""The user that admission sees. A work queue's syncs run as the controller that made the queue."""
+
+SCHEDULER_USER = "system:kube-scheduler"
+
+
+def _write(subresource: str = "") -> Write:
+    user = acting_user.get()
+    manager = "kube-scheduler" if user.name == SCHEDULER_USER else "kube-controller-manager"
+    return Write(manager, subresource, user=user)
 
 
 @contextmanager
@@ -57,7 +68,7 @@ async def fetch(collection: Collection, key: Key) -> Object | None:
 
 
 async def create(collection: Collection, namespace: str, obj: Object) -> Object:
-    record = await collection.create(namespace, collection.decode(obj), Write(_MANAGER))
+    record = await collection.create(namespace, collection.decode(obj), _write())
     return collection.load(record)
 
 
@@ -66,7 +77,7 @@ async def edit(
 ) -> int:
     """Change an object in place, and return its revision, or 0 if it is gone."""
     with ignoring(404):
-        return (await collection.edit(*key, change, Write(_MANAGER, subresource))).revision
+        return (await collection.edit(*key, change, _write(subresource))).revision
     return 0
 
 
@@ -91,7 +102,7 @@ async def delete(
 ) -> None:
     """Delete an object, unless it is gone or another has taken its name."""
     with ignoring(404, 409):
-        deletion = Deletion(grace_period=grace_period, propagation=propagation, uid=summary.metadata.uid)
+        deletion = Deletion(grace_period, propagation, summary.metadata.uid, user=acting_user.get())
         await collection.delete(*summary.metadata.key, deletion)
     await asyncio.sleep(0)
 
@@ -102,7 +113,7 @@ async def delete_all(collection: Collection, namespace: str) -> int:
     left = 0
     for record in page.records:
         with ignoring(404):
-            deletion = Deletion(propagation="Background")
+            deletion = Deletion(propagation="Background", user=acting_user.get())
             deleted = await collection.delete(record.namespace, record.name, deletion)
             left += not deleted.gone
         await asyncio.sleep(0)

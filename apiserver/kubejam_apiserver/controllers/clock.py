@@ -5,8 +5,7 @@ joins the two. It converts a timestamp once, when it first sees it, and counts e
 then on. A timer therefore goes on where it was after a restart, and keeps its precision at any speed.
 """
 
-import time
-
+from kubejam_base import realtime
 from kubejam_base.clock import Clock
 from kubejam_wire.kube.objects import parse_timestamp
 
@@ -18,7 +17,7 @@ class ControllerClock:
         self.emulated = emulated
         """The clock that kubelets share. It never jumps, so heartbeats are measured on it."""
         self._skipped = 0.0
-        self._calendar_origin = time.time() - emulated.now()
+        self._calendar_origin = realtime.time() - emulated.now()
         self._moments: dict[str, dict[str, tuple[str | None, float]]] = {}
 
     def now(self) -> float:
@@ -27,7 +26,7 @@ class ControllerClock:
 
     def calendar(self) -> float:
         """Return the Unix time that schedules follow. It is never behind the real time."""
-        return max(self._calendar_origin + self.emulated.now(), time.time()) + self._skipped
+        return max(self._calendar_origin + self.emulated.now(), realtime.time()) + self._skipped
 
     def skip(self, seconds: float) -> None:
         self._skipped += seconds
@@ -39,7 +38,9 @@ class ControllerClock:
         """
         moments = self._moments.setdefault(uid, {})
         if event not in moments or moments[event][0] != timestamp:
-            real_age = time.time() - parse_timestamp(timestamp) - _TIMESTAMP_RESOLUTION if timestamp else 0
+            real_age = (
+                realtime.time() - parse_timestamp(timestamp) - _TIMESTAMP_RESOLUTION if timestamp else 0
+            )
             moments[event] = timestamp, self.now() - max(0, real_age) * self.emulated.speed
         return self.now() - moments[event][1]
 

@@ -8,7 +8,6 @@ at once when the leader releases it. These are real seconds, because servers may
 import asyncio
 import logging
 import socket
-import time
 import uuid
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
@@ -16,6 +15,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from kubejam_apiserver.controllers.actions import create, edit, fetch
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.status import StatusError
+from kubejam_base import realtime
 from kubejam_wire.kube.objects import Object, micro_timestamp, parse_timestamp
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Election:
         """Compete until cancelled, and stay inside `leading()` whenever this server holds the Lease."""
         try:
             while True:
-                renewed = time.monotonic()
+                renewed = realtime.monotonic()
                 if await self._acquire(_RENEW_DEADLINE):
                     async with leading():
                         self.decided.set()
@@ -59,7 +59,7 @@ class Election:
         """Renew the Lease, and return when that has failed for too long or another server holds it."""
         while self._is_held_here():
             await asyncio.sleep(_RETRY_PERIOD)
-            attempted = time.monotonic()
+            attempted = realtime.monotonic()
             if (left := renewed + _RENEW_DEADLINE - attempted) <= 0:
                 return
             if await self._acquire(left):
@@ -94,12 +94,12 @@ class Election:
             if self._observed is None and holder and "renewTime" in spec:
                 # The holder may have been killed long ago. In case its clock is merely behind
                 # ours, it still gets the time for two renewals.
-                age = time.time() - parse_timestamp(spec["renewTime"])
+                age = realtime.time() - parse_timestamp(spec["renewTime"])
                 wait = min(wait, max(wait - age, 2 * _RETRY_PERIOD + _STANDBY_PERIOD))
                 log.warning("%s holds the Lease %s/%s, so this server stands by", holder, *self._key)
             self._observed = spec
-            self._expires = time.monotonic() + wait
-        return not holder or holder == self._identity or time.monotonic() >= self._expires
+            self._expires = realtime.monotonic() + wait
+        return not holder or holder == self._identity or realtime.monotonic() >= self._expires
 
     def _claim(self, spec: Object) -> Object:
         now = micro_timestamp()

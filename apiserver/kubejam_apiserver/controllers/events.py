@@ -4,7 +4,6 @@ A repeated Event raises the count of the first one. An object gets a burst of 25
 from one controller, and after that one every five minutes.
 """
 
-import time
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from kubejam_apiserver.controllers.actions import create, edit, fetch, reference
 from kubejam_apiserver.controllers.clock import ControllerClock
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.status import StatusError
+from kubejam_base import realtime
 from kubejam_wire.kube.objects import Object, timestamp
 
 _BURST = 25
@@ -54,7 +54,7 @@ class EventRecorder:
             if name and await fetch(events, (namespace, name)):
                 await edit(events, (namespace, name), _count_again)
                 return
-            name = history.names[reason, message] = f"{meta['name'][:230]}.{time.time_ns():x}"
+            name = history.names[reason, message] = f"{meta['name'][:230]}.{realtime.time_ns():x}"
             if len(history.names) > _BURST:
                 history.names.popitem(last=False)
             event = {

@@ -12,6 +12,7 @@ from functools import partial
 
 from kubejam_apiserver.auth.identity import Identity
 from kubejam_apiserver.controllers import table
+from kubejam_apiserver.controllers.actions import acting_user
 from kubejam_apiserver.controllers.clock import ControllerClock
 from kubejam_apiserver.controllers.environment import Environment
 from kubejam_apiserver.controllers.table import Entry
@@ -125,5 +126,6 @@ class _Starter:
 
     async def _start(self, entry: Entry) -> None:
         if entry not in self._started:
+            acting_user.set(entry.user)
             await entry.load()(self._env).start()
             self._started.add(entry)

@@ -12,6 +12,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
+from kubejam_apiserver.controllers.actions import acting_user
 from kubejam_apiserver.controllers.clock import ControllerClock
 from kubejam_apiserver.status import StatusError
 from kubejam_base.tasks import Tasks
@@ -36,6 +37,7 @@ class WorkQueue(Generic[K]):
         self._clock = clock
         self._tasks = tasks
         self._most_workers = workers
+        self._user = acting_user.get()
         self._closed = False
         self._waiting: OrderedDict[K, None] = OrderedDict()
         self._syncing: set[K] = set()
@@ -109,6 +111,7 @@ class WorkQueue(Generic[K]):
             self.workers.add(self._tasks.spawn(self._work()))
 
     async def _work(self) -> None:
+        acting_user.set(self._user)
         while self._waiting:
             key, _ = self._waiting.popitem(last=False)
             self._syncing.add(key)

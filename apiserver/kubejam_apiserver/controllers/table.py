@@ -1,9 +1,12 @@
-"""The controllers by name, and what makes each one start."""
+"""The controllers by name, the user that each one acts as, and what makes it start."""
 
 import pkgutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from kubejam_apiserver import users
+from kubejam_apiserver.controllers.actions import SCHEDULER_USER
 from kubejam_apiserver.controllers.environment import Controller
 from kubejam_base.errors import BadInput
 
@@ -15,9 +18,11 @@ class Trigger(NamedTuple):
     text: bytes = b""
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
     location: str
     """The module within this package and the class, as `module:Class`."""
+    user: users.User
     triggers: tuple[Trigger, ...] = ()
     """A controller that has none starts with the server."""
     on_by_default: bool = True
@@ -28,33 +33,55 @@ class Entry(NamedTuple):
         return controller
 
 
-def _on(*resources: str) -> tuple[Trigger, ...]:
-    return tuple(map(Trigger, resources))
+def _entry(location: str, account: str, *triggers: str | Trigger, on_by_default: bool = True) -> Entry:
+    """Describe a controller that acts as a ServiceAccount in kube-system, as it does on a real cluster."""
+    listed = tuple(Trigger(each) if isinstance(each, str) else each for each in triggers)
+    return Entry(location, users.service_account("kube-system", account), listed, on_by_default)
 
 
-DEFINITIONS = Entry("definitions:Definitions")
+_CLAIMS = "persistentvolumeclaims"
+_VOLUMES = "persistentvolumes"
+_REQUESTS = "certificatesigningrequests.certificates.k8s.io"
+_SELECTING_SERVICE = Trigger("services", b'"selector"')
+
+DEFINITIONS = Entry("definitions:Definitions", users.APISERVER)
 """This one is part of the API. It cannot be switched off, and runs on every server."""
 
 CONTROLLERS = {
-    "cronjob": Entry("jobs.cronjobs:CronJobs", _on("cronjobs.batch")),
-    "daemonset": Entry("workloads.daemonsets:DaemonSets", _on("daemonsets.apps")),
-    "deployment": Entry("workloads.deployments:Deployments", _on("deployments.apps")),
-    "disruption": Entry("workloads.disruption:DisruptionBudgets", _on("poddisruptionbudgets.policy")),
-    "garbagecollector": Entry("garbage:GarbageCollector"),
-    "job": Entry("jobs.jobs:Jobs", (Trigger("jobs.batch"), Trigger("pods", b"job-tracking"))),
-    "namespace": Entry("namespaces:NamespaceDeletion", (Trigger("namespaces", b"deletionTimestamp"),)),
-    "nodelifecycle": Entry("nodes.lifecycle:NodeLifecycle", _on("nodes")),
-    "podgc": Entry("nodes.evictions:OrphanedPods", _on("pods")),
-    "replicaset": Entry("workloads.replicasets:ReplicaSets", _on("replicasets.apps")),
-    "replicationcontroller": Entry(
-        "workloads.replication_controllers:ReplicationControllers", _on("replicationcontrollers")
+    "cronjob": _entry("jobs.cronjobs:CronJobs", "cronjob-controller", "cronjobs.batch"),
+    "daemonset": _entry("workloads.daemonsets:DaemonSets", "daemon-set-controller", "daemonsets.apps"),
+    "deployment": _entry("workloads.deployments:Deployments", "deployment-controller", "deployments.apps"),
+    "disruption": _entry(
+        "workloads.disruption:DisruptionBudgets", "disruption-controller", "poddisruptionbudgets.policy"
     ),
-    "root-ca-cert-publisher": Entry("accounts:RootCaPublisher"),
-    "scheduler": Entry("scheduler.scheduler:Scheduler", _on("pods"), lease="kube-scheduler"),
-    "serviceaccount": Entry("accounts:ServiceAccounts"),
-    "statefulset": Entry("workloads.statefulsets:StatefulSets", _on("statefulsets.apps")),
-    "taint-eviction": Entry("nodes.evictions:TaintEviction", (Trigger("nodes", b"NoExecute"),)),
-    "ttl": Entry("nodes.ttl:NodeTtl", _on("nodes")),
+    "garbagecollector": _entry("garbage:GarbageCollector", "generic-garbage-collector"),
+    "job": _entry("jobs.jobs:Jobs", "job-controller", "jobs.batch", Trigger("pods", b"job-tracking")),
+    "namespace": _entry(
+        "namespaces:NamespaceDeletion", "namespace-controller", Trigger("namespaces", b"deletionTimestamp")
+    ),
+    "nodelifecycle": _entry("nodes.lifecycle:NodeLifecycle", "node-controller", "nodes"),
+    "podgc": _entry("nodes.evictions:OrphanedPods", "pod-garbage-collector", "pods"),
+    "replicaset": _entry("workloads.replicasets:ReplicaSets", "replicaset-controller", "replicasets.apps"),
+    "replicationcontroller": _entry(
+        "workloads.replication_controllers:ReplicationControllers",
+        "replication-controller",
+        "replicationcontrollers",
+    ),
+    "root-ca-cert-publisher": _entry("accounts:RootCaPublisher", "root-ca-cert-publisher"),
+    "scheduler": Entry(
+        "scheduler.scheduler:Scheduler",
+        users.User(SCHEDULER_USER, (users.AUTHENTICATED,)),
+        (Trigger("pods"),),
+        lease="kube-scheduler",
+    ),
+    "serviceaccount": _entry("accounts:ServiceAccounts", "service-account-controller"),
+    "statefulset": _entry(
+        "workloads.statefulsets:StatefulSets", "statefulset-controller", "statefulsets.apps"
+    ),
+    "taint-eviction": _entry(
+        "nodes.evictions:TaintEviction", "node-controller", Trigger("nodes", b"NoExecute")
+    ),
+    "ttl": _entry("nodes.ttl:NodeTtl", "ttl-controller", "nodes"),
 }
 
 

@@ -1,4 +1,4 @@
-"""Deleting a pod only if its disruption budget can spare it."""
+"""Evicts a pod: deletes it, but only if its PodDisruptionBudget can spare it."""
 
 from dataclasses import replace
 
@@ -10,20 +10,24 @@ from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.storage.paging import ListOptions
 from kubejam_apiserver.storage.selection import Selection
-from kubejam_wire.kube.objects import Object, condition_is_true
+from kubejam_wire.kube.objects import Object, condition, condition_is_true, timestamp
 
 BUDGETS = "poddisruptionbudgets.policy"
 
-
-def covers(budget: Object, labels: dict[str, str] | None) -> bool:
-    selector = budget["spec"].get("selector")
-    return selector is not None and selectors.all_hold(selectors.from_label_selector(selector), labels)
+_PHASES_WITHOUT_BUDGET = ("Pending", "Succeeded", "Failed")
+_MOST_DISRUPTED_PODS = 2000
 
 
 async def evict(registry: Registry, namespace: str, name: str, deletion: Deletion) -> None:
-    pods, write = await registry.named("pods"), Write(None, "status", deletion.dry_run)
+    """Carry out an Eviction that has passed admission. Its steps are not admitted again."""
+    pods = await registry.named("pods")
+    write = Write(None, "status", deletion.dry_run, admitted=True)
     pod = pods.load(await pods.get(namespace, name))
-    if pod["status"].get("phase") == "Running" and "deletionTimestamp" not in pod["metadata"]:
+    check_preconditions(pods.resource, pod["metadata"], deletion)
+    if (
+        pod["status"].get("phase") not in _PHASES_WITHOUT_BUDGET
+        and "deletionTimestamp" not in pod["metadata"]
+    ):
         await _spend_budget(await registry.named(BUDGETS), pod, write)
 
     def mark(current: Object) -> None:
@@ -32,37 +36,57 @@ async def evict(registry: Registry, namespace: str, name: str, deletion: Deletio
         set_condition(current["status"], "DisruptionTarget", "True", **why)
 
     await pods.edit(namespace, name, mark, write)
-    await pods.delete(namespace, name, replace(deletion, resource_version=None))
+    await pods.delete(namespace, name, replace(deletion, resource_version=None, admitted=True))
+
+
+def set_allowance(budget: Object, allowed: int, failure: str | None = None) -> None:
+    """Set how many disruptions a budget allows, and the condition that says so."""
+    state = budget["status"]
+    state["disruptionsAllowed"] = allowed
+    reason = "SyncFailed" if failure else "SufficientPods" if allowed else "InsufficientPods"
+    set_condition(state, "DisruptionAllowed", str(allowed > 0), reason=reason, message=failure or "")
+    if entry := condition(budget, "DisruptionAllowed"):
+        entry["observedGeneration"] = state.get("observedGeneration", 0)
 
 
 async def _spend_budget(budgets: Collection, pod: Object, write: Write) -> None:
     meta = pod["metadata"]
     page = await budgets.storage.page(Selection(budgets.resource.rules, meta["namespace"]), ListOptions())
+    covering = [record for record in page.records if _covers(record.decode(), meta.get("labels"))]
+    if len(covering) > 1:
+        message = (
+            "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support."
+        )
+        raise status.StatusError(500, "", f"This pod has more than one PodDisruptionBudget, {why}.")
 
     def spend(budget: Object) -> None:
-        state = budget["status"]
-        current = state.get("observedGeneration", 0) >= budget["metadata"]["generation"]
-        lenient = budget["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
-        met = state["currentHealthy"] >= state["desiredHealthy"] > 0
-        if not condition_is_true(pod, "Ready") and (lenient or met):
+        state, name = budget["status"], budget["metadata"]["name"]
+        always_lets_unready_go = budget["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        is_met = state["currentHealthy"] >= state["desiredHealthy"] > 0
+        if not condition_is_true(pod, "Ready") and (always_lets_unready_go or is_met):
             return
-        if not current or state["disruptionsAllowed"] <= 0:
-            raise _violation(budget["metadata"]["name"], state if current else None)
-        state["disruptionsAllowed"] -= 1
+        if state.get("observedGeneration", 0) < budget["metadata"]["generation"]:
+            raise _violation(name, "is still being processed by the server.", retryAfterSeconds=10)
+        if len(state.get("disruptedPods", ())) > _MOST_DISRUPTED_PODS:
+            why = "DisruptedPods map too big - too many evictions not confirmed by PDB controller"
+            raise status.forbidden(budgets.resource, name, why)
+        if state["disruptionsAllowed"] <= 0:
+            why = f"needs {state['desiredHealthy']} healthy pods and has {state['currentHealthy']} currently"
+            raise _violation(name, why)
+        set_allowance(budget, state["disruptionsAllowed"] - 1)
+        # The entry keeps the controller from counting the pod as healthy before it is deleted.
+        state.setdefault("disruptedPods", {})[meta["name"]] = timestamp()
 
-    for record in page.records:
-        if covers(record.decode(), meta.get("labels")):
-            await budgets.edit(record.namespace, record.name, spend, write)
+    for record in covering:
+        await budgets.edit(record.namespace, record.name, spend, write)
 
 
-def _violation(name: str, state: Object | None) -> status.StatusError:
-    why = "is still being processed by the server."
-    if state is not None:
-        why = "needs {desiredHealthy} healthy pods and has {currentHealthy} currently".format(**state)
-    details: Object = {
-        "causes": [{"reason": "DisruptionBudget", "message": f"The disruption budget {name} {why}"}]
-    }
-    if state is None:
-        details["retryAfterSeconds"] = 10
+def _covers(budget: Object, labels: dict[str, str] | None) -> bool:
+    selector = budget["spec"].get("selector")
+    return selector is not None and selectors.all_hold(selectors.from_label_selector(selector), labels)
+
+
+def _violation(budget: str, why: str, **details: int) -> status.StatusError:
+    cause = {"reason": "DisruptionBudget", "message": f"The disruption budget {budget} {why}"}
     message = "Cannot evict pod as it would violate the pod's disruption budget."
-    return status.StatusError(429, "TooManyRequests", message, details)
+    return status.StatusError(429, "TooManyRequests", message, {"causes": [cause], **details})

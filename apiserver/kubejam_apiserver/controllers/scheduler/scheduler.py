@@ -10,9 +10,9 @@ from kubejam_apiserver.controllers.actions import edit, fetch, ignoring
 from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.scheduler.placement import Placement
 from kubejam_apiserver.controllers.summaries import Key, Node, Pod
+from kubejam_apiserver.quantity import parse_quantity
 from kubejam_apiserver.registry.binding import bind
 from kubejam_apiserver.resources.conditions import set_condition
-from kubejam_apiserver.resources.quantity import parse_quantity
 from kubejam_wire.kube.objects import Object
 
 NAME = "default-scheduler"
