@@ -5,9 +5,10 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from kubejam_apiserver.controllers.summaries import Key, Summary
+from kubejam_apiserver.controllers.summaries import BasePod, Key, Summary
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.options import Deletion, Write
+from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.paging import ListOptions
 from kubejam_apiserver.storage.selection import Selection
@@ -61,6 +62,14 @@ def controller_reference(owner: Object) -> Object:
     }
 
 
+def annotate(obj: Object, annotations: dict[str, str]) -> bool:
+    """Set annotations on an object in memory, and say whether that changed any."""
+    present = obj["metadata"].setdefault("annotations", {})
+    changed = not annotations.items() <= present.items()
+    present.update(annotations)
+    return changed
+
+
 async def fetch(collection: Collection, key: Key) -> Object | None:
     """Return the whole object as it is stored now, or None if there is none."""
     record = await collection.storage.get(*key)
@@ -105,6 +114,24 @@ async def delete(
         deletion = Deletion(grace_period, propagation, summary.metadata.uid, user=acting_user.get())
         await collection.delete(*summary.metadata.key, deletion)
     await asyncio.sleep(0)
+
+
+async def disrupt(
+    pods: Collection, pod: BasePod, reason: str, message: str, *, is_lost: bool = False
+) -> None:
+    """Delete a pod, and first say why in its DisruptionTarget condition.
+
+    A pod that is lost with its node is marked as failed, and gets no grace period.
+    """
+
+    def mark(current: Object) -> None:
+        if current["metadata"]["uid"] == pod.metadata.uid:
+            set_condition(current["status"], "DisruptionTarget", "True", reason=reason, message=message)
+            current["status"] |= {"phase": "Failed"} if is_lost else {}
+
+    if not pod.finished:
+        await edit(pods, pod.metadata.key, mark, "status")
+    await delete(pods, pod, grace_period=0 if is_lost else None)
 
 
 async def delete_all(collection: Collection, namespace: str) -> int:

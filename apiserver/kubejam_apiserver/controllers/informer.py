@@ -27,6 +27,10 @@ class Index(Generic[S]):
         """Return a live view. Copy it before you wait or write."""
         return self._filed.get(term, {})
 
+    def groups(self) -> Iterable[Mapping[Key, S]]:
+        """Return the objects under each term."""
+        return self._filed.values()
+
     def update(self, key: Key, old: S | None, new: S | None) -> None:
         stale = set(self._terms(old)) if old else set()
         if new is not None:

@@ -48,40 +48,80 @@ DEFINITIONS = Entry("definitions:Definitions", users.APISERVER)
 """This one is part of the API. It cannot be switched off, and runs on every server."""
 
 CONTROLLERS = {
+    "csrcleaner": _entry("certificates.cleaner:CertificateCleaner", "certificate-controller", _REQUESTS),
+    "csrsigning": _entry("certificates.signing:CertificateSigning", "certificate-controller", _REQUESTS),
     "cronjob": _entry("jobs.cronjobs:CronJobs", "cronjob-controller", "cronjobs.batch"),
     "daemonset": _entry("workloads.daemonsets:DaemonSets", "daemon-set-controller", "daemonsets.apps"),
     "deployment": _entry("workloads.deployments:Deployments", "deployment-controller", "deployments.apps"),
     "disruption": _entry(
         "workloads.disruption:DisruptionBudgets", "disruption-controller", "poddisruptionbudgets.policy"
     ),
+    "endpoint": _entry(
+        "services.endpoints:Endpoints", "endpoint-controller", _SELECTING_SERVICE, "endpoints"
+    ),
+    "endpointslice": _entry(
+        "services.endpoint_slices:EndpointSlices", "endpointslice-controller", _SELECTING_SERVICE
+    ),
+    "endpointslicemirroring": _entry(
+        "services.mirroring:EndpointSliceMirroring", "endpointslicemirroring-controller", "endpoints"
+    ),
+    "ephemeral-volume": _entry(
+        "volumes.ephemeral:EphemeralVolumes",
+        "ephemeral-volume-controller",
+        Trigger("pods", b"volumeClaimTemplate"),
+    ),
     "garbagecollector": _entry("garbage:GarbageCollector", "generic-garbage-collector"),
     "job": _entry("jobs.jobs:Jobs", "job-controller", "jobs.batch", Trigger("pods", b"job-tracking")),
+    "loadbalancer": _entry(
+        "services.load_balancers:LoadBalancers",
+        "service-controller",
+        Trigger("services", b"LoadBalancer"),
+        on_by_default=False,
+    ),
     "namespace": _entry(
-        "namespaces:NamespaceDeletion", "namespace-controller", Trigger("namespaces", b"deletionTimestamp")
+        "namespaces.deletion:NamespaceDeletion",
+        "namespace-controller",
+        Trigger("namespaces", b"deletionTimestamp"),
     ),
     "nodelifecycle": _entry("nodes.lifecycle:NodeLifecycle", "node-controller", "nodes"),
-    "podgc": _entry("nodes.evictions:OrphanedPods", "pod-garbage-collector", "pods"),
+    "persistentvolume-binder": _entry(
+        "volumes.binder:VolumeBinder", "persistent-volume-binder", _CLAIMS, _VOLUMES
+    ),
+    "podgc": _entry("nodes.orphaned_pods:OrphanedPods", "pod-garbage-collector", "pods"),
+    "provisioner": _entry(
+        "volumes.provisioner:Provisioner",
+        "local-path-provisioner",
+        Trigger(_CLAIMS, b"local-path"),
+        Trigger(_VOLUMES, b"local-path"),
+    ),
+    "pv-protection": _entry("volumes.protection:VolumeProtection", "pv-protection-controller", _VOLUMES),
+    "pvc-protection": _entry("volumes.protection:ClaimProtection", "pvc-protection-controller", _CLAIMS),
     "replicaset": _entry("workloads.replicasets:ReplicaSets", "replicaset-controller", "replicasets.apps"),
     "replicationcontroller": _entry(
         "workloads.replication_controllers:ReplicationControllers",
         "replication-controller",
         "replicationcontrollers",
     ),
-    "root-ca-cert-publisher": _entry("accounts:RootCaPublisher", "root-ca-cert-publisher"),
+    "root-ca-cert-publisher": _entry("namespaces.root_ca:RootCaPublisher", "root-ca-cert-publisher"),
     "scheduler": Entry(
         "scheduler.scheduler:Scheduler",
         users.User(SCHEDULER_USER, (users.AUTHENTICATED,)),
         (Trigger("pods"),),
         lease="kube-scheduler",
     ),
-    "serviceaccount": _entry("accounts:ServiceAccounts", "service-account-controller"),
+    "serviceaccount": _entry("namespaces.service_accounts:ServiceAccounts", "service-account-controller"),
     "statefulset": _entry(
         "workloads.statefulsets:StatefulSets", "statefulset-controller", "statefulsets.apps"
     ),
     "taint-eviction": _entry(
-        "nodes.evictions:TaintEviction", "node-controller", Trigger("nodes", b"NoExecute")
+        "nodes.taint_eviction:TaintEviction", "node-controller", Trigger("nodes", b"NoExecute")
     ),
     "ttl": _entry("nodes.ttl:NodeTtl", "ttl-controller", "nodes"),
+    "volumeattributesclass-protection": _entry(
+        "volumes.protection:AttributesClassProtection",
+        "volumeattributesclass-protection-controller",
+        "volumeattributesclasses.storage.k8s.io",
+    ),
 }
 
 

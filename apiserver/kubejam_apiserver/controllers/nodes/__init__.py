@@ -1,1 +1,1 @@
-"""The controllers that look after nodes, and put pods on them or take them off."""
+"""The controllers that look after nodes, and take pods off those that have failed."""

@@ -1,43 +1,68 @@
-"""Whether a pod may run on a node: its node selector, required node affinity and tolerations."""
+"""Whether a node's labels, taints and cordon allow a pod. None of that depends on other pods."""
+
+from typing import Literal, NamedTuple
 
 from kubejam_apiserver import selectors
+from kubejam_apiserver.controllers.node_selector import NodeSelector
 from kubejam_apiserver.controllers.summaries import Node
 from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
 from kubejam_apiserver.resources.taints import UNSCHEDULABLE, tolerated
 from kubejam_wire.kube.objects import Object, dig
 
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+Cause = Literal["node", "pods", "volumes"]
+
+
+class Obstacle(NamedTuple):
+    """Why a pod cannot go to a node."""
+
+    reasons: tuple[str, ...]
+    """They are in the words of the real scheduler."""
+    cause: Cause = "node"
+    """What must change: the node or its own pods, pods anywhere, or volumes and claims."""
+    preemption_may_help: bool = False
+
+
+NOT_SELECTED = Obstacle(("node(s) didn't match Pod's node affinity/selector",))
+
+_CORDON = {"key": UNSCHEDULABLE, "effect": "NoSchedule"}
+_BLOCKING = ("NoSchedule", "NoExecute")
+
 
 class Placement:
     def __init__(self, pod_spec: Object) -> None:
-        self._tolerations = pod_spec.get("tolerations", ())
-        self._selector = selectors.from_label_selector({"matchLabels": pod_spec.get("nodeSelector")})
+        self.tolerations = pod_spec.get("tolerations", ())
+        self._labels = selectors.from_label_selector({"matchLabels": pod_spec.get("nodeSelector")})
         required = dig(pod_spec, "affinity", "nodeAffinity", REQUIRED)
-        self._terms = required and [
-            (
-                selectors.from_expressions(term.get("matchExpressions")),
-                selectors.from_expressions(term.get("matchFields")),
-            )
-            for term in required["nodeSelectorTerms"] or ()
-        ]
+        self._affinity = None if required is None else NodeSelector(required.get("nodeSelectorTerms"))
 
-    def obstacle(self, node: Node, effects: tuple[str, ...] = ("NoSchedule", "NoExecute")) -> str | None:
-        """Why not, in the scheduler's words."""
-        cordon = {"key": UNSCHEDULABLE, "effect": "NoSchedule"}
-        if node.spec.unschedulable and not tolerated(cordon, self._tolerations):
-            return "node(s) were unschedulable"
+    def obstacle(self, node: Node, effects: tuple[str, ...] = _BLOCKING) -> Obstacle | None:
+        return self.repulsion(node, effects) or (None if self.selects(node) else NOT_SELECTED)
+
+    def repulsion(self, node: Node, effects: tuple[str, ...] = _BLOCKING) -> Obstacle | None:
+        """Return the cordon or the taint that keeps the pod away."""
+        if node.spec.unschedulable and not tolerated(_CORDON, self.tolerations):
+            return Obstacle(("node(s) were unschedulable",))
         for taint in node.spec.taints:
-            if taint["effect"] in effects and not tolerated(taint, self._tolerations):
-                return f"node(s) had untolerated taint {{{taint['key']}: {taint.get('value', '')}}}"
-        return None if self._selects(node) else "node(s) didn't match Pod's node affinity/selector"
+            if taint["effect"] in effects and not tolerated(taint, self.tolerations):
+                return Obstacle(
+                    (f"node(s) had untolerated taint {{{taint['key']}: {taint.get('value', '')}}}",)
+                )
+        return None
 
-    def _selects(self, node: Node) -> bool:
-        labels, fields = node.metadata.labels, {"metadata.name": node.metadata.name}
-        return selectors.all_hold(self._selector, labels) and (
-            self._terms is None
-            or any(
-                (on_labels or on_fields)
-                and selectors.all_hold(on_labels, labels)
-                and selectors.all_hold(on_fields, fields)
-                for on_labels, on_fields in self._terms
-            )
-        )
+    def selects(self, node: Node) -> bool:
+        has_labels = selectors.all_hold(self._labels, node.metadata.labels)
+        return has_labels and (self._affinity is None or self._affinity.matches(node))
+
+    def possible_labels(self) -> list[tuple[str, str]] | None:
+        """Return labels of which every selected node has at least one, or None if there is no such list."""
+        alternatives = [self._labels]
+        if not self._labels and self._affinity is not None:
+            alternatives = [on_labels for on_labels, _ in self._affinity.terms]
+        labels = []
+        for requirements in alternatives:
+            if (choice := next((each for each in requirements if each.operator == "In"), None)) is None:
+                return None
+            labels += [(choice.key, value) for value in choice.values]
+        return labels

@@ -1,123 +1,244 @@
-"""Binds pods to nodes in turn, up to each node's allocatable number of active pods.
+"""Binds each pod to a node, or says on the pod why none fits.
 
-A pod that fits nowhere is parked. It is tried again only against a node that has changed or has
-freed a slot, so a long backlog costs nothing while it waits.
+By default only node selectors, required node affinity, taints and the number of pods count, and
+pods go to the nodes in turn. With full scheduling, so does everything else that a pod can ask for.
+Both run the same code: the default simply leaves the other fields out of every pod's spec.
 """
 
-from collections import Counter, OrderedDict
+from collections.abc import Hashable
+from functools import partial
 
-from kubejam_apiserver.controllers.actions import edit, fetch, ignoring
+import msgspec
+
+from kubejam_apiserver.controllers.actions import disrupt, edit, fetch, ignoring, key_of
 from kubejam_apiserver.controllers.environment import Controller
-from kubejam_apiserver.controllers.scheduler.placement import Placement
-from kubejam_apiserver.controllers.summaries import Key, Node, Pod
-from kubejam_apiserver.quantity import parse_quantity
+from kubejam_apiserver.controllers.scheduler.attempt import Attempt, Failure
+from kubejam_apiserver.controllers.scheduler.candidates import CandidateCache
+from kubejam_apiserver.controllers.scheduler.claims import ClaimPlanner
+from kubejam_apiserver.controllers.scheduler.preemption import Preemption
+from kubejam_apiserver.controllers.scheduler.topology import has_topology_rules
+from kubejam_apiserver.controllers.scheduler.usage import Demands, Usage
+from kubejam_apiserver.controllers.scheduler.waiting import Group, WaitingPods
+from kubejam_apiserver.controllers.summaries import Key, Node, Pod, Summary, pinned_node
 from kubejam_apiserver.registry.binding import bind
 from kubejam_apiserver.resources.conditions import set_condition
-from kubejam_wire.kube.objects import Object
+from kubejam_apiserver.status import StatusError
+from kubejam_apiserver.storage.record import Record
+from kubejam_wire.kube.objects import Object, condition, dig
+from kubejam_wire.kube.ratelimit import Backoff
 
 NAME = "default-scheduler"
+
+_AFTER_ERROR = Backoff(1, 60)
+
+# What a parked group can wait for, besides a change to one node or to one claim.
+_ANY_NODE = "any node"
+_ANY_POD = "any pod"
+_ANY_VOLUME = "any volume"
 
 
 class Scheduler(Controller):
     async def start(self) -> None:
-        self._nodes: OrderedDict[str, Node] = OrderedDict()
-        """The node that has waited longest for a pod comes first."""
-        self._capacity: dict[str, int] = {}
-        self._load: Counter[str] = Counter()
-        self._parked: dict[Key, Placement] = {}
-        self._new_pods = self.env.queue(self._schedule)
-        self._changed_nodes = self.env.queue(self._offer_to_parked)
+        self._is_full = self.env.settings.full_scheduling
         self._pods = await self.env.informer("pods", Pod)
-        (await self.env.informer("nodes", Node)).subscribe(self._on_node)
-        self._pods.subscribe(self._on_pod)
+        self._nodes = await self.env.informer("nodes", Node)
+        self._usage = Usage(await self.env.informer("namespaces", Summary))
+        self._candidates = CandidateCache(self._nodes)
+        self._claims: ClaimPlanner | None = None
+        self._node_changes = 0
+        self._errors: dict[Key, int] = {}
+        self._events = self.env.recorder(NAME)
+        self._retries = self.env.queue(self._retry)
+        self._waiting = WaitingPods(partial(self.env.queue(self._take_turn).add, None))
+        self._nodes.subscribe(self._on_node)
+        self.env.follow(self._pods.collection, self._on_pod)
 
     def _on_node(self, key: Key, old: Node | None, new: Node | None) -> None:
-        name = key[1]
-        if new is None:
-            del self._nodes[name], self._capacity[name]
-            return
-        self._nodes[name] = new
-        if old is None or _offer(old) != _offer(new):
-            self._capacity[name] = int(parse_quantity(new.status.allocatable.get("pods", "0")))
-            self._changed_nodes.add(name)
+        if _offer(old) != _offer(new):
+            self._node_changes += 1
+            self._candidates.forget(key[1])
+            self._wake_for_node(key[1])
+            self._waiting.wake(_ANY_POD)
 
-    def _on_pod(self, key: Key, old: Pod | None, new: Pod | None) -> None:
-        before, after = _occupied_node(old), _occupied_node(new)
-        if after and after != before:
-            self._load[after] += 1
-        if before and after != before:
-            self._load[before] -= 1
-            if not self._load[before]:
-                del self._load[before]
-            self._changed_nodes.add(before)
-        if _needs_node(new):
-            self._new_pods.add(key)
+    def _on_pod(self, event_type: str, record: Record) -> None:
+        """Account for a pod. The informer has seen this change already."""
+        key = record.namespace, record.name
+        pod = self._pods.objects.get(key)
+        whole = record.decode() if self._is_full else {}
+        # A pod that has preempted others holds its place while they terminate.
+        node = (
+            ""
+            if pod is None or pod.finished
+            else pod.spec.node_name or dig(whole, "status", "nominatedNodeName")
+        )
+        before = self._usage.place_of(key)
+        after = (node, Demands.of(pod.metadata, whole.get("spec", {}))) if pod and node else None
+        self._usage.move(key, after)
+        if before != after:
+            self._waiting.wake(_ANY_POD)
+            if before and (not after or (before[0], before[1].requests) != (after[0], after[1].requests)):
+                self._wake_for_node(before[0])
+        if pod is not None and _needs_node(pod):
+            self._waiting.push(key, dig(whole, "spec", "priority") or 0)
         else:
-            self._parked.pop(key, None)
+            self._waiting.unpark(key)
+            self._errors.pop(key, None)
 
-    async def _schedule(self, key: Key) -> None:
-        pod = await fetch(self._pods.collection, key)
-        if pod is None or not _needs_node(self._pods.objects.get(key)):
+    def _wake_for_node(self, node: str) -> None:
+        self._waiting.wake(_ANY_NODE, node)
+        self._waiting.wake(("", node), node)
+
+    async def _take_turn(self, _: None) -> None:
+        """Try the next pod. If a write for it is refused, that pod backs off and the others go on."""
+        if (key := self._waiting.pop()) is None:
             return
-        placement, obstacles = Placement(pod["spec"]), Counter[str]()
-        pinned = self._nodes.get(self._pods.objects[key].node)
-        for node in [pinned] if pinned else self._nodes.values():
-            if (obstacle := self._obstacle(placement, node)) is None:
-                await self._bind(key, node.metadata.name)
-                return
-            obstacles[obstacle] += 1
-        newly_parked = key not in self._parked
-        self._parked[key] = placement
-        if newly_parked:
-            await self._report(pod, key, obstacles)
+        pod = None
+        try:
+            if pod := await fetch(self._pods.collection, key):
+                await self._schedule(key, pod)
+        except StatusError as error:
+            self._waiting.unpark(key)
+            self._retries.add_after(key, _AFTER_ERROR.delay(self._errors.get(key, 0)))
+            self._errors[key] = self._errors.get(key, 0) + 1
+            if pod is not None:
+                await self._events.warning(pod, "FailedScheduling", str(error))
 
-    async def _offer_to_parked(self, name: str) -> None:
-        node = self._nodes.get(name)
-        if node is None or not self._has_room(name):
+    async def _retry(self, key: Key) -> None:
+        if key in self._errors:
+            self._waiting.push(key, 0)
+
+    async def _schedule(self, key: Key, pod: Object) -> None:
+        claims = await self._planner_for(pod)
+        summary = self._pods.objects.get(key)
+        if summary is None or not _needs_node(summary) or pod["spec"].get("nodeName"):
             return
-        fitting = (key for key, placement in self._parked.items() if not placement.obstacle(node))
-        if key := next(fitting, None):
-            del self._parked[key]
-            await self._bind(key, name)
-            self._changed_nodes.add(name)
+        spec = pod["spec"] if self._is_full else _basic_spec(pod["spec"])
+        binding_claims = claims if self._is_full else None
+        demands = Demands.of(summary.metadata, spec)
+        volume_obstacle = partial(binding_claims.obstacle, key) if binding_claims else None
+        candidates = self._candidates.for_pod(spec)
+        attempt = Attempt(demands, spec, candidates, self._nodes.objects, self._usage, volume_obstacle)
+        claim_keys = binding_claims.claim_keys(key) if binding_claims else []
+        shape = self._shape(demands, spec, claim_keys)
+        group = self._waiting.group(shape) or Group(shape, demands.priority)
 
-    def _has_room(self, name: str) -> bool:
-        return self._load[name] < self._capacity[name]
+        nomination = self._usage.place_of(key)
+        self._usage.move(key, None)
+        problem = binding_claims and binding_claims.problem(key)
+        outcome = attempt.refuse(problem) if problem else self._decide(key, attempt, group)
+        self._usage.move(key, nomination)
 
-    def _obstacle(self, placement: Placement, node: Node) -> str | None:
-        full = not self._has_room(node.metadata.name)
-        return placement.obstacle(node) or ("Too many pods" if full else None)
+        if outcome is None:
+            self._waiting.park(key, group, group.topics)
+            await self._report(pod, group.message, None)
+        elif isinstance(outcome, Failure):
+            self._park(key, group, outcome, [_node_topic(spec), *claim_keys], bool(claim_keys))
+            await self._report(pod, outcome.message, outcome.preemption)
+        elif claims and not await claims.reserve(key, outcome) and self._is_full:
+            # The pod is tried again when its claims are bound, and their volumes then lead it here.
+            self._park(key, group, Failure("", set()), [_node_topic(spec), *claim_keys], True)
+        else:
+            await self._bind(pod, outcome.metadata.name)
 
-    async def _bind(self, key: Key, node: str) -> None:
-        self._nodes.move_to_end(node)
+    def _decide(self, key: Key, attempt: Attempt, group: Group) -> Node | Failure | None:
+        """Choose a node. None means that the reason why the pod's group is parked still holds."""
+        may_preempt = any(priority < group.priority for priority in self._usage.priorities)
+        is_news = key not in group.pods and group.node_changes != self._node_changes
+        if group.changed_nodes is not None and not is_news and not (may_preempt and group.changed_nodes):
+            found = attempt.may_fit_any(group.changed_nodes)
+            if found is not True:
+                return found or None
+        return attempt.search(compares=self._is_full)
+
+    def _shape(self, demands: Demands, spec: Object, claims: list[Key]) -> bytes:
+        """Return a value that is equal for pods that fit the same nodes."""
+        fields = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "preemptionPolicy")
+        asked = [demands.priority, demands.requests, demands.host_ports, claims, *map(spec.get, fields)]
+        if has_topology_rules(spec) or self._usage.repelling:
+            asked += [demands.meta.namespace, demands.meta.labels]
+        return msgspec.json.encode(asked)
+
+    def _park(
+        self, key: Key, group: Group, failure: Failure, topics: list[Hashable], has_claims: bool
+    ) -> None:
+        if failure.preemption or not self._nodes.objects:  # What was found holds for this pod alone.
+            self._waiting.unpark(key)
+            group = Group(msgspec.json.encode(key), group.priority)
+        group.message = failure.message
+        group.node_changes = self._node_changes
+        group.changed_nodes = set()
+        topics += [_ANY_POD] * ("pods" in failure.causes) + [_ANY_VOLUME] * has_claims
+        self._waiting.park(key, group, set(topics))
+
+    async def _planner_for(self, pod: Object) -> ClaimPlanner | None:
+        """Return the planner of claims if the pod has any. It starts when a pod first needs it."""
+        volumes = pod["spec"].get("volumes", ())
+        if not any("persistentVolumeClaim" in volume or "ephemeral" in volume for volume in volumes):
+            return None
+        if self._claims is None:
+            planner = ClaimPlanner()
+            await planner.start(self.env, lambda claim: self._waiting.wake(claim or _ANY_VOLUME))
+            self._claims = planner
+        return self._claims
+
+    async def _bind(self, pod: Object, node: str) -> None:
+        namespace, name = key_of(pod)
+        binding = {"metadata": {"name": name, "uid": pod["metadata"]["uid"]}, "target": {"name": node}}
+        self._candidates.note_use(node)
         with ignoring(404, 409):
-            binding = {"metadata": {"name": key[1]}, "target": {"name": node}}
-            await bind(self._pods.collection, key[0], binding)
+            await bind(self._pods.collection, namespace, binding)
+            await self._events.normal(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
 
-    async def _report(self, pod: Object, key: Key, obstacles: Counter[str]) -> None:
-        reasons = ", ".join(f"{count} {reason}" for reason, count in sorted(obstacles.items()))
-        message = f"0/{len(self._nodes)} nodes are available: {reasons}."
-        if not obstacles:
-            message = "no nodes available to schedule pods"
-
+    async def _report(self, pod: Object, message: str, preemption: Preemption | None) -> None:
         def mark(current: Object) -> None:
             if not current["spec"].get("nodeName"):
-                why = {"reason": "Unschedulable", "message": message}
-                set_condition(current["status"], "PodScheduled", "False", **why)
+                set_condition(
+                    current["status"], "PodScheduled", "False", reason="Unschedulable", message=message
+                )
+                current["status"]["nominatedNodeName"] = nominated
 
-        await edit(self._pods.collection, key, mark, "status")
-        await self.env.recorder(NAME).warning(pod, "FailedScheduling", message)
+        nominated = preemption.node if preemption else None
+        reported = dig(condition(pod, "PodScheduled"), "message"), pod["status"].get("nominatedNodeName")
+        if message and reported != (message, nominated):
+            await edit(self._pods.collection, key_of(pod), mark, "status")
+            await self._events.warning(pod, "FailedScheduling", message)
+        for victim in preemption.victims if preemption else ():
+            await self._preempt(victim.meta.key, pod, nominated)
+
+    async def _preempt(self, key: Key, preemptor: Object, node: str | None) -> None:
+        summary = self._pods.objects.get(key)
+        if summary is None or summary.metadata.deletion_timestamp:
+            return
+        if not summary.spec.node_name:  # It only held a place there.
+            await edit(
+                self._pods.collection, key, lambda pod: pod["status"].pop("nominatedNodeName", None), "status"
+            )
+        elif victim := await fetch(self._pods.collection, key):
+            message = f"{NAME}: preempting to accommodate a higher priority pod"
+            await disrupt(self._pods.collection, summary, "PreemptionByScheduler", message)
+            await self._events.normal(
+                victim, "Preempted", f"Preempted by pod {preemptor['metadata']['uid']} on node {node}"
+            )
 
 
-def _offer(node: Node) -> object:
-    return node.spec, node.metadata.labels, node.status.allocatable
+def _basic_spec(spec: Object) -> Object:
+    affinity = {"nodeAffinity": dig(spec, "affinity", "nodeAffinity")}
+    return {
+        "nodeSelector": spec.get("nodeSelector"),
+        "tolerations": spec.get("tolerations", ()),
+        "affinity": affinity,
+    }
 
 
-def _occupied_node(pod: Pod | None) -> str:
-    return "" if pod is None or pod.finished else pod.spec.node_name
+def _node_topic(spec: Object) -> Hashable:
+    pinned = pinned_node(spec.get("affinity"))
+    return ("", pinned) if pinned else _ANY_NODE
 
 
-def _needs_node(pod: Pod | None) -> bool:
-    if pod is None or pod.spec.node_name or pod.spec.scheduling_gates:
-        return False
-    return pod.active and pod.spec.scheduler_name == NAME
+def _offer(node: Node | None) -> object:
+    return node and (node.spec, node.metadata.labels, node.status.allocatable)
+
+
+def _needs_node(pod: Pod) -> bool:
+    is_unplaced = not pod.spec.node_name and not pod.spec.scheduling_gates
+    return is_unplaced and pod.active and pod.spec.scheduler_name == NAME

@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 from kubejam_apiserver.controllers.actions import (
+    annotate,
     controller_reference,
     create,
     delete,
@@ -138,16 +139,16 @@ class Deployments(Owner[Summary]):
         if _inherit(new, obj, old):
             await edit(self.children.collection, key_of(new), lambda rs: _inherit(rs, obj, old))
         revision = {_REVISION: new["metadata"]["annotations"][_REVISION]}
-        if _annotate(obj, revision):
-            await edit(self.owners.collection, key_of(obj), lambda d: _annotate(d, revision), "status")
+        if annotate(obj, revision):
+            await edit(self.owners.collection, key_of(obj), lambda d: annotate(d, revision), "status")
 
     async def _scale(self, obj: Object, rs: Object, replicas: int) -> None:
         def resize(current: Object) -> None:
             current["spec"]["replicas"] = replicas
-            _annotate(current, _size_annotations(obj))
+            annotate(current, _size_annotations(obj))
 
         before = rs["spec"]["replicas"]
-        if replicas != before or (replicas and _annotate(rs, _size_annotations(obj))):
+        if replicas != before or (replicas and annotate(rs, _size_annotations(obj))):
             await edit(self.children.collection, key_of(rs), resize)
             resize(rs)
             await self._record_scaling(obj, rs["metadata"]["name"], before, replicas)
@@ -188,14 +189,6 @@ def _size_annotations(deployment: Object) -> dict[str, str]:
     return {_DESIRED: str(limits.replicas), _MOST: str(limits.total)}
 
 
-def _annotate(obj: Object, annotations: dict[str, str]) -> bool:
-    """Set annotations, and say whether that changed any."""
-    present = obj["metadata"].setdefault("annotations", {})
-    changed = not annotations.items() <= present.items()
-    present.update(annotations)
-    return changed
-
-
 def _inherit(rs: Object, deployment: Object, old: list[Object]) -> bool:
     """Give a ReplicaSet what it takes from its Deployment, and say whether that changed it."""
     annotations = deployment["metadata"].get("annotations", {})
@@ -210,7 +203,7 @@ def _inherit(rs: Object, deployment: Object, old: list[Object]) -> bool:
                 inherited[_EARLIER_REVISIONS] = history[-_LONGEST_HISTORY:].partition(",")[2]
     was_ready_for = rs["spec"].get("minReadySeconds", 0)
     rs["spec"]["minReadySeconds"] = deployment["spec"].get("minReadySeconds", 0)
-    return _annotate(rs, inherited) or was_ready_for != rs["spec"]["minReadySeconds"]
+    return annotate(rs, inherited) or was_ready_for != rs["spec"]["minReadySeconds"]
 
 
 def _template(obj: Object) -> Object:

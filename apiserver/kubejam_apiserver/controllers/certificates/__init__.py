@@ -1,0 +1,1 @@
+"""The controllers that approve, sign and clean up CertificateSigningRequests."""

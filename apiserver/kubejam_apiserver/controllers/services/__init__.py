@@ -1,0 +1,1 @@
+"""The controllers that publish where a Service can be reached."""

@@ -1,0 +1,1 @@
+"""The controllers that bind, provision, protect and reclaim persistent volumes."""
