@@ -54,9 +54,7 @@ async def _spend_budget(budgets: Collection, pod: Object, write: Write) -> None:
     page = await budgets.storage.page(Selection(budgets.resource.rules, meta["namespace"]), ListOptions())
     covering = [record for record in page.records if _covers(record.decode(), meta.get("labels"))]
     if len(covering) > 1:
-        message = (
-            "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support."
-        )
+        why = "which the eviction subresource does not support"
         raise status.StatusError(500, "", f"This pod has more than one PodDisruptionBudget, {why}.")
 
     def spend(budget: Object) -> None:

@@ -42,7 +42,8 @@ class CandidateCache:
     def for_pod(self, spec: Object) -> Candidates:
         asked = spec.get("nodeSelector"), dig(spec, "affinity", "nodeAffinity"), spec.get("tolerations")
         key = msgspec.json.encode(asked)
-        candidates = self._cache[key] = self._cache.pop(key, None) or self._find(spec)
+        candidates = self._cache[key] = self._cache.get(key) or self._find(spec)
+        self._cache.move_to_end(key)
         if len(self._cache) > _REMEMBERED:
             self._cache.popitem(last=False)
         return candidates

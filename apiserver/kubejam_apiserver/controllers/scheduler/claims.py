@@ -45,11 +45,13 @@ class ClaimPlanner:
         self._pods.subscribe(self._on_pod)
 
     def _on_volume(self, key: Key, old: Volume | None, new: Volume | None) -> None:
-        if new is not None and new.spec.claim_ref is not None:
+        if new is None:
+            return
+        storage_class = self._classes.objects.get(("", new.class_name))
+        if new.spec.claim_ref is not None:
             self._wake(new.spec.claim_ref.key)
-        elif new is not None and new.is_free and (found := self._classes.objects.get(("", new.class_name))):
-            if found.waits_for_consumer:
-                self._wake(None)
+        elif new.is_free and storage_class is not None and storage_class.waits_for_consumer:
+            self._wake(None)
 
     def _on_pod(self, key: Key, old: Consumer | None, new: Consumer | None) -> None:
         if old is not None and not old.finished and (new is None or new.finished):

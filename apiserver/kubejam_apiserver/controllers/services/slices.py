@@ -1,6 +1,7 @@
 """Spreads endpoints over EndpointSlices. An endpoint stays in its slice, so a change rewrites only one."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
@@ -12,11 +13,20 @@ from kubejam_wire.kube.objects import Object, dig
 
 SLICES = "endpointslices.discovery.k8s.io"
 
-Groups = dict[tuple[str, tuple[Port, ...]], list[Object]]
-"""Endpoints by their address type and ports. Only those of one group can share a slice."""
+Group = tuple[str, tuple[Port, ...]]
+"""An address type and some ports. Only the endpoints of one group can share a slice."""
+Groups = dict[Group, list[Object]]
 
 _SERVICE_NAME = "kubernetes.io/service-name"
 _MANAGED_BY = "endpointslice.kubernetes.io/managed-by"
+
+
+@dataclass(slots=True)
+class _Slice:
+    summary: Summary
+    stored: Object
+    group: Group
+    endpoints: list[Object]
 
 
 class SliceWriter:
@@ -45,27 +55,29 @@ class SliceWriter:
         unplaced = {
             group: {_identity(each): each for each in endpoints} for group, endpoints in groups.items()
         }
-        kept = []
+        slices = []
         for summary in self._slices_of((namespace, name)):
             if stored := await fetch(collection, summary.metadata.key):
                 group = stored["addressType"], ports_of(stored)
                 wanted = unplaced.get(group, {})
                 listed = map(_identity, stored.get("endpoints") or ())
-                kept.append((summary, stored, group, [wanted.pop(each) for each in listed if each in wanted]))
+                slices.append(_Slice(summary, stored, group, [wanted.pop(e) for e in listed if e in wanted]))
 
         homeless = dict.fromkeys(groups)
-        for summary, stored, group, endpoints in kept:
-            if group not in groups:  # The slice is reused for another group of its address type.
-                covered = {each[2] for each in kept}
-                group = next((g for g in homeless if g[0] == group[0] and g not in covered), group)
-            endpoints += self._take(unplaced.get(group, {}), len(endpoints))
-            if not endpoints and (group not in homeless or groups[group]):
-                await delete(collection, summary)
+        for each in slices:
+            if each.group not in groups:  # The slice is reused for another group of its address type.
+                covered = {other.group for other in slices}
+                uncovered = (g for g in groups if g[0] == each.group[0] and g not in covered)
+                each.group = next(uncovered, each.group)
+            each.endpoints += self._take(unplaced.get(each.group, {}), len(each.endpoints))
+            is_placeholder = each.group in homeless and not groups[each.group]
+            if not each.endpoints and not is_placeholder:
+                await delete(collection, each.summary)
                 continue
-            homeless.pop(group, None)
-            fill = partial(_fill, meta, group[1], endpoints)
-            if collection.decode(fill(dict(stored))) != stored:
-                await edit(collection, summary.metadata.key, fill)
+            homeless.pop(each.group, None)
+            fill = partial(_fill, meta, each.group[1], each.endpoints)
+            if collection.decode(fill(dict(each.stored))) != each.stored:
+                await edit(collection, each.summary.metadata.key, fill)
 
         for group, left in unplaced.items():
             while left or group in homeless:
