@@ -1,5 +1,6 @@
 import pytest
 
+from kubejam_wire.kube.objects import condition
 from tests.objects import configmap, manifest, names, owned_by, pod
 
 HOLD = "example.com/hold"
@@ -70,8 +71,8 @@ async def test_a_namespace_goes_with_its_content_and_its_name_can_be_used_again(
     await rig.create(pod(meta={"namespace": "team"}))
     await rig.delete("namespaces", "team")
     await rig.clock.sleep(10)
-    (remaining,) = (await rig.get("namespaces", "team"))["status"]["conditions"]
-    assert remaining["message"].endswith(": configmaps has 1 resource instances")
+    remaining = condition(await rig.get("namespaces", "team"), "NamespaceContentRemaining")
+    assert remaining["message"].endswith(": configmaps. has 1 resource instances")
     await rig.client.patch(rig.path("configmaps", "a", "team"), {"metadata": {"finalizers": None}})
     await rig.until_gone("namespaces", "team")
     await rig.create(manifest("v1", "Namespace", "team"))

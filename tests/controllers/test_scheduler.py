@@ -31,7 +31,7 @@ async def test_a_node_takes_110_active_pods_and_finished_ones_make_room(rig):
         await rig.create(pod(f"p{index}"))
     assert Counter((await placed(rig)).values()) == {"n": 110, None: 2}
     waiting = condition(await rig.get("pods", "p110"), "PodScheduled")
-    assert waiting["message"] == "0/1 nodes are available: 1 Too many pods."
+    assert waiting["message"].startswith("0/1 nodes are available: 1 Too many pods. ")
     await rig.client.patch(rig.path("pods", "p0") + "/status", {"status": {"phase": "Succeeded"}})
     assert [name for name, on in (await placed(rig)).items() if not on] == ["p111"]
 

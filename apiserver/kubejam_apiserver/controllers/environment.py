@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from kubejam_apiserver.auth.authorizer import Authorizer
 from kubejam_apiserver.auth.identity import Identity
 from kubejam_apiserver.controllers.clock import ControllerClock
 from kubejam_apiserver.controllers.events import EventRecorder
@@ -26,9 +27,15 @@ class Environment:
     """Owns the informers, queues and tasks of controllers that start and stop together."""
 
     def __init__(
-        self, registry: Registry, clock: ControllerClock, settings: ServerSettings, identity: Identity
+        self,
+        registry: Registry,
+        authorizer: Authorizer,
+        clock: ControllerClock,
+        settings: ServerSettings,
+        identity: Identity,
     ) -> None:
         self.registry = registry
+        self.authorizer = authorizer
         self.clock = clock
         self.settings = settings
         self.identity = identity

@@ -6,10 +6,11 @@ controllers run only while this server holds their Lease.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
+from kubejam_apiserver.auth.authorizer import Authorizer
 from kubejam_apiserver.auth.identity import Identity
 from kubejam_apiserver.controllers import table
 from kubejam_apiserver.controllers.actions import acting_user
@@ -36,18 +37,19 @@ class ControllerManager:
         self._elections = Tasks()
         self._decisions: list[asyncio.Event] = []
 
-    async def start(self, registry: Registry) -> None:
+    async def start(self, registry: Registry, authorizer: Authorizer) -> None:
         """Serve the stored custom resources, and set the controllers going.
 
         This waits for their work only in a new cluster, whose namespaces must have their default objects.
         """
         is_new = registry.if_open("serviceaccounts") is None and registry.if_open("pods") is None
-        self._launch(registry, [table.DEFINITIONS])
+        launch = partial(self._launch, registry, authorizer)
+        launch([table.DEFINITIONS])
         await self.settled()  # The other controllers must find every kind defined.
         if self._settings.etcd.servers:
-            self._stand_for_election(registry)
+            self._stand_for_election(registry, launch)
         else:
-            self._launch(registry, self._entries)
+            launch(self._entries)
         if is_new:
             await self.settled()
 
@@ -76,26 +78,28 @@ class ControllerManager:
             env.follow_clock()
         await self.settled()
 
-    def _stand_for_election(self, registry: Registry) -> None:
+    def _stand_for_election(
+        self, registry: Registry, launch: Callable[[Sequence[Entry]], Environment]
+    ) -> None:
         from kubejam_apiserver.controllers.election import Election
 
         for lease in sorted({entry.lease for entry in self._entries}):
             election = Election(registry, lease)
             entries = [entry for entry in self._entries if entry.lease == lease]
             self._decisions.append(election.decided)
-            self._elections.spawn(election.run(partial(self._leading, registry, entries)))
+            self._elections.spawn(election.run(partial(self._leading, partial(launch, entries))))
 
     @asynccontextmanager
-    async def _leading(self, registry: Registry, entries: Sequence[Entry]) -> AsyncIterator[None]:
-        env = self._launch(registry, entries)
+    async def _leading(self, launch: Callable[[], Environment]) -> AsyncIterator[None]:
+        env = launch()
         try:
             yield
         finally:
             self._running.remove(env)
             await env.aclose()
 
-    def _launch(self, registry: Registry, entries: Sequence[Entry]) -> Environment:
-        env = Environment(registry, self.clock, self._settings, self._identity)
+    def _launch(self, registry: Registry, authorizer: Authorizer, entries: Sequence[Entry]) -> Environment:
+        env = Environment(registry, authorizer, self.clock, self._settings, self._identity)
         self._running.append(env)
         registry.observe(_Starter(env, entries).on_open)
         return env

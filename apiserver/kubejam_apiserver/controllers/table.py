@@ -48,6 +48,7 @@ DEFINITIONS = Entry("definitions:Definitions", users.APISERVER)
 """This one is part of the API. It cannot be switched off, and runs on every server."""
 
 CONTROLLERS = {
+    "csrapproving": _entry("certificates.approval:CertificateApproval", "certificate-controller", _REQUESTS),
     "csrcleaner": _entry("certificates.cleaner:CertificateCleaner", "certificate-controller", _REQUESTS),
     "csrsigning": _entry("certificates.signing:CertificateSigning", "certificate-controller", _REQUESTS),
     "cronjob": _entry("jobs.cronjobs:CronJobs", "cronjob-controller", "cronjobs.batch"),
