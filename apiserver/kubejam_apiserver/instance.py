@@ -50,7 +50,7 @@ class Instance:
         self._used = self._open = True
         await self.backend.start(port)
         self._apply_limits()
-        await self.controllers.start(self.backend.registry)
+        await self.controllers.start(self.backend.registry, self.backend.authorizer)
         self.running = True
 
     async def stop(self, *, close_connections: bool = True) -> None:

@@ -10,7 +10,7 @@ from kubejam.scenarios.model import Order
 from kubejam.scenarios.stream_exhaustion.scenario import SCENARIO
 from kubejam.scenarios.table import parse_settings
 from kubejam_base import lag
-from tests.objects import configmap, job, mounting
+from tests.objects import configmap, job, manifest, mounting
 
 
 @pytest.fixture
@@ -99,7 +99,10 @@ async def test_one_long_pause_is_not_blamed_on_the_workload(run, monkeypatch):
 
 
 async def test_jobs_that_outlast_the_window_are_waited_for_and_warnings_are_passed_on(run):
-    slow = job("j-%JOB_ID%", {"kubejam/run-for": "11m"}, podFailurePolicy={"rules": []})
-    outcome = await run("1.34", [slow], jobs=2)
+    slow = job("j-%JOB_ID%", {"kubejam/run-for": "11m"})
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}
+    spec = {"scaleTargetRef": target, "maxReplicas": 2}
+    scaler = manifest("autoscaling/v2", "HorizontalPodAutoscaler", "s-%JOB_ID%", spec=spec)
+    outcome = await run("1.34", [scaler, slow], jobs=2)
     assert outcome.verdict == "healthy" and outcome.measured["last_finished_seconds"] > 660
-    assert "Note: kubejam does not act on a Job's podFailurePolicy." in outcome.explanation
+    assert "Note: kubejam does not autoscale." in outcome.explanation

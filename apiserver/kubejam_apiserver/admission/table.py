@@ -7,6 +7,7 @@ from kubejam_apiserver.admission.on_demand import OnDemand
 from kubejam_apiserver.admission.scheduling import SchedulingAdmission
 from kubejam_apiserver.admission.service_accounts import ServiceAccountAdmission
 from kubejam_apiserver.admission.services import ServiceAllocation
+from kubejam_apiserver.admission.storage import DefaultStorageClass, StorageObjectInUseProtection
 from kubejam_apiserver.admission.unemulated import UnemulatedWarnings
 from kubejam_apiserver.auth.authorizer import Authorizer
 from kubejam_apiserver.auth.modes import NODE
@@ -34,6 +35,8 @@ def default_plugins(registry: Registry, settings: ServerSettings, authorizer: Au
         ServiceAccountAdmission(registry, token_secrets=settings.token_secrets),
         *([node_restriction] if NODE in authorizer.modes else []),
         SchedulingAdmission(registry),
+        DefaultStorageClass(registry),
+        StorageObjectInUseProtection(),
         OnDemand("certificates:CertificateAdmission", authorizer, resources=_CERTIFICATE_REQUESTS),
         OnDemand("escalation:EscalationPrevention", authorizer, resources=_ROLES_AND_BINDINGS),
         ServiceAllocation(registry),

@@ -47,6 +47,7 @@ def _service_route(text: str) -> tuple[str, str]:
     metavar="NAMESPACE/NAME=HOST:PORT",
     help="Call this Service's webhooks at that address. Repeatable.",
 )
+@option("--full-scheduling", is_flag=True, help="Let requests, pod affinity, spread and volumes place pods.")
 @option("--token-secrets", is_flag=True, help="Mount tokens from Secrets, as through Kubernetes 1.20.")
 @option(
     "--apiservers", type=IntRange(1, 9), default=1, metavar="N", help="How many share the store and the port."
@@ -74,6 +75,7 @@ def serve(**given: Any) -> None:
         request_timeout=given["request_timeout"],
         node_grace_period=given["node_monitor_grace_period"],
         service_routes=given["service"],
+        full_scheduling=given["full_scheduling"],
         token_secrets=given["token_secrets"],
         apiservers=given["apiservers"],
         priority_and_fairness=given["enable_priority_and_fairness"],
