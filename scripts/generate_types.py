@@ -47,6 +47,9 @@ METADATA_MESSAGES = {
     },
 }
 
+# Neither the struct tags nor OpenAPI show this of these fields.
+ALSO_WRITTEN_WHEN_EMPTY = {("AllocatedDeviceStatus", "conditions")}
+
 
 async def ask_server(kubeconfig: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     resources, schemas = {}, {}
@@ -116,6 +119,7 @@ def go_fields(
         else:  # Several types have such a field, and they differ: OpenAPI has to tell.
             zero_default = properties[name].get("default") in ("", 0, False)
             always = name in schema.get("required", ()) or (zero_default and name != "name")
+        always = always or (message.name, name) in ALSO_WRITTEN_WHEN_EMPTY
         fields[name] = {"protobuf": path} | {"pointer": pointer, "always": always}
     return {name: {k: v for k, v in field.items() if v} for name, field in fields.items()}
 

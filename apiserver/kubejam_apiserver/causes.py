@@ -1,4 +1,4 @@
-"""What is wrong with one field, worded as Kubernetes words it."""
+"""The causes of a 422 reply. Each says what is wrong with one field, in Kubernetes' wording."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -45,16 +45,26 @@ def duplicate(field: str, value: Any) -> Cause:
     return _cause("FieldValueDuplicate", field, "Duplicate value", show(value))
 
 
-def not_found(field: str, value: Any) -> Cause:
-    return _cause("FieldValueNotFound", field, "Not found", show(value))
+def not_found(field: str, value: Any, detail: str = "") -> Cause:
+    return _cause("FieldValueNotFound", field, "Not found", show(value), detail)
+
+
+def internal(field: str, detail: str) -> Cause:
+    return _cause("InternalError", field, "Internal error", detail)
 
 
 def too_long(field: str, limit: int) -> Cause:
-    return _cause("FieldValueTooLong", field, "Too long", f"may not be more than {limit} bytes")
+    return _cause(
+        "FieldValueTooLong",
+        field,
+        "Too long",
+        f"may not be more than {limit} byte{'' if limit == 1 else 's'}",
+    )
 
 
 def too_many(field: str, number: int, limit: int) -> Cause:
-    return _cause("FieldValueTooMany", field, f"Too many: {number}", f"must have at most {limit} items")
+    allowed = f"must have at most {limit} item{'' if limit == 1 else 's'}"
+    return _cause("FieldValueTooMany", field, f"Too many: {number}", allowed)
 
 
 def unsupported(field: str, value: Any, choices: Iterable[Any]) -> Cause:

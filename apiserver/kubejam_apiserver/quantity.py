@@ -1,4 +1,4 @@
-"""Resource quantities such as `500m` and `1Gi`, and the one spelling that the API stores."""
+"""Parses resource quantities such as `500m` and `1Gi`, and spells them as the API stores them."""
 
 import math
 import re
@@ -28,13 +28,19 @@ def _parse(text: str) -> tuple[Fraction, re.Match[str]]:
     return -value if parts["sign"] == "-" else value, parts
 
 
+@lru_cache(maxsize=1024)
 def parse_quantity(text: str) -> Fraction:
     return _parse(text)[0]
 
 
+def format_quantity(value: Fraction, like: str) -> str:
+    """Spell a value with the same family of suffixes as the quantity `like`."""
+    return _spell(value, _parse(like)[1], 9)
+
+
 @lru_cache(maxsize=1024)
 def canonical_quantity(text: str, *, digits: int = 9) -> str:
-    """The largest suffix of the same family that leaves a whole number.
+    """Return the quantity with the largest suffix of its family that leaves a whole number.
 
     What lies beyond `digits` decimal places is rounded away from zero.
     """

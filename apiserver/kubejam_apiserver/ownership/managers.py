@@ -131,7 +131,8 @@ def _ownable(resource: Resource, obj: Object, part: str) -> Object:
         fixed = () if resource.custom else resource.rules.metadata_fixed_in_status
         meta = {key: value for key, value in meta.items() if key not in fixed}
         return {"metadata": meta} | ({"status": obj["status"]} if "status" in obj else {})
-    ignored = ("apiVersion", "kind", "status" if not part and "status" in resource.subresources else "")
+    usual = ("status",) if not part and "status" in resource.subresources else ()
+    ignored = ("apiVersion", "kind", *resource.rules.unowned.get(part, usual))
     return {key: value for key, value in obj.items() if key not in ignored} | {"metadata": meta}
 
 

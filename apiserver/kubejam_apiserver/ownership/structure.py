@@ -5,6 +5,7 @@ atomic: it is owned, compared and replaced whole.
 """
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,6 +28,10 @@ class Unmergeable(Exception):
     pass
 
 
+class _Repeated(list[Any]):
+    """The items of a list that have the same key. They are owned and replaced together."""
+
+
 def _parts(value: Any, shape: Shape, *, strict: bool = False) -> dict[str, Part] | None:
     """By step, or None for a value that does not come apart."""
     if type(value) is dict and shape.granular:
@@ -36,10 +41,19 @@ def _parts(value: Any, shape: Shape, *, strict: bool = False) -> dict[str, Part]
     parts = {}
     for item in value:
         step = _item_step(item, shape, strict=strict)
-        if strict and step in parts:
+        if step not in parts:
+            parts[step] = Part(item, shape.item if shape.keys else ATOMIC, False)
+        elif strict:
             raise Unmergeable(f"duplicate entries for key {step[2:]}")
-        parts[step] = Part(item, shape.item if shape.keys else ATOMIC, False)
+        elif isinstance(earlier := parts[step].value, _Repeated):
+            earlier.append(item)
+        else:
+            parts[step] = Part(_Repeated([earlier, item]), ATOMIC, False)
     return parts
+
+
+def _as_list(items: Iterable[Any]) -> list[Any]:
+    return [each for item in items for each in (item if isinstance(item, _Repeated) else (item,))]
 
 
 def _item_step(item: Any, shape: Array, *, strict: bool) -> str:
@@ -75,6 +89,9 @@ def compare(old: Any, new: Any, shape: Shape) -> Comparison:
     for step, (value, child, _) in after.items():
         was = before[step].value if step in before else _ABSENT
         if was is _ABSENT:
+            result.changed[step] = _everything(value, child)
+        elif isinstance(was, _Repeated) != isinstance(value, _Repeated):
+            result.removed[step] = _everything(was, before[step].shape)
             result.changed[step] = _everything(value, child)
         elif was != value or type(was) is not type(value):
             whole = not _same_sort(was, value, child)
@@ -112,7 +129,7 @@ def merge(live: Any, applied: Any, shape: Shape) -> Any:
         merged[step] = merge(merged[step], value, child) if step in merged else value
     if type(live) is dict:
         return {step[2:]: value for step, value in merged.items()}
-    return [merged[step] for step in _interleave(list(before), list(given))]
+    return _as_list(merged[step] for step in _interleave(list(before), list(given)))
 
 
 def _interleave(live: list[str], applied: list[str]) -> list[str]:
@@ -149,4 +166,4 @@ def prune(value: Any, shape: Shape, dropped: FieldSet, owned: FieldSet) -> Any:
             kept[step] = prune(item, child, gone, held or {})
     if type(value) is dict:
         return {step[2:]: item for step, item in kept.items()}
-    return list(kept.values())
+    return _as_list(kept.values())

@@ -1,11 +1,11 @@
-"""Every resource that the server has, by group version."""
+"""Lists every resource that the server has, by group version."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 
 from kubejam_apiserver.resources import builtin
-from kubejam_apiserver.resources.kinds.table import VIEWS, rules_for
+from kubejam_apiserver.resources.modules import VIEWS, rules_for
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_wire.kube.objects import Object
 
@@ -29,7 +29,7 @@ def _builtin_resource(api_version: str, entry: Object, siblings: list[Object]) -
     prefix = entry["name"] + "/"
     below = {e["name"].removeprefix(prefix): e for e in siblings if e["name"].startswith(prefix)}
     shape = partial(builtin.struct, entry["schema"])
-    return Resource(group, version, entry, rules_for(group, entry["name"]), shape, below)
+    return Resource(group, version, entry, partial(rules_for, group, entry["name"]), shape, below)
 
 
 class Catalog:
@@ -41,7 +41,7 @@ class Catalog:
             self.add(resource)
 
     def __iter__(self) -> Iterator[Resource]:
-        """Each resource once, at its first version."""
+        """Yield each resource once, at its first version."""
         return iter(list(self._by_name.values()))
 
     def __getitem__(self, name: str) -> Resource:

@@ -99,6 +99,11 @@ def unless_empty(*checks: Check) -> Check:
     return when(bool, *checks)
 
 
+def if_set(*checks: Check) -> Check:
+    """Skip an absent field after all. With `required`, this refuses only a field that is set but empty."""
+    return when(lambda value: value is not None, *checks)
+
+
 def first_of(*checks: Check) -> Check:
     """Run the checks in turn, and stop after the first one that finds a fault."""
     return lambda path, value: next(filter(None, (list(check(path, value)) for check in checks)), ())
@@ -188,6 +193,10 @@ def between(low: int, high: int, detail: str = "") -> Check:
     return must(lambda n: low <= n <= high, detail or f"must be between {low} and {high}, inclusive")
 
 
+def at_most(limit: int, remark: str = "") -> Check:
+    return must(lambda number: number <= limit, f"must be less than or equal to {limit}{remark}")
+
+
 def max_items(limit: int) -> Check:
     return lambda path, items: (causes.too_many(path, len(items), limit),) if len(items) > limit else ()
 
@@ -213,3 +222,20 @@ QUALIFIED_NAME = syntax(names.qualified_name)
 LABEL_VALUE = syntax(names.label_value)
 CONFIG_KEY = syntax(names.config_key)
 PATH_SEGMENT = syntax(names.path_segment)
+
+
+def check_domain_prefixed(path: str, text: str) -> Causes:
+    """Check a name of the form `example.com/path`."""
+    domain, _, rest = text.partition("/")
+    if not text:
+        yield causes.required(path)
+    elif not domain or not rest:
+        yield causes.invalid(path, text, 'must be a domain-prefixed path (such as "acme.io/foo")')
+    else:
+        yield from DNS_SUBDOMAIN(path, domain)
+        yield from syntax(names.url_path)(path, rest)
+
+
+def check_port(path: str, port: int | str) -> Iterable[Cause]:
+    """Check a port that is given by its number or by its name."""
+    return syntax(names.port_name)(path, port) if isinstance(port, str) else PORT_NUMBER(path, port)

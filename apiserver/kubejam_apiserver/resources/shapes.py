@@ -258,8 +258,10 @@ class Field:
 
     @property
     def kept_when_empty(self) -> bool:
-        """Whether an empty value stays. Without a pointer, Go cannot tell it from an absent one."""
-        return self.pointer or (self.always and self.default is None) or not self.shape.omitted_when_empty
+        """Whether an empty value stays. Without a pointer, it is stored just like an absent one."""
+        if self.pointer or not self.shape.omitted_when_empty:
+            return True
+        return self.always and self.default is None and isinstance(self.shape, Scalar)
 
     @property
     def never_absent(self) -> bool:

@@ -1,1 +1,1 @@
-"""What is special about each kind: defaults, validation, selectable fields and deletion."""
+"""The rules of each built-in kind: its validation, selectable fields, and what the server sets in it."""

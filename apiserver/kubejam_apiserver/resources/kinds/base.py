@@ -1,7 +1,7 @@
 """The rules that a kind may add to the generic registry. The base class adds none."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 from kubejam_apiserver import causes, names
@@ -10,7 +10,7 @@ from kubejam_apiserver.resources.checks import Check, anything
 from kubejam_apiserver.resources.kinds.metadata import validate_finalizer_domains
 from kubejam_wire.kube.objects import Object, dig
 
-_FAULTS_FORGIVEN = 10_000
+_MOST_FAULTS_FORGIVEN = 100_000
 
 
 class ScalePaths(NamedTuple):
@@ -34,9 +34,10 @@ class Kind:
     keeps_status_on_create = False
     returns_deleted = False
     orphans_by_default = False
-    forgives_stored_faults = False
     metadata_fixed_in_status: tuple[str, ...] = ()
     """The metadata fields that a write to `status` cannot change."""
+    unowned: Mapping[str, tuple[str, ...]] = {}
+    """The top-level fields that managedFields ignore, by subresource, where they differ from the usual."""
     subresource_paths: Mapping[str, tuple[str, str]] = {}
     """The subresources that only this kind has, each with the field that it writes."""
     scale = ScalePaths()
@@ -82,7 +83,7 @@ class Kind:
     def prepare_subresource(self, obj: Object, old: Object, subresource: str) -> Object:
         """Return the stored object with the one field that the subresource writes taken from `obj`."""
         outer, inner = self.subresource_paths[subresource]
-        part = {name: value for name, value in old[outer].items() if name != inner}
+        part = without(old[outer], inner)
         if inner in obj[outer]:
             part[inner] = obj[outer][inner]
         return old | {"metadata": obj["metadata"], outer: part}
@@ -117,20 +118,8 @@ class Kind:
     def check_change(
         self, obj: Object, old: Object, subresource: str, decode: Callable[[Object], Object]
     ) -> Causes:
-        """Yield the causes of `validate_change`, except those that the stored object has too.
-
-        An earlier release may have stored an object that is invalid now, or that lacks a default which
-        `decode` adds. It must remain possible to label such an object and to remove its finalizers.
-        """
-        found = self.validate_change(obj, old, subresource)
-        if (first := next(found, None)) is None:
-            return
-        if self.forgives_stored_faults:
-            old = decode(old)
-            stored = set(islice(self.validate_change(old, old, subresource), _FAULTS_FORGIVEN))
-            yield from (cause for cause in self.validate_change(obj, old, subresource) if cause not in stored)
-        else:
-            yield from chain([first], found)
+        """Return the causes for which the registry refuses a write. `decode` adds an object's defaults."""
+        return self.validate_change(obj, old, subresource)
 
     def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
         """Yield advice about a valid object, which the client receives in Warning headers."""
@@ -161,19 +150,44 @@ class Kind:
         return {name: field_text(dig(obj, *name.split(".")), unset) for name, unset in self.fields.items()}
 
 
-class CoreKind(Kind):
-    """Most kinds of the core group also refuse a finalizer that has no domain."""
+class BuiltinKind(Kind):
+    finalizers_need_domain = True
 
     def validate(self, obj: Object) -> Causes:
-        yield from validate_finalizer_domains(obj["metadata"])
+        if self.finalizers_need_domain:
+            yield from validate_finalizer_domains(obj["metadata"])
         yield from self.checks("", obj)
+
+    def validate_change(self, obj: Object, old: Object, subresource: str) -> Causes:
+        if subresource == "status" and self.finalizers_need_domain:
+            yield from validate_finalizer_domains(obj["metadata"])
+        yield from super().validate_change(obj, old, subresource)
+
+    def check_change(
+        self, obj: Object, old: Object, subresource: str, decode: Callable[[Object], Object]
+    ) -> Causes:
+        """Yield the causes of `validate_change`, except those that the stored object has too.
+
+        An earlier release may have stored an object that is invalid now, or that lacks a default. It
+        must remain possible to label such an object and to remove its finalizers.
+        """
+        if any(self.validate_change(obj, old, subresource)):
+            old = decode(old)
+            unchanged = self.validate_change(old, old, "status" if subresource == "status" else "")
+            stored = set(islice(unchanged, _MOST_FAULTS_FORGIVEN))
+            yield from (cause for cause in self.validate_change(obj, old, subresource) if cause not in stored)
 
 
 def values_at(obj: Object, path: str) -> list[Any]:
-    """Return every value at a dotted path. Where the path meets a list, it continues in each item."""
+    """Return every value at a dotted path. It continues in each item of a list. `*` means any key."""
     found: list[Any] = [obj]
     for key in path.split(".") if path else ():
-        values = [owner[key] for owner in found if owner.get(key) is not None]
+        values = [
+            value
+            for owner in found
+            for value in (owner.values() if key == "*" else (owner.get(key),))
+            if value is not None
+        ]
         found = [item for value in values for item in (value if type(value) is list else (value,))]
         if not found:
             break
@@ -183,3 +197,13 @@ def values_at(obj: Object, path: str) -> list[Any]:
 def field_text(value: object, unset: str = "") -> str:
     """Return a value as a field selector spells it."""
     return unset if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def without(obj: Object, *fields: str) -> Object:
+    """Return a shallow copy that lacks these fields."""
+    return {name: value for name, value in obj.items() if name not in fields}
+
+
+def below(path: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Return dotted paths with another path in front of each."""
+    return tuple(f"{path}.{each}" for each in paths)

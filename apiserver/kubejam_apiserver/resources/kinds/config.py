@@ -1,13 +1,13 @@
-"""ConfigMap and Secret."""
+"""ConfigMap, Secret and ServiceAccount."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.resources.kinds.base import CoreKind
+from kubejam_apiserver.resources.kinds.base import BuiltinKind
 from kubejam_apiserver.resources.kinds.metadata import check_syntax
 from kubejam_wire.kube.objects import Object, dig
 
@@ -21,7 +21,7 @@ _REQUIRED_KEYS = {
 }
 
 
-class ConfigMap(CoreKind):
+class ConfigMap(BuiltinKind):
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)
         text, binary = obj.get("data", {}), obj.get("binaryData", {})
@@ -36,7 +36,7 @@ class ConfigMap(CoreKind):
         return _check_immutable(obj, old)
 
 
-class Secret(CoreKind):
+class Secret(BuiltinKind):
     fields = {"type": ""}
 
     def default(self, obj: Object) -> None:
@@ -50,7 +50,7 @@ class Secret(CoreKind):
         if _size(data) > _MAX_BYTES:
             yield causes.too_long("data", _MAX_BYTES)
         for key in _REQUIRED_KEYS.get(kind, ()):
-            if key not in data:
+            if key not in data or (kind == "kubernetes.io/ssh-auth" and not data[key]):
                 yield causes.required(f"data[{key}]")
             elif key.startswith(".docker") and not _is_json_object(base64.b64decode(data[key])):
                 yield causes.invalid(f"data[{key}]", "<secret contents redacted>", "is not JSON")
@@ -64,6 +64,28 @@ class Secret(CoreKind):
     def validate_update(self, obj: Object, old: Object) -> Causes:
         yield from causes.check_unchanged("type", obj["type"], old["type"])
         yield from _check_immutable(obj, old)
+
+
+class ServiceAccount(BuiltinKind):
+    returns_deleted = True
+
+    def prepare_create(self, obj: Object) -> None:
+        """Keep only the name in each reference to a Secret."""
+        for secret in obj.get("secrets", ()):
+            for field in secret.keys() - {"name"}:
+                del secret[field]
+
+    def prepare_update(self, obj: Object, old: Object) -> None:
+        self.prepare_create(obj)
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
+        key = "kubernetes.io/enforce-mountable-secrets"
+        if (
+            dig(obj, "metadata", "annotations", key) is not None
+            and dig(old, "metadata", "annotations", key) is None
+        ):
+            advice = "prefer separate namespaces to isolate access to mounted secrets"
+            yield f"metadata.annotations[{key}]: deprecated in v1.32+; {advice}"
 
 
 def _check_keys(field: str, keys: Iterable[str]) -> Causes:
@@ -86,3 +108,6 @@ def _check_immutable(obj: Object, old: Object) -> Causes:
     for field in ("immutable", "data", "binaryData") if old.get("immutable") else ():
         if obj.get(field) != old.get(field):
             yield causes.forbidden(field, "field is immutable when `immutable` is set")
+
+
+KINDS = {"configmaps": ConfigMap(), "secrets": Secret(), "serviceaccounts": ServiceAccount()}

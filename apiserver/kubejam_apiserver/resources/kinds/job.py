@@ -1,24 +1,39 @@
 """Job."""
 
-from kubejam_apiserver import causes, selectors
+from collections.abc import Iterator
+
+from kubejam_apiserver import causes, names, selectors
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.resources.kinds.base import Kind
-from kubejam_apiserver.resources.kinds.metadata import validate_label_selector
-from kubejam_apiserver.resources.kinds.podspec import validate_template
-from kubejam_wire.kube.objects import Object, condition_is_true
+from kubejam_apiserver.resources.checks import fields, present
+from kubejam_apiserver.resources.kinds.base import BuiltinKind, below, without
+from kubejam_apiserver.resources.kinds.jobspec import JOB_SPEC
+from kubejam_apiserver.resources.kinds.jobstatus import check_status
+from kubejam_apiserver.resources.kinds.metadata import LABEL_SELECTOR
+from kubejam_apiserver.resources.kinds.podspec.spec import DISABLED_IN_POD_SPEC
+from kubejam_apiserver.resources.kinds.podspec.warnings import name_warnings, pod_warnings
+from kubejam_apiserver.resources.kinds.workloads import check_selects_template
+from kubejam_wire.kube.objects import Object
 
 _UID_LABEL = "batch.kubernetes.io/controller-uid"
-_COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
-_OUTCOMES = {
-    "Complete": ("SuccessCriteriaMet", {"startTime", "completionTime"}),
-    "Failed": ("FailureTarget", {"startTime"}),
-}
 
 
-class Job(Kind):
+class Job(BuiltinKind):
+    checks = staticmethod(fields(spec=(JOB_SPEC, fields(selector=present(LABEL_SELECTOR)))))
     fields = {"status.successful": "0"}
     has_generation = True
     orphans_by_default = True
+    disabled = below("spec.template.spec", DISABLED_IN_POD_SPEC)
+    immutable = below(
+        "spec",
+        (
+            "selector",
+            "completionMode",
+            "podFailurePolicy",
+            "backoffLimitPerIndex",
+            "managedBy",
+            "successPolicy",
+        ),
+    )
 
     def default(self, obj: Object) -> None:
         spec = obj["spec"]
@@ -46,45 +61,39 @@ class Job(Kind):
             selector["matchLabels"] = {_UID_LABEL: uid} | selector.get("matchLabels", {})
 
     def validate(self, obj: Object) -> Causes:
-        spec = obj["spec"]
-        yield from validate_job_spec("spec", spec)
-        labels = spec["template"]["metadata"].get("labels")
+        yield from super().validate(obj)
+        spec, name = obj["spec"], obj["metadata"].get("name", "")
         if not spec["manualSelector"] and "selector" in spec:
             yield from _validate_generated(obj)
-        if "selector" not in spec:
-            yield causes.required("spec.selector")
-        else:
-            yield from validate_label_selector("spec.selector", spec["selector"])
-        wanted = selectors.from_label_selector(spec.get("selector", {}))
-        if "selector" not in spec or not selectors.all_hold(wanted, labels):
-            problem = "`selector` does not match template `labels`"
-            yield causes.invalid("spec.template.metadata.labels", labels, problem)
+        if not any(LABEL_SELECTOR("", spec.get("selector", {}))):
+            yield from check_selects_template(spec.get("selector"), spec["template"])
+        if spec["completionMode"] == "Indexed" and spec.get("completions", 0) > 0:
+            hostname = f"{name}-{spec['completions'] - 1}"
+            if names.dns_label(hostname):
+                problem = f"will not able to create pod with invalid DNS label: {hostname}"
+                yield causes.invalid("metadata.name", name, problem)
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         spec, was = obj["spec"], old["spec"]
-        fixed = ["selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy"]
+        completions = spec.get("completions")
         if spec["completionMode"] != "Indexed":
-            fixed.append("completions")
-        for field in fixed:
-            yield from causes.check_unchanged(f"spec.{field}", spec.get(field), was.get(field))
-        template, old_template = spec["template"], was["template"]
-        if was["suspend"] and "startTime" not in old["status"]:  # Placement may still be adjusted.
-            template, old_template = _without_placement(template), _without_placement(old_template)
-        yield from causes.check_unchanged("spec.template", template, old_template)
+            yield from causes.check_unchanged("spec.completions", completions, was.get("completions"))
+        elif completions not in (None, was.get("completions"), spec["parallelism"]):
+            problem = "can only be modified in tandem with spec.parallelism"
+            yield causes.invalid("spec.completions", completions, problem)
+        never_started = was["suspend"] and "startTime" not in old["status"]
+        if not never_started or _without_placement(spec["template"]) != _without_placement(was["template"]):
+            yield from causes.check_unchanged("spec.template", spec["template"], was["template"])
+        yield from super().validate_update(obj, old)
 
     def validate_status(self, obj: Object, old: Object) -> Causes:
-        status = obj["status"]
-        for field in ("active", "succeeded", "failed", "ready", "terminating"):
-            yield from causes.check_not_negative(f"status.{field}", status.get(field))
-        for field in ("failed", "succeeded") if obj["spec"]["completionMode"] != "Indexed" else ("failed",):
-            if status.get(field, 0) < old["status"].get(field, 0):
-                yield causes.invalid(f"status.{field}", status.get(field, 0), "cannot decrease")
-        for outcome, (forerunner, times) in _OUTCOMES.items():
-            if condition_is_true(obj, outcome):
-                for field in times - status.keys():
-                    yield causes.required(f"status.{field}", f"is required for a Job that is {outcome}")
-                if not condition_is_true(obj, forerunner):
-                    yield causes.invalid("status.conditions", outcome, f"cannot be set without {forerunner}")
+        return check_status(obj, old)
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
+        if old is None:
+            yield from name_warnings(obj, "Pod names and hostnames")
+        if old is None or self.starts_generation(obj, old):
+            yield from pod_warnings("spec.template.", obj["spec"]["template"])
 
     def field_values(self, obj: Object) -> dict[str, str]:
         return {"status.successful": str(obj["status"].get("succeeded", 0))}
@@ -96,7 +105,8 @@ def _own_labels(meta: Object) -> dict[str, str]:
 
 
 def _validate_generated(obj: Object) -> Causes:
-    own, labels = (_own_labels(obj["metadata"]), obj["spec"]["template"]["metadata"].get("labels", {}))
+    own = _own_labels(obj["metadata"])
+    labels = obj["spec"]["template"]["metadata"].get("labels", {})
     for key, value in own.items():
         field = f"spec.template.metadata.labels[{key}]"
         if key not in labels:
@@ -104,29 +114,18 @@ def _validate_generated(obj: Object) -> Causes:
         elif labels[key] != value:
             yield causes.invalid(field, labels, f"must be '{value}'")
     selector = obj["spec"].get("selector", {})
-    if not selectors.all_hold(selectors.from_label_selector(selector), own):
+    well_formed = not any(LABEL_SELECTOR("", selector))
+    if well_formed and not selectors.all_hold(selectors.from_label_selector(selector), own):
         yield causes.invalid("spec.selector", selector, "`selector` not auto-generated")
 
 
-def validate_job_spec(path: str, spec: Object) -> Causes:
-    for field in _COUNTS:
-        yield from causes.check_not_negative(f"{path}.{field}", spec.get(field))
-    mode = spec.get("completionMode")
-    yield from causes.check_choice(f"{path}.completionMode", mode, ("NonIndexed", "Indexed"))
-    if mode == "Indexed" and "completions" not in spec:
-        yield causes.required(f"{path}.completions", "when completion mode is Indexed")
-    if mode != "Indexed" and "backoffLimitPerIndex" in spec:
-        yield causes.invalid(
-            f"{path}.backoffLimitPerIndex", spec["backoffLimitPerIndex"], "requires indexed completion mode"
-        )
-    yield from validate_template(f"{path}.template", spec["template"])
-    policy, field = spec["template"]["spec"]["restartPolicy"], f"{path}.template.spec.restartPolicy"
-    if policy == "Always":
-        yield causes.required(field, 'valid values: "OnFailure", "Never"')
-    else:
-        yield from causes.check_choice(field, policy, ("OnFailure", "Never"))
-
-
 def _without_placement(template: Object) -> Object:
-    placement = ("affinity", "nodeSelector", "tolerations", "schedulingGates")
-    return {field: value for field, value in template["spec"].items() if field not in placement}
+    """Return the part of a template that is fixed even while its Job has never started."""
+    spec = without(template["spec"], "nodeSelector", "tolerations", "schedulingGates")
+    return {
+        "metadata": without(template["metadata"], "labels", "annotations"),
+        "spec": spec | {"affinity": without(spec.get("affinity", {}), "nodeAffinity")},
+    }
+
+
+KINDS = {"jobs": Job()}

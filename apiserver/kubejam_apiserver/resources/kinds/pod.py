@@ -1,24 +1,25 @@
-"""Pod."""
+"""Pod: its defaults, and what the server sets when a pod is created or its status is written."""
 
-from copy import deepcopy
+from collections.abc import Iterator
 
-from kubejam_apiserver import causes, names
+from kubejam_apiserver import causes
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.quantity import parse_quantity
+from kubejam_apiserver.resources.checks import each, fields
 from kubejam_apiserver.resources.conditions import set_condition
-from kubejam_apiserver.resources.kinds.base import CoreKind
-from kubejam_apiserver.resources.kinds.metadata import check_syntax
-from kubejam_apiserver.resources.kinds.podspec import validate_pod_spec
-from kubejam_wire.kube.objects import Object, containers, pod_is_finished
-
-_MUTABLE = (
-    "pod updates may not change fields other than `spec.containers[*].image`,"
-    "`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` (only "
-    "additions to existing tolerations)"
-)
+from kubejam_apiserver.resources.kinds import compute, podchanges
+from kubejam_apiserver.resources.kinds.base import BuiltinKind, below
+from kubejam_apiserver.resources.kinds.podspec import annotations
+from kubejam_apiserver.resources.kinds.podspec.containers import TRIMMED_IMAGE
+from kubejam_apiserver.resources.kinds.podspec.spec import DISABLED_IN_POD_SPEC, POD_SPEC, check_template
+from kubejam_apiserver.resources.kinds.podspec.warnings import affinity_terms, name_warnings, pod_warnings
+from kubejam_apiserver.resources.kinds.podstatus import DISABLED_IN_POD_STATUS, check_status
+from kubejam_wire.kube.objects import Object, containers, dig, pod_is_finished
 
 
-class Pod(CoreKind):
+class Pod(BuiltinKind):
+    checks = staticmethod(
+        fields(spec=(POD_SPEC, fields(containers=each(TRIMMED_IMAGE), initContainers=each(TRIMMED_IMAGE))))
+    )
     fields = {
         "spec.nodeName": "",
         "spec.restartPolicy": "",
@@ -32,47 +33,68 @@ class Pod(CoreKind):
     indexed_field = "spec.nodeName"
     has_generation = True
     returns_deleted = True
-    subresource_paths = {"ephemeralcontainers": ("spec", "ephemeralContainers")}
+    subresource_paths = {
+        "ephemeralcontainers": ("spec", "ephemeralContainers"),
+        "resize": ("spec", "containers"),
+    }
     metadata_fixed_in_status = ("ownerReferences", "deletionTimestamp")
+    disabled = below("spec", DISABLED_IN_POD_SPEC) + below("status", DISABLED_IN_POD_STATUS)
 
     def default(self, obj: Object) -> None:
         spec, status = obj["spec"], obj["status"]
         spec.setdefault("enableServiceLinks", True)
         if spec["terminationGracePeriodSeconds"] < 0:
             spec["terminationGracePeriodSeconds"] = 1
-        for container in containers(spec):
+        for container in (*spec.get("initContainers", ()), *(spec["containers"] or ())):
             resources = container["resources"]
             if "limits" in resources:
                 resources["requests"] = resources["limits"] | resources.get("requests", {})
             for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
-                port.setdefault("hostPort", port["containerPort"])
+                if port["containerPort"]:
+                    port.setdefault("hostPort", port["containerPort"])
+        if spec.get("resources"):
+            _default_pod_resources(spec)
         if "podIP" in status and status.get("podIPs", [{}])[0].get("ip") != status["podIP"]:
             status["podIPs"] = [{"ip": status["podIP"]}]
         elif "podIPs" in status:
             status["podIP"] = status["podIPs"][0]["ip"]
 
     def prepare_create(self, obj: Object) -> None:
-        obj["status"] = {"phase": "Pending", "qosClass": _qos_class(obj["spec"])}
-        if obj["spec"].get("schedulingGates"):
+        spec = obj["spec"]
+        obj["status"] = {"phase": "Pending", "qosClass": compute.qos_class(spec)}
+        if "schedulingGates" in spec:
             message = "Scheduling is blocked due to non-empty scheduling gates"
             set_condition(obj["status"], "PodScheduled", "False", reason="SchedulingGated", message=message)
+            obj["status"]["conditions"][0]["lastProbeTime"] = None
+        if "affinity" in spec or "topologySpreadConstraints" in spec:
+            _add_label_keys_to_selectors(obj)
+        if "annotations" in obj["metadata"]:
+            _copy_app_armor_annotations(obj)
 
     def prepare_status(self, obj: Object, old: Object) -> None:
-        obj["status"].setdefault("qosClass", old["status"]["qosClass"])
+        """Keep the fields that an older client would drop because it does not know them."""
+        status, was = obj["status"], old["status"]
+        for field in was.keys() & {"qosClass", "observedGeneration"}:
+            status.setdefault(field, was[field])
+        observed = {
+            c["type"]: c["observedGeneration"] for c in was.get("conditions", ()) if "observedGeneration" in c
+        }
+        for condition in status.get("conditions", ()) if observed else ():
+            if condition["type"] in observed:
+                condition.setdefault("observedGeneration", observed[condition["type"]])
+
+    def prepare_subresource(self, obj: Object, old: Object, subresource: str) -> Object:
+        if subresource == "resize":
+            return podchanges.resized(obj, old)
+        return super().prepare_subresource(
+            obj | {"metadata": podchanges.kept_metadata(obj, old)}, old, subresource
+        )
 
     def validate(self, obj: Object) -> Causes:
+        spec = obj["spec"]
+        if given := obj["metadata"].get("annotations"):
+            yield from annotations.check_pod_annotations("metadata.annotations", given, spec)
         yield from super().validate(obj)
-        yield from validate_pod_spec("spec", obj["spec"])
-        for index, container in enumerate(obj["spec"]["containers"] or ()):
-            if (image := container.get("image", "")) != image.strip():
-                problem = "must not have leading or trailing whitespace"
-                yield causes.invalid(f"spec.containers[{index}].image", image, problem)
-
-    def validate_status(self, obj: Object, old: Object) -> Causes:
-        status = obj["status"]
-        yield from causes.check_unchanged("status.qosClass", status["qosClass"], old["status"]["qosClass"])
-        for index, address in enumerate(status.get("podIPs", ())):
-            yield from check_syntax(f"status.podIPs[{index}]", address["ip"], names.ip_address)
 
     def validate_create(self, obj: Object) -> Causes:
         spec = obj["spec"]
@@ -82,28 +104,21 @@ class Pod(CoreKind):
             problem = "cannot be set until all schedulingGates have been cleared"
             yield causes.forbidden("spec.nodeName", problem)
 
-    def validate_update(self, obj: Object, old: Object) -> Causes:
-        spec, was = obj["spec"], old["spec"]
-        if spec == was:
-            return
-        for field in ("containers", "initContainers"):
-            if len(spec.get(field) or ()) != len(was.get(field) or ()):
-                yield causes.forbidden(f"spec.{field}", "pod updates may not add or remove containers")
-                return
-        deadline = spec.get("activeDeadlineSeconds")
-        if "activeDeadlineSeconds" in was and (deadline or 2**31) > was["activeDeadlineSeconds"]:
-            problem = "must be less than or equal to previous value"
-            yield causes.invalid("spec.activeDeadlineSeconds", deadline, problem)
-        kept = [t | {"tolerationSeconds": 0} for t in spec.get("tolerations", ())]
-        if any(t | {"tolerationSeconds": 0} not in kept for t in was.get("tolerations", ())):
-            problem = "existing toleration can not be modified except its tolerationSeconds"
-            yield causes.forbidden("spec.tolerations", problem)
-        for index, gate in enumerate(spec.get("schedulingGates", ())):
-            if gate not in was.get("schedulingGates", ()):
-                yield causes.forbidden(f"spec.schedulingGates[{index}].name", "only deletion is allowed")
-        gated = "schedulingGates" in was
-        if _fixed_part(spec, gated=gated) != _fixed_part(was, gated=gated):
-            yield causes.forbidden("spec", _MUTABLE)
+    def validate_change(self, obj: Object, old: Object, subresource: str) -> Causes:
+        yield from annotations.check_pod_annotation_changes(obj, old)
+        yield from super().validate_change(obj, old, subresource)
+        if subresource in podchanges.ALLOWED_CHANGES:
+            yield from podchanges.ALLOWED_CHANGES[subresource](obj, old)
+
+    def validate_status(self, obj: Object, old: Object) -> Causes:
+        if (given := obj["metadata"].get("annotations")) != old["metadata"].get("annotations"):
+            yield from annotations.check_pod_annotations("metadata.annotations", given or {}, obj["spec"])
+        yield from check_status(obj, old)
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
+        if old is None:
+            yield from name_warnings(obj, "the Pod's hostname")
+            yield from pod_warnings("", obj)
 
     def grace_period(self, obj: Object, requested: int | None) -> int:
         if not obj["spec"].get("nodeName") or pod_is_finished(obj):
@@ -111,24 +126,47 @@ class Pod(CoreKind):
         return int(obj["spec"]["terminationGracePeriodSeconds"]) if requested is None else requested
 
 
-def _fixed_part(spec: Object, *, gated: bool) -> Object:
-    fixed = deepcopy(spec)
-    for field in ("activeDeadlineSeconds", "tolerations", "schedulingGates"):
-        fixed.pop(field, None)
-    for field in ("nodeSelector", "affinity") if gated else ():
-        fixed.pop(field, None)
-    for container in containers(fixed):
-        container.pop("image", None)
-    return fixed
+class PodTemplate(BuiltinKind):
+    has_generation = True
+    returns_deleted = True
+    checks = staticmethod(fields(template=check_template))
+    disabled = below("template.spec", DISABLED_IN_POD_SPEC)
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
+        if old is None or obj["template"] != old["template"]:
+            yield from pod_warnings("template.", obj["template"])
 
 
-def _qos_class(spec: Object) -> str:
-    amounts = [
-        [container["resources"].get(side, {}).get(name, "0") for side in ("requests", "limits")]
-        for container in containers(spec)
-        for name in ("cpu", "memory")
-    ]
-    if all(request == limit == "0" for request, limit in amounts):
-        return "BestEffort"
-    exact = all(limit != "0" and parse_quantity(r) == parse_quantity(limit) for r, limit in amounts)
-    return "Guaranteed" if exact else "Burstable"
+def _default_pod_resources(spec: Object) -> None:
+    """Derive what the pod as a whole lacks from its containers, or else from its own limits."""
+    own = spec["resources"]
+    for name, total in compute.container_totals(spec, "limits").items():
+        if name.startswith(compute.HUGE_PAGES) and name not in own.get("requests", ()):
+            own.setdefault("limits", {}).setdefault(name, total)
+    if "limits" in own:
+        totals = compute.container_totals(spec, "requests")
+        derived = own["limits"] | {name: totals[name] for name in totals.keys() & {"cpu", "memory"}}
+        requests = {name: amount for name, amount in derived.items() if compute.is_pod_level(name)}
+        if requests := requests | own.get("requests", {}):
+            own["requests"] = requests
+
+
+def _add_label_keys_to_selectors(pod: Object) -> None:
+    labels, spec = pod["metadata"].get("labels", {}), pod["spec"]
+    for term in (*(term for _, term in affinity_terms("", spec)), *spec.get("topologySpreadConstraints", ())):
+        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
+            for key in term.get(field, ()):
+                if key in labels and "labelSelector" in term:
+                    expression = {"key": key, "operator": operator, "values": [labels[key]]}
+                    term["labelSelector"].setdefault("matchExpressions", []).append(expression)
+
+
+def _copy_app_armor_annotations(pod: Object) -> None:
+    given, spec = pod["metadata"]["annotations"], pod["spec"]
+    for container in containers(spec) if dig(spec, "os", "name") != "windows" else ():
+        profile = annotations.app_armor_profile(given.get(annotations.APP_ARMOR + container["name"], ""))
+        if profile and profile != spec["securityContext"].get("appArmorProfile"):
+            container.setdefault("securityContext", {}).setdefault("appArmorProfile", profile)
+
+
+KINDS = {"pods": Pod(), "podtemplates": PodTemplate()}

@@ -1,82 +1,90 @@
-"""Deployment, ReplicaSet, DaemonSet and StatefulSet."""
+"""The kinds that keep a number of pods running, and the ControllerRevisions that record their history."""
 
-import math
-import re
+from collections.abc import Iterator
 
 from kubejam_apiserver import causes, names, selectors
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.resources.kinds.base import Kind
-from kubejam_apiserver.resources.kinds.metadata import check_syntax, validate_label_selector
-from kubejam_apiserver.resources.kinds.podspec import validate_template
+from kubejam_apiserver.resources.budgets import check_amount, is_zero, scaled
+from kubejam_apiserver.resources.checks import (
+    DNS_LABEL,
+    NOT_NEGATIVE,
+    by_value,
+    each,
+    fields,
+    invalid,
+    must,
+    one_of,
+    present,
+    unless_empty,
+)
+from kubejam_apiserver.resources.kinds.base import BuiltinKind, below, without
+from kubejam_apiserver.resources.kinds.claims import CLAIM_SPEC, claim_warnings
+from kubejam_apiserver.resources.kinds.metadata import LABEL_SELECTOR
+from kubejam_apiserver.resources.kinds.podspec.spec import DISABLED_IN_POD_SPEC, check_template
+from kubejam_apiserver.resources.kinds.podspec.warnings import name_warnings, pod_warnings
 from kubejam_wire.kube.objects import Object
 
-_PERCENT = re.compile(r"[0-9]{1,9}%")
+__all__ = ["KINDS", "check_amount", "scaled"]
+
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _STATEFUL_MUTABLE = (
-    "replicas",
-    "ordinals",
-    "template",
-    "updateStrategy",
-    "revisionHistoryLimit",
-    "persistentVolumeClaimRetentionPolicy",
-    "minReadySeconds",
+    *("replicas", "ordinals", "template", "updateStrategy", "revisionHistoryLimit"),
+    *("persistentVolumeClaimRetentionPolicy", "minReadySeconds"),
 )
+_COUNTS = fields(replicas=NOT_NEGATIVE, minReadySeconds=NOT_NEGATIVE)
 
 
-def scaled(amount: int | str, total: int, *, round_up: bool) -> int:
-    """A number, or a percentage of a total."""
-    if isinstance(amount, int):
-        return amount
-    share = int(amount.removesuffix("%")) * total / 100
-    return math.ceil(share) if round_up else math.floor(share)
-
-
-def check_amount(field: str, amount: int | str, *, at_most_all: bool = True) -> Causes:
-    if isinstance(amount, int):
-        yield from causes.check_not_negative(field, amount)
-    elif not _PERCENT.fullmatch(amount):
-        problem = "a valid percent string must be a numeric string followed by an ending '%'"
-        yield causes.invalid(field, amount, problem)
-    elif at_most_all and int(amount[:-1]) > 100:
-        yield causes.invalid(field, amount, "must not be greater than 100%")
-
-
-def _is_zero(amount: int | str) -> bool:
-    return str(amount).strip("0%") == ""
-
-
-class _Workload(Kind):
+class _Workload(BuiltinKind):
     has_generation = True
-    selector_is_required = True
-    """Without one, the template's labels are blamed either way."""
+    immutable: tuple[str, ...] = ("spec.selector",)
+    disabled = (*below("spec.template.spec", DISABLED_IN_POD_SPEC), "status.terminatingReplicas")
     at_most_replicas: tuple[str, ...] = ()
-    """Counts in the status that cannot exceed `status.replicas`."""
+    """The counts in the status that cannot exceed `status.replicas`."""
+    name_is_in_pod_names = False
 
     def validate(self, obj: Object) -> Causes:
-        spec = obj["spec"]
-        for field in ("replicas", "minReadySeconds", "revisionHistoryLimit"):
-            yield from causes.check_not_negative(f"spec.{field}", spec.get(field))
-        yield from self._validate_selector(spec)
-        template = self.pod_template(spec)
-        yield from validate_template("spec.template", template)
-        policy = template["spec"]["restartPolicy"]
-        yield from causes.check_choice("spec.template.spec.restartPolicy", policy, ("Always",))
+        yield from super().validate(obj)
+        yield from _COUNTS("spec", obj["spec"])
+        yield from self.validate_selector(obj)
+
+    def validate_selector(self, obj: Object) -> Causes:
+        """Check the selector, and then the template unless the selector is malformed."""
+        selector = obj["spec"]["selector"]
+        if selector is None:
+            yield causes.required("spec.selector")
+        elif not selector:
+            yield causes.invalid(
+                "spec.selector", selector, f"empty selector is invalid for {obj['kind'].lower()}"
+            )
+        elif problems := list(LABEL_SELECTOR("spec.selector", selector)):
+            yield from problems
+            yield causes.invalid("spec.selector", selector, "invalid label selector")
+            return
+        yield from check_selects_template(selector, obj["spec"]["template"])
+        yield from self.validate_template(obj)
+
+    def validate_template(self, obj: Object) -> Causes:
+        template = self.pod_template(obj["spec"])
+        yield from check_template("spec.template", template)
+        yield from one_of("Always")("spec.template.spec.restartPolicy", template["spec"]["restartPolicy"])
         if "activeDeadlineSeconds" in template["spec"]:
-            problem = f"activeDeadlineSeconds in {obj['kind']} is not Supported"
+            problem = (
+                f"activeDeadlineSeconds in {obj['kind'].replace('Deployment', 'ReplicaSet')} is not Supported"
+            )
             yield causes.forbidden("spec.template.spec.activeDeadlineSeconds", problem)
 
     def pod_template(self, spec: Object) -> Object:
         template: Object = spec["template"]
         return template
 
-    def validate_update(self, obj: Object, old: Object) -> Causes:
-        return causes.check_unchanged("spec.selector", obj["spec"]["selector"], old["spec"]["selector"])
-
     def validate_status(self, obj: Object, old: Object) -> Causes:
         counts = {name: value for name, value in obj["status"].items() if isinstance(value, int)}
         for name, count in counts.items():
-            yield from causes.check_not_negative(f"status.{name}", count)
-        if counts.get("collisionCount", 0) < old["status"].get("collisionCount", 0):
+            yield from NOT_NEGATIVE(f"status.{name}", count)
+        if (
+            "collisionCount" in old["status"]
+            and counts.get("collisionCount", -1) < old["status"]["collisionCount"]
+        ):
             yield causes.invalid(
                 "status.collisionCount", counts.get("collisionCount", 0), "cannot be decremented"
             )
@@ -88,57 +96,107 @@ class _Workload(Kind):
             problem = "cannot be greater than readyReplicas"
             yield causes.invalid("status.availableReplicas", counts.get("availableReplicas", 0), problem)
 
-    def _validate_selector(self, spec: Object) -> Causes:
-        selector, labels = spec["selector"], spec["template"]["metadata"].get("labels")
-        if selector is None:
-            if self.selector_is_required:
-                yield causes.required("spec.selector")
-        elif not selector:
-            yield causes.invalid("spec.selector", selector, "empty selector is invalid")
-        elif problems := list(validate_label_selector("spec.selector", selector)):
-            yield from problems
-            yield causes.invalid("spec.selector", selector, "invalid label selector")
-            return
-        if selector is None or not selectors.all_hold(selectors.from_label_selector(selector), labels):
-            problem = "`selector` does not match template `labels`"
-            yield causes.invalid("spec.template.metadata.labels", labels, problem)
+    def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
+        if old is None and self.name_is_in_pod_names:
+            yield from name_warnings(obj, "Pod names and hostnames")
+        if old is None or self.starts_generation(obj, old):
+            yield from pod_warnings("spec.template.", obj["spec"]["template"])
+
+
+def check_selects_template(selector: Object | None, template: Object) -> Causes:
+    labels = template["metadata"].get("labels")
+    if selector is None or not selectors.all_hold(selectors.from_label_selector(selector), labels):
+        yield causes.invalid(
+            "spec.template.metadata.labels", labels, "`selector` does not match template `labels`"
+        )
 
 
 class ReplicaSet(_Workload):
     at_most_replicas = ("fullyLabeledReplicas", "readyReplicas", "availableReplicas")
+    name_is_in_pod_names = True
+
+
+class ReplicationController(ReplicaSet):
+    orphans_by_default = True
+    immutable = ()
+    fields = {"status.replicas": "0"}
+
+    def validate_selector(self, obj: Object) -> Causes:
+        spec = obj["spec"]
+        if "selector" not in spec:
+            yield causes.required("spec.selector")
+        if "template" not in spec:
+            yield causes.required("spec.template")
+            return
+        yield from check_selects_template({"matchLabels": spec.get("selector")}, spec["template"])
+        yield from self.validate_template(obj)
+
+
+def _check_deployment_strategy(path: str, strategy: Object) -> Causes:
+    at = f"{path}.rollingUpdate"
+    if strategy["type"] == "RollingUpdate":
+        surge, unavailable = (strategy["rollingUpdate"][k] for k in ("maxSurge", "maxUnavailable"))
+        yield from check_amount(f"{at}.maxUnavailable", unavailable)
+        yield from check_amount(f"{at}.maxSurge", surge, at_most_all=False)
+        if is_zero(surge) and is_zero(unavailable):
+            yield causes.invalid(f"{at}.maxUnavailable", unavailable, "may not be 0 when `maxSurge` is 0")
+    elif strategy["type"] != "Recreate":
+        yield causes.unsupported(path, strategy, ("Recreate", "RollingUpdate"))
+    elif "rollingUpdate" in strategy:
+        yield causes.forbidden(at, "may not be specified when strategy `type` is 'Recreate'")
+
+
+def _check_progress_deadline(path: str, spec: Object) -> Causes:
+    at, deadline = f"{path}.progressDeadlineSeconds", spec["progressDeadlineSeconds"]
+    yield from NOT_NEGATIVE(at, deadline)
+    if deadline <= spec.get("minReadySeconds", 0):
+        yield causes.invalid(at, deadline, "must be greater than minReadySeconds")
 
 
 class Deployment(_Workload):
+    checks = staticmethod(
+        fields(
+            spec=fields(
+                _check_progress_deadline,
+                strategy=_check_deployment_strategy,
+                revisionHistoryLimit=NOT_NEGATIVE,
+            )
+        )
+    )
     metadata_fixed_in_status = ("labels",)
     at_most_replicas = ("updatedReplicas", "readyReplicas", "availableReplicas")
-
-    def validate(self, obj: Object) -> Causes:
-        yield from super().validate(obj)
-        spec, path = obj["spec"], "spec.strategy.rollingUpdate"
-        strategy = spec["strategy"]
-        if strategy["type"] == "RollingUpdate":
-            surge, unavailable = (strategy["rollingUpdate"][k] for k in ("maxSurge", "maxUnavailable"))
-            yield from check_amount(f"{path}.maxUnavailable", unavailable)
-            yield from check_amount(f"{path}.maxSurge", surge, at_most_all=False)
-            if _is_zero(surge) and _is_zero(unavailable):
-                problem = "may not be 0 when `maxSurge` is 0"
-                yield causes.invalid(f"{path}.maxUnavailable", unavailable, problem)
-        elif strategy["type"] != "Recreate":
-            yield causes.unsupported("spec.strategy", strategy, ("Recreate", "RollingUpdate"))
-        elif "rollingUpdate" in strategy:
-            yield causes.forbidden(path, "may not be specified when strategy `type` is 'Recreate'")
-        if (deadline := spec["progressDeadlineSeconds"]) <= spec.get("minReadySeconds", 0):
-            problem = "must be greater than minReadySeconds"
-            yield causes.invalid("spec.progressDeadlineSeconds", deadline, problem)
+    name_is_in_pod_names = True
 
     def starts_generation(self, obj: Object, old: Object) -> bool:
-        """Annotations count, since the controller copies them to ReplicaSets."""
+        """A change of annotations counts too, because the controller copies them to ReplicaSets."""
         annotations = obj["metadata"].get("annotations")
         return super().starts_generation(obj, old) or annotations != old["metadata"].get("annotations")
 
 
+def _check_daemon_strategy(path: str, strategy: Object) -> Causes:
+    at = f"{path}.rollingUpdate"
+    if strategy["type"] == "RollingUpdate":
+        surge, unavailable = (strategy["rollingUpdate"][k] for k in ("maxSurge", "maxUnavailable"))
+        yield from check_amount(f"{at}.maxUnavailable", unavailable)
+        yield from check_amount(f"{at}.maxSurge", surge)
+        if is_zero(surge) and is_zero(unavailable):
+            yield causes.required(f"{at}.maxUnavailable", "cannot be 0 when maxSurge is 0")
+        elif not is_zero(surge) and not is_zero(unavailable):
+            yield causes.invalid(f"{at}.maxSurge", surge, "may not be set when maxUnavailable is non-zero")
+    elif strategy["type"] != "OnDelete":
+        yield causes.unsupported(path, strategy, ("RollingUpdate", "OnDelete"))
+
+
 class DaemonSet(_Workload):
-    selector_is_required = False
+    checks = staticmethod(
+        fields(
+            spec=fields(
+                selector=LABEL_SELECTOR,
+                updateStrategy=_check_daemon_strategy,
+                revisionHistoryLimit=NOT_NEGATIVE,
+            )
+        )
+    )
 
     def default(self, obj: Object) -> None:
         obj["metadata"].setdefault("annotations", {}).setdefault(_TEMPLATE_GENERATION, "0")
@@ -148,34 +206,51 @@ class DaemonSet(_Workload):
             obj["metadata"]["annotations"][_TEMPLATE_GENERATION] = "1"
 
     def prepare_status(self, obj: Object, old: Object) -> None:
-        obj["metadata"]["annotations"][_TEMPLATE_GENERATION] = old["metadata"]["annotations"][
-            _TEMPLATE_GENERATION
-        ]
+        obj["metadata"]["annotations"][_TEMPLATE_GENERATION] = str(_template_generation(old))
 
     def prepare_update(self, obj: Object, old: Object) -> None:
-        was = old["metadata"].get("annotations", {}).get(_TEMPLATE_GENERATION, "")
         changed = obj["spec"]["template"] != old["spec"]["template"]
-        number = (int(was) if was.isdecimal() and len(was) < 19 else 0) + changed
-        obj["metadata"]["annotations"][_TEMPLATE_GENERATION] = str(number)
+        obj["metadata"]["annotations"][_TEMPLATE_GENERATION] = str(_template_generation(old) + changed)
 
-    def validate(self, obj: Object) -> Causes:
-        yield from super().validate(obj)
-        strategy, path = obj["spec"]["updateStrategy"], "spec.updateStrategy.rollingUpdate"
-        if strategy["type"] == "RollingUpdate":
-            surge, unavailable = (strategy["rollingUpdate"][k] for k in ("maxSurge", "maxUnavailable"))
-            yield from check_amount(f"{path}.maxUnavailable", unavailable)
-            yield from check_amount(f"{path}.maxSurge", surge)
-            if _is_zero(surge) and _is_zero(unavailable):
-                yield causes.required(f"{path}.maxUnavailable", "cannot be 0 when maxSurge is 0")
-            elif not _is_zero(surge) and not _is_zero(unavailable):
-                problem = "may not be set when maxUnavailable is non-zero"
-                yield causes.invalid(f"{path}.maxSurge", surge, problem)
-        elif strategy["type"] != "OnDelete":
-            yield causes.unsupported("spec.updateStrategy", strategy, ("RollingUpdate", "OnDelete"))
+    def validate_selector(self, obj: Object) -> Causes:
+        selector = obj["spec"]["selector"]
+        if selector == {}:
+            yield causes.invalid("spec.selector", selector, "empty selector is invalid for daemonset")
+        elif not any(LABEL_SELECTOR("", selector or {})):
+            yield from check_selects_template(selector, obj["spec"]["template"])
+        yield from self.validate_template(obj)
+
+
+def _template_generation(daemon_set: Object) -> int:
+    text = daemon_set["metadata"].get("annotations", {}).get(_TEMPLATE_GENERATION, "")
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
+
+
+_RETENTION = one_of("Retain", "Delete")
+_STATEFUL_SPEC = fields(
+    podManagementPolicy=must(
+        ("OrderedReady", "Parallel").__contains__, "must be 'OrderedReady' or 'Parallel'"
+    ),
+    updateStrategy=by_value(
+        "type",
+        {
+            "RollingUpdate": fields(rollingUpdate=fields(partition=NOT_NEGATIVE)),
+            "OnDelete": fields(rollingUpdate=invalid("only allowed for updateStrategy 'RollingUpdate'")),
+        },
+        invalid("must be 'RollingUpdate' or 'OnDelete'"),
+    ),
+    persistentVolumeClaimRetentionPolicy=fields(whenDeleted=_RETENTION, whenScaled=_RETENTION),
+    ordinals=fields(start=NOT_NEGATIVE),
+)
+_FIXED_STATEFUL_SPEC = fields(
+    serviceName=unless_empty(DNS_LABEL), volumeClaimTemplates=each(fields(spec=CLAIM_SPEC))
+)
 
 
 class StatefulSet(_Workload):
     name_rule = staticmethod(names.dns_label)
+    checks = staticmethod(fields(spec=_STATEFUL_SPEC))
+    disabled = (*_Workload.disabled, "spec.updateStrategy.rollingUpdate.maxUnavailable")
     at_most_replicas = ("currentReplicas", "updatedReplicas", "readyReplicas", "availableReplicas")
 
     def default(self, obj: Object) -> None:
@@ -183,41 +258,43 @@ class StatefulSet(_Workload):
             claim.update(apiVersion="v1", kind="PersistentVolumeClaim")
 
     def pod_template(self, spec: Object) -> Object:
-        """With the volumes that its claims will become."""
-        claimed = [claim["metadata"].get("name", "") for claim in spec.get("volumeClaimTemplates", ())]
+        """Return the template with the volumes that its claims will become."""
+        claimed = dict.fromkeys(
+            claim["metadata"].get("name", "") for claim in spec.get("volumeClaimTemplates", ())
+        )
         pod_spec = spec["template"]["spec"]
         volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claimed]
         volumes += [volume for volume in pod_spec.get("volumes", ()) if volume["name"] not in claimed]
         return {**spec["template"], "spec": pod_spec | {"volumes": volumes}}
 
-    def validate(self, obj: Object) -> Causes:
-        yield from super().validate(obj)
-        spec, strategy = obj["spec"], obj["spec"]["updateStrategy"]
-        if (policy := spec["podManagementPolicy"]) not in ("OrderedReady", "Parallel"):
-            yield causes.invalid("spec.podManagementPolicy", policy, "must be 'OrderedReady' or 'Parallel'")
-        if spec["serviceName"]:
-            yield from check_syntax("spec.serviceName", spec["serviceName"], names.dns_label)
-        rolling, path = strategy.get("rollingUpdate"), "spec.updateStrategy.rollingUpdate"
-        if strategy["type"] not in ("RollingUpdate", "OnDelete"):
-            yield causes.invalid("spec.updateStrategy", strategy, "must be 'RollingUpdate' or 'OnDelete'")
-        elif rolling is not None and strategy["type"] == "OnDelete":
-            yield causes.invalid(path, rolling, "only allowed for updateStrategy 'RollingUpdate'")
-        elif rolling is not None:
-            yield from causes.check_not_negative(f"{path}.partition", rolling["partition"])
-        for index, claim in enumerate(spec.get("volumeClaimTemplates", ())):
-            at = f"spec.volumeClaimTemplates[{index}].spec"
-            if "accessModes" not in claim["spec"]:
-                yield causes.required(f"{at}.accessModes", "at least 1 access mode is required")
-            if "storage" not in claim["spec"]["resources"].get("requests", {}):
-                yield causes.required(f"{at}.resources[storage]")
-        for when, choice in spec["persistentVolumeClaimRetentionPolicy"].items():
-            field = f"spec.persistentVolumeClaimRetentionPolicy.{when}"
-            yield from causes.check_choice(field, choice, ("Retain", "Delete"))
-        yield from causes.check_not_negative("spec.ordinals.start", spec.get("ordinals", {}).get("start"))
+    def validate_create(self, obj: Object) -> Causes:
+        yield from _FIXED_STATEFUL_SPEC("spec", obj["spec"])
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
-        mutable = dict.fromkeys(_STATEFUL_MUTABLE)
-        if obj["spec"] | mutable != old["spec"] | mutable:
-            allowed = ", ".join(f"'{field}'" for field in _STATEFUL_MUTABLE)
-            problem = f"updates to statefulset spec for fields other than {allowed} are forbidden"
+        if without(obj["spec"], *_STATEFUL_MUTABLE) != without(old["spec"], *_STATEFUL_MUTABLE):
+            *first, last = (f"'{field}'" for field in _STATEFUL_MUTABLE)
+            problem = (
+                f"updates to statefulset spec for fields other than {', '.join(first)} and {last} are "
+                "forbidden"
+            )
             yield causes.forbidden("spec", problem)
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
+        yield from super().warnings(obj, old)
+        for index, claim in enumerate(obj["spec"].get("volumeClaimTemplates", ())):
+            yield from claim_warnings(f"spec.volumeClaimTemplates[{index}]", claim["spec"])
+        if obj["spec"]["revisionHistoryLimit"] < 0:
+            advice = "a negative value retains all historical revisions; a value >= 0 is recommended"
+            yield f"spec.revisionHistoryLimit: {advice}"
+
+
+KINDS = {
+    "controllerrevisions": BuiltinKind(
+        checks=fields(data=present(), revision=NOT_NEGATIVE), immutable=("data",)
+    ),
+    "daemonsets": DaemonSet(),
+    "deployments": Deployment(),
+    "replicasets": ReplicaSet(),
+    "replicationcontrollers": ReplicationController(),
+    "statefulsets": StatefulSet(),
+}
