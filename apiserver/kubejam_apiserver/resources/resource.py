@@ -48,7 +48,7 @@ class Resource:
     version: str
     discovery: Object
     """The resource's entry in discovery, with its name, kind and verbs."""
-    rules: Kind
+    load_rules: Callable[[], Kind]
     load_shape: Callable[[], Struct]
     subresources: Mapping[str, Object] = field(default_factory=dict)
     stored_as: "Resource | None" = None
@@ -61,6 +61,10 @@ class Resource:
 
     def __repr__(self) -> str:
         return f"<Resource {self.api_version} {self.plural}>"
+
+    @cached_property
+    def rules(self) -> Kind:
+        return self.load_rules()
 
     @cached_property
     def shape(self) -> Struct:

@@ -179,3 +179,6 @@ def _validate_conversion(conversion: Object) -> Causes:
         yield causes.invalid(
             reviews_field, reviews, f"must include at least one of {', '.join(REVIEW_VERSIONS)}"
         )
+
+
+KINDS = {"customresourcedefinitions": Definition()}

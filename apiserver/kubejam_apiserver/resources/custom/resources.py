@@ -123,4 +123,4 @@ def _resource(definition: Object, version: Object) -> Resource:
     shape = cache(partial(resource_shape, names["kind"], version["schema"]["openAPIV3Schema"]))
     rules = CustomKind(version, spec["versions"])
     custom = version | {"listKind": names["listKind"]}
-    return Resource(spec["group"], version["name"], entry, rules, shape, subresources, custom=custom)
+    return Resource(spec["group"], version["name"], entry, lambda: rules, shape, subresources, custom=custom)
