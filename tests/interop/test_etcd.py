@@ -9,8 +9,6 @@ from contextlib import suppress
 
 import httpx
 import pytest
-from cryptography import x509
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from kubejam_wire import pki
 from tests.clients import Credentials
@@ -134,8 +132,7 @@ def test_ss_shows_a_connection_for_each_crd_version_until_it_is_deleted(tmp_path
 
 def test_tls_in_both_directions(tmp_path):
     authority, (ca, server, client) = pki.Authority(), (tmp_path / f"{n}.pem" for n in ("ca", "etcd", "us"))
-    address = x509.SubjectAlternativeName([pki._alternative_name("127.0.0.1")])
-    server.write_text(authority._issue(pki._name("etcd"), ExtendedKeyUsageOID.SERVER_AUTH, address))
+    server.write_text(authority.server_identity(["127.0.0.1"]))
     client.write_text(authority.client_identity("apiserver"))
     ca.write_text(authority.pem)
     tls = flags(cert_file=server, key_file=server, trusted_ca_file=ca, client_cert_auth="true")
