@@ -1,8 +1,10 @@
 """Go's choices, and the ways in which stock httpx fails a client that holds watches."""
 
 import asyncio
+import itertools
 import random
 import socket
+import statistics
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -86,6 +88,38 @@ async def test_waiters_win_streams_in_a_seeded_random_order(serve):
         return [index for index, stream in enumerate(streams) if not stream.waiting]
 
     assert await winners(1) == await winners(1) != await winners(2) != [0, 1, 2, 3, 4]
+
+
+async def test_a_full_connection_serves_most_pairs_in_order_as_go_does(serve):
+    """Go 1.11 served 76% of the pairs of 10 waiting requests in order, and 66% of those of 50."""
+    pool = (await serve(max_streams=1)).pool(GO_1_11, rng=random.Random(1))
+    in_order = []
+    for _ in range(8):
+        (holder,) = await established(pool, 1)
+        waiting = [pool.submit(OK) for _ in range(25)]
+        await asyncio.sleep(0)
+        holder.cancel()
+        await asyncio.gather(*(stream.read_all() for stream in waiting))
+        in_order += [first.id < second.id for first, second in itertools.combinations(waiting, 2)]
+    assert 0.64 < statistics.mean(in_order) < 0.78
+
+
+async def test_after_a_reconnect_the_first_request_wins_and_its_successor_half_the_time(serve):
+    """In Go 1.11, the first got a stream in 58 of 60 trials, and the second in 30."""
+    pool = (await serve(max_streams=3)).pool(GO_1_11, rng=random.Random(1))
+    wins = 0
+    for _ in range(40):
+        pool.close_all()
+        first = pool.submit(OK)
+        watches = [pool.submit(WATCH) for _ in range(30)]
+        await first.read_all()
+        second = pool.submit(OK)
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
+        wins += not second.waiting
+        for stream in (second, *watches):
+            stream.cancel()
+    assert 13 <= wins <= 27
 
 
 async def test_the_wait_of_a_request_that_gave_up_is_recorded(virtual_time, serve):

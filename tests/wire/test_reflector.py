@@ -1,6 +1,7 @@
 """The client and the reflector, against a server whose every answer the test chooses."""
 
 import asyncio
+import gzip
 import json
 import random
 import time
@@ -10,12 +11,16 @@ import pytest
 
 from kubejam_base.clock import Clock
 from kubejam_base.tasks import Tasks
+from kubejam_wire.client.connection import HealthCheck
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import ApiError, Client
+from kubejam_wire.kube.media import PROTOBUF
+from kubejam_wire.kube.protobuf.encoding import encode, encode_event
 from kubejam_wire.kube.ratelimit import Backoff, TokenBucket
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings
 
-OLD = ReflectorSettings(Backoff(1, 1), False, False, False)
+OLD = ReflectorSettings(Backoff(1, 1), False, False, False, times_watch_from_request=False)
+TOO_LARGE = {"message": "Timeout: Too large resource version: 7, current: 5"}
 
 
 class Script:
@@ -54,16 +59,26 @@ class Script:
         self.exchange.write(line[9:].encode() + b"\n")
 
     def client(self, speed=1, **options):
-        return Client(Access(self.site.endpoint), self.site.pool(), Clock(speed), **options)
+        return Client(
+            Access(self.site.endpoint),
+            self.site.pool(health_check=HealthCheck(30, 15)),
+            Clock(speed),
+            **options,
+        )
 
-    def reflect(self, settings=None, speed=1):
+    def reflect(self, settings=None, speed=1, version=None, store=True, **options):
         tasks = Tasks()
         settings = settings or ReflectorSettings()
-        context = ReflectorContext(self.client(speed), settings, tasks, random.Random(1))
-        reflector = Reflector(context, "/api/things", "metadata.name=a", self)
+        context = ReflectorContext(
+            self.client(speed, retries_reads=settings is not OLD, **options),
+            settings,
+            tasks,
+            random.Random(1),
+        )
+        reflector = Reflector(context, "/api/things", "metadata.name=a", self if store else None)
         self.site.stack.push_async_callback(tasks.aclose)
         self.site.stack.callback(reflector.stop)
-        reflector.start()
+        reflector.start(version)
 
     def replace(self, items):
         self.seen.append("list")
@@ -129,6 +144,125 @@ async def test_after_a_429_only_recent_releases_skip_the_list(script, settings, 
     await script.next()
     script.reply({"message": "slow down"}, 429)
     assert ("watch" in await script.next()) == then_watches
+
+
+def error_event(**status):
+    def send(script):
+        script.exchange.start(200, [])
+        script.exchange.end(json.dumps({"type": "ERROR", "object": status}).encode() + b"\n")
+
+    return send
+
+
+def refuse(status, body=None, **headers):
+    return lambda script: script.reply(body or {}, status, [("retry-after", v) for v in headers.values()])
+
+
+def disconnect(script):
+    script.exchange.link.close()
+
+
+def disconnect_in_the_body(script):
+    script.exchange.start(200, [])
+    script.exchange.write(b'{"items": [')
+    script.exchange.link.close()
+
+
+@pytest.mark.parametrize(
+    ("failing", "failure", "then", "after"),
+    [
+        ("watch", disconnect, "watch", (1, 1)),
+        ("watch", refuse(429, retry_after="3"), "watch", (3, 3)),
+        ("watch", refuse(503, retry_after="3"), "watch", (3, 3)),
+        ("watch", refuse(503), "list", (0.8, 1.6)),
+        ("watch", refuse(410), "list", (0.8, 1.6)),
+        ("watch", error_event(code=429, details={"retryAfterSeconds": 9}), "watch", (0.8, 1.6)),
+        ("watch", error_event(code=500), "list", (0.8, 1.6)),
+        ("watch", error_event(code=504, **TOO_LARGE), "list", (0.8, 1.6)),
+        ("list", disconnect, "list", (1, 1)),
+        ("list", disconnect_in_the_body, "list", (0.8, 1.6)),
+        ("list", refuse(500), "list", (0.8, 1.6)),
+    ],
+)
+async def test_each_failure_has_the_recovery_of_client_go(script, failing, failure, then, after):
+    script.reflect(version="7" if failing == "watch" else None)
+    await script.next()
+    failure(script)
+    failed = time.monotonic()
+    query = await script.next()
+    assert ("watch" if "watch" in query else "list") == then
+    assert query["resourceVersion"] == ("7" if failing == "watch" else "0")
+    assert after[0] <= time.monotonic() - failed < after[1] + 1.5
+
+
+async def test_a_watch_that_loses_eleven_connections_is_asked_for_anew_without_a_list(script):
+    script.reflect(version="7")
+    for _ in range(11):
+        assert "watch" in await script.next()
+        disconnect(script)
+    assert "watch" in await script.next()
+
+
+async def test_a_dead_connection_leads_to_a_list(script):
+    script.reflect(version="7")
+    await script.watched()
+    script.event("ADDED", "8")
+    await asyncio.sleep(1)
+    script.exchange.link.transport.pause_reading()
+    assert (await script.listed("9"))["resourceVersion"] == "8"
+
+
+@pytest.mark.parametrize(("settings", "then_watches"), [(OLD, False), (None, True)])
+async def test_a_watch_is_timed_from_its_request_in_recent_releases(script, settings, then_watches):
+    script.reflect(settings, version="7")
+    await script.next()
+    await asyncio.sleep(2)
+    script.exchange.start(200, [])
+    script.exchange.end()
+    assert ("watch" in await script.next()) == then_watches
+
+
+@pytest.mark.parametrize("failure", [refuse(410), refuse(504, TOO_LARGE)])
+async def test_a_lost_version_is_left_out_until_a_list_succeeds(script, failure):
+    script.reflect(version="7")
+    await script.next()
+    refuse(410)(script)
+    assert (await script.next())["resourceVersion"] == "7"
+    failure(script)
+    assert await script.next() == {"fieldSelector": "metadata.name=a"}
+    refuse(500)(script)
+    assert await script.listed("50") == {"fieldSelector": "metadata.name=a", "limit": "500"}
+    await script.next()
+    refuse(410)(script)
+    assert (await script.next())["resourceVersion"] == "50"
+
+
+async def test_an_expired_page_leads_to_one_whole_list(script):
+    script.reflect()
+    await script.next()
+    script.reply({"metadata": {"resourceVersion": "5", "continue": "more"}, "items": []})
+    await script.next()
+    refuse(410)(script)
+    assert await script.next() == {"fieldSelector": "metadata.name=a", "resourceVersion": "0"}
+
+
+@pytest.mark.parametrize("store", [True, False])
+async def test_protobuf_is_read_from_a_gzipped_list_and_from_frames_cut_anywhere(script, store):
+    def encoded(kind, version):
+        return encode({"apiVersion": "v1", "kind": kind, "metadata": {"resourceVersion": version}})
+
+    script.reflect(store=store, protobuf=True)
+    await script.next()
+    assert script.exchange.headers["accept-encoding"] == "gzip"
+    headers = [("content-type", PROTOBUF), ("content-encoding", "gzip")]
+    script.exchange.respond(200, headers, gzip.compress(encoded("ServiceList", "7")))
+    assert (await script.next())["resourceVersion"] == "7"
+    script.exchange.start(200, [("content-type", f"{PROTOBUF};stream=watch")])
+    for byte in b"".join(encode_event("ADDED", encoded("Service", version)) for version in "89"):
+        script.exchange.write(bytes([byte]))
+    script.exchange.end()
+    assert (await script.next())["resourceVersion"] == "9"
+    assert script.seen == (["list", "ADDED", "ADDED"] if store else [])
 
 
 async def test_the_client_follows_pages_and_retry_after(script):

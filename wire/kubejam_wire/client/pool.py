@@ -9,6 +9,7 @@ are drawn so as to match what tests/interop/goprobe/order measures for Go 1.11:
 - On a full connection, the requests that have waited longest are favoured, but the order is not strict.
 - A request that is sent just as a stream comes free, such as the PATCH after a GET, wins one time in four.
 - On a new connection, the first request that was sent after the old one closed wins. The rest have no order.
+  The request that follows the winner wins one time in two.
 """
 
 import asyncio
@@ -27,8 +28,9 @@ from kubejam_wire.client.stream import Observer, Request, Stream
 
 _DIAL_TIMEOUT = 30.0
 _NEWCOMER_WINS = 0.25
+_NEWCOMER_WINS_AFTER_DIAL = 0.5
 _BIAS_TO_OLDEST = 2.5
-"""With this exponent, about three in four pairs of waiting requests are served in the order of arrival."""
+"""With this exponent, about seven in ten pairs of waiting requests are served in the order of arrival."""
 _RETRY_DELAYS = (0, 1, 2, 4, 8, 16, 32)
 
 
@@ -209,8 +211,8 @@ class Pool:
             stream.begin_wait()
             self._waiters[stream] = None
             self._newcomer = self._newcomer or stream
-            if not self.connections:
-                self._dialler = self._dialler or stream
+            if not self.connections and self._dialler not in self._waiters:
+                self._dialler = stream
             self._assign_soon()
 
     def _retire_old_identities(self) -> None:
@@ -253,10 +255,14 @@ class Pool:
 
     def _pick_first(self, oldest_first: list[Stream], newcomer: Stream | None) -> Stream:
         """Remove and return the request that gets the first of the free streams."""
-        dialler, self._dialler = self._dialler, None
+        dialler = self._dialler
+        chance = _NEWCOMER_WINS
+        if dialler is not None and dialler.ended:
+            chance = _NEWCOMER_WINS_AFTER_DIAL
+            self._dialler = None
         if dialler is not None and dialler in self._waiters:
             index = oldest_first.index(dialler)
-        elif newcomer is not None and newcomer in self._waiters and self._rng.random() < _NEWCOMER_WINS:
+        elif newcomer is not None and newcomer in self._waiters and self._rng.random() < chance:
             index = oldest_first.index(newcomer)
         else:
             index = int(len(oldest_first) * self._rng.random() ** _BIAS_TO_OLDEST)
@@ -267,7 +273,6 @@ class Pool:
             self.connections.append(await self._connect())
             self.dialled += 1
         except DialError as error:
-            self._dialler = None
             self._fail(list(self._waiters), error)
         finally:
             self._dialling = False
