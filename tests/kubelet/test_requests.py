@@ -75,19 +75,31 @@ async def test_an_embedded_node_sends_nothing_late_but_its_lease(rig):
     assert journal.counts().keys() == {"update leases"}
 
 
-async def test_across_a_restart_the_watches_and_the_lease_resume_with_one_request_each(start_rig):
+async def test_across_a_restart_each_watch_resumes_and_the_lease_is_read_once(start_rig):
     rig = await start_rig(speed=1)
+    journal = Journal(rig)
     await rig.kubelet()
     await rig.clock.sleep(15)
-    rig.requests.clear()
+    journal.entries()
     await rig.server.restart(12)
     await rig.clock.sleep(45)
+    counts = journal.counts()
     assert all(len(rig.watches(resource)) == 1 for resource in STANDING)
-    others = [
-        request.split()[0] for request in rig.requests if not any(f"/{r}?" in request for r in STANDING)
-    ]
-    assert others[0] == "GET" and set(others[1:]) == {"PUT"}
-    assert len(rig.requests) - len(others) <= 3 * len(STANDING)
+    assert counts.pop("get leases") == 1 and 4 <= counts.pop("update leases") <= 5
+    # The first watch is from a version that the new watch cache does not have, and ends with a 410.
+    assert counts == {f"{verb} {r}": n for r in STANDING for verb, n in (("watch", 2), ("list", 1))}
+
+
+async def test_a_pod_that_is_gone_gets_no_more_status_updates(rig):
+    await rig.kubelet()
+    match = {"verb": "get", "resource": "pods", "user_agent": "kubelet/"}
+    await rig.server.faults.add({"fault": "delay", "match": match, "duration": "2s"})
+    await rig.server.faults.add({"fault": "respond", "match": match, "status": 403})
+    await rig.create(pod())
+    await rig.clock.sleep(1)
+    await rig.delete("pods", "a", gracePeriodSeconds=0)
+    await rig.clock.sleep(60)
+    assert rig.requests.count("GET /api/v1/namespaces/default/pods/a") == 1
 
 
 async def test_a_failed_renewal_is_five_puts_and_then_one_get_at_each_step(rig):
@@ -158,7 +170,7 @@ async def test_from_the_tenth_different_message_events_are_combined(events):
 
 async def test_an_event_is_sent_again_after_a_lost_connection_and_made_anew_after_a_404(rig, events):
     await rig.server.faults.add(
-        {"fault": "reset", "match": {"resource": "events", "verb": "create"}, "times": 2}
+        {"fault": "disconnect", "match": {"resource": "events", "verb": "create"}, "times": 2}
     )
     assert await events("a", wait=25) == {"a": 1}
     await rig.client.delete(rig.path("events"))

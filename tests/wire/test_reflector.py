@@ -208,7 +208,7 @@ async def test_a_dead_connection_leads_to_a_list(script):
     await script.watched()
     script.event("ADDED", "8")
     await asyncio.sleep(1)
-    script.exchange.link.transport.pause_reading()
+    script.exchange.link._transport.pause_reading()
     assert (await script.listed("9"))["resourceVersion"] == "8"
 
 

@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from kubejam_wire.kube.kubelet_api import USUAL_PORT
 from kubejam_wire.kube.objects import Object, condition, timestamp
 
-_USUAL_PORT = 10250
 _CAPACITY = {"cpu": "32", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
 _CONDITIONS = (
     ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
@@ -62,7 +62,7 @@ def manifest(identity: Identity, version: str) -> Object:
                 {"type": "InternalIP", "address": identity.address},
                 {"type": "Hostname", "address": identity.name},
             ],
-            "daemonEndpoints": {"kubeletEndpoint": {"Port": identity.port or _USUAL_PORT}},
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": identity.port or USUAL_PORT}},
             "nodeInfo": {
                 "kubeletVersion": version,
                 "containerRuntimeVersion": "kubejam://emulated",

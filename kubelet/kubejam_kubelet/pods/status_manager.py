@@ -41,6 +41,7 @@ class StatusManager:
         self._steps: dict[str, tuple[float, Object]] = {}
         self._failed: dict[str, Reported] = {}
         self._sending: str | None = None
+        """The UID of the pod whose update is in flight, unless that pod has been forgotten."""
         self._sender: asyncio.Task[None] | None = None
 
     def report(self, worker: Reported) -> None:
@@ -65,6 +66,8 @@ class StatusManager:
         self._due.pop(uid, None)
         self._steps.pop(uid, None)
         self._failed.pop(uid, None)
+        if uid == self._sending:
+            self._sending = None
 
     async def _send_all(self) -> None:
         try:
@@ -79,7 +82,8 @@ class StatusManager:
         try:
             await self._send(worker)
         except REQUEST_ERRORS as error:
-            if not (isinstance(error, ApiError) and error.code == 404):
+            # For a pod that is gone, the Node authorizer answers 403 instead of 404.
+            if uid == self._sending and not (isinstance(error, ApiError) and error.code == 404):
                 subject = worker.subject
                 log.debug("the status of %s/%s was not updated: %s", subject.namespace, subject.name, error)
                 if not self._failed:
@@ -91,7 +95,7 @@ class StatusManager:
         path = _path(worker.subject)
         step = self._take_step(uid)
         pod = await self._client.get(path)
-        if pod["metadata"]["uid"] != uid:
+        if pod["metadata"]["uid"] != uid or uid != self._sending:
             return
         if step is None and uid not in self._steps:
             self._due.pop(uid, None)  # The status below is the latest one.
