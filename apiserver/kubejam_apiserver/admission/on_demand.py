@@ -5,6 +5,12 @@ from collections.abc import Callable, Container
 from functools import cached_property
 
 from kubejam_apiserver.registry.admission import Attributes, Phase, Plugin
+from kubejam_apiserver.registry.registry import Registry
+from kubejam_wire.kube.objects import dig
+
+Condition = Callable[[Attributes], object]
+
+_POD_SECURITY = "pod-security.kubernetes.io/"
 
 
 class OnDemand(Plugin):
@@ -13,7 +19,7 @@ class OnDemand(Plugin):
         location: str,
         *arguments: object,
         resources: Container[str] | None = None,
-        when: Callable[[Attributes], object] = lambda _: True,
+        when: Condition = lambda _: True,
     ) -> None:
         """`location` is `module:Class` in this package. The plugin sees a write only if `when` holds."""
         self.RESOURCES = resources  # type: ignore[misc]
@@ -38,3 +44,29 @@ class OnDemand(Plugin):
     async def _run(self, phase: Phase, attributes: Attributes) -> None:
         if self._when(attributes) and attributes.operation in self._plugin.OPERATIONS:
             await getattr(self._plugin, phase)(attributes)
+
+
+def namespace_has(registry: Registry, resource: str) -> Condition:
+    """Return the condition that the namespace of a write holds an object of some resource."""
+    return lambda write: write.namespace and registry.cached(resource, write.namespace)
+
+
+def under_pod_security(registry: Registry) -> Condition:
+    """Return the condition that a write is of a namespace that may have Pod Security labels, or is in one."""
+
+    def holds(write: Attributes) -> bool:
+        if write.resource.name == "namespaces":
+            return any(key.startswith(_POD_SECURITY) for key in dig(write.obj, "metadata", "labels") or ())
+        namespace = registry.peek("namespaces", "", write.namespace)
+        return namespace is not None and _POD_SECURITY.encode() in namespace.value
+
+    return holds
+
+
+def has_runtime_class(write: Attributes) -> bool:
+    """Say whether a pod names a RuntimeClass, or has the overhead that only such a class may give it."""
+    return not write.subresource and bool(write.obj.get("spec", {}).keys() & {"runtimeClassName", "overhead"})
+
+
+def by_kubelet(write: Attributes) -> bool:
+    return write.user.node is not None

@@ -1,4 +1,7 @@
-"""What a real server's default plugins add to new pods and nodes, for the scheduler to read."""
+"""What a real server's default plugins add to new pods and nodes, for the scheduler to read.
+
+These are Priority, DefaultTolerationSeconds and TaintNodesByCondition.
+"""
 
 from kubejam_apiserver import status
 from kubejam_apiserver.registry.admission import Attributes, Plugin
@@ -6,14 +9,17 @@ from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.resources.taints import NOT_READY, UNREACHABLE
 from kubejam_wire.kube.objects import Object, condition_is_true
 
+PRIORITY_CLASSES = "priorityclasses.scheduling.k8s.io"
+SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+USUAL_PREEMPTION = "PreemptLowerPriority"
+
 _TOLERATED_SECONDS = 300
-_SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _DECIDED_ONCE = ("priority", "preemptionPolicy")
 
 
 class SchedulingAdmission(Plugin):
     OPERATIONS = ("CREATE", "UPDATE")
-    RESOURCES = ("pods", "nodes")
+    RESOURCES = ("pods", "nodes", PRIORITY_CLASSES)
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -25,7 +31,7 @@ class SchedulingAdmission(Plugin):
         if resource.name == "pods" and not attributes.subresource:
             _tolerate_outages(obj["spec"])
             if old is None:
-                await self._set_priority(attributes)
+                self._set_priority(attributes)
             else:
                 for field in old["spec"].keys() & _DECIDED_ONCE:
                     obj["spec"].setdefault(field, old["spec"][field])
@@ -34,18 +40,42 @@ class SchedulingAdmission(Plugin):
             if taint not in obj["spec"].setdefault("taints", []):
                 obj["spec"]["taints"].append(taint)
 
-    async def _set_priority(self, attributes: Attributes) -> None:
+    async def validate(self, attributes: Attributes) -> None:
+        if attributes.resource.name != PRIORITY_CLASSES or not attributes.obj.get("globalDefault"):
+            return
+        default = self._default_class()
+        if default and (attributes.old is None or default["metadata"]["name"] != attributes.name):
+            why = f"PriorityClass {default['metadata']['name']} is already marked as default."
+            raise status.forbidden(attributes.resource, attributes.name, f"{why} Only one default can exist")
+
+    def _default_class(self) -> Object | None:
+        records = self._registry.cached(PRIORITY_CLASSES)
+        marked = [record.decode() for record in records if b'"globalDefault":true' in record.value]
+        return min(marked, key=lambda each: each["value"], default=None)
+
+    def _set_priority(self, attributes: Attributes) -> None:
         spec = attributes.obj["spec"]
-        name = spec.get("priorityClassName", "")
-        chosen: Object = {"value": _SYSTEM_PRIORITIES.get(name, 0)}
-        if name and name not in _SYSTEM_PRIORITIES:
-            classes = await self._registry.named("priorityclasses.scheduling.k8s.io")
-            if (record := await classes.storage.get("", name)) is None:
+        if name := spec.get("priorityClassName"):
+            if (record := self._registry.peek(PRIORITY_CLASSES, "", name)) is None:
                 why = f"no PriorityClass with name {name} was found"
                 raise status.forbidden(attributes.resource, attributes.shown_name, why)
             chosen = record.decode()
-        spec["priority"] = chosen["value"]
-        spec["preemptionPolicy"] = chosen.get("preemptionPolicy", "PreemptLowerPriority")
+        elif chosen := self._default_class() or {}:
+            spec["priorityClassName"] = chosen["metadata"]["name"]
+        for field, value, what in (
+            ("priority", chosen.get("value", 0), "integer value of priority"),
+            (
+                "preemptionPolicy",
+                chosen.get("preemptionPolicy", USUAL_PREEMPTION),
+                "string value of PreemptionPolicy",
+            ),
+        ):
+            if spec.setdefault(field, value) != value:
+                why = (
+                    f"the {what} ({spec[field]}) must not be provided in pod spec; "
+                    f"priority admission controller computed {value} from the given PriorityClass name"
+                )
+                raise status.forbidden(attributes.resource, attributes.shown_name, why)
 
 
 def _tolerate_outages(spec: Object) -> None:

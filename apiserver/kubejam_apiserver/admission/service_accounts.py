@@ -34,7 +34,10 @@ class ServiceAccountAdmission(Plugin):
         self._token_secrets = token_secrets
 
     async def mutate(self, attributes: Attributes) -> None:
-        if attributes.subresource or MIRROR_ANNOTATION in attributes.obj["metadata"].get("annotations", ()):
+        if attributes.subresource:
+            return
+        if MIRROR_ANNOTATION in attributes.obj["metadata"].get("annotations", ()):
+            _check_mirror_pod(attributes)
             return
         spec = attributes.obj["spec"]
         name = spec["serviceAccount"] = spec.setdefault("serviceAccountName", DEFAULT_ACCOUNT)
@@ -79,3 +82,21 @@ class ServiceAccountAdmission(Plugin):
             container.setdefault("volumeMounts", []).append(mount)
         if lacking and all(other["name"] != volume["name"] for other in spec.get("volumes", ())):
             spec.setdefault("volumes", []).append(volume)
+
+
+def _check_mirror_pod(attributes: Attributes) -> None:
+    """A node creates its mirror pods itself, so they must not give it any credentials."""
+    from kubejam_apiserver.auth.graph import pod_references, values_at
+
+    pod = attributes.obj
+    referenced = {plural for plural, _ in pod_references(pod)}
+    for found, what in (
+        ("serviceaccounts" in referenced, "reference service accounts"),
+        ("secrets" in referenced, "reference secrets"),
+        (
+            [*values_at(pod, "spec.volumes.projected.sources.serviceAccountToken")],
+            "use ServiceAccountToken volume projections",
+        ),
+    ):
+        if found:
+            raise status.forbidden(attributes.resource, attributes.shown_name, f"a mirror pod may not {what}")

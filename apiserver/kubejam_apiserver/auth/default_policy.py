@@ -1,6 +1,5 @@
 """The roles and bindings that a server with RBAC starts with. scripts/generate_roles.py lists them."""
 
-import uuid
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,8 +9,8 @@ from kubejam_apiserver.auth import rules
 from kubejam_apiserver.auth.rbac import GROUP
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.storage.record import Record
-from kubejam_wire.kube.objects import Object, timestamp
+from kubejam_apiserver.seeding import seed
+from kubejam_wire.kube.objects import Object
 
 _FILE = Path(__file__).with_name("generated") / "policy.json"
 _AUTOUPDATE = "rbac.authorization.kubernetes.io/autoupdate"
@@ -33,13 +32,10 @@ async def reconcile(registry: Registry) -> None:
     """Create what is missing, and give back to the rest what was taken from it, as each real start does."""
     for plural, objects in _objects().items():
         collection = await registry.named(f"{plural}.{GROUP}")
-        head = {"kind": collection.resource.kind, "apiVersion": collection.resource.api_version}
         for obj in objects:
             key = obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
             if (stored := registry.peek(collection.resource.name, *key)) is None:
-                # A real server has validated these, and the full write path would double the start-up time.
-                meta = obj["metadata"] | {"uid": str(uuid.uuid4()), "creationTimestamp": timestamp()}
-                await collection.storage.put(Record.of(head | obj | {"metadata": meta}), replacing=0)
+                await seed(collection, obj)
             elif _restore(obj, stored.decode()):
                 await collection.edit(*key, partial(_restore, obj), Write("kube-apiserver"))
 

@@ -45,6 +45,8 @@ async def token_request(call: Call) -> None:
         write.user,
         write.dry_run,
         write.warnings,
+        write.options,
+        write.annotate,
     )
     await call.registry.admission.run("mutate", attributes)
     asked = attributes.obj

@@ -205,7 +205,7 @@ def test_a_node_removes_only_its_own_pods(running):
     t = running
     assert "can only delete pods with" in t.refusal("DELETE", f"{t.pods}/theirs", http=t.kubelet)
     eviction = manifest("policy/v1", "Eviction", "theirs")
-    assert "pods with spec.nodeName set to itself" in t.refusal(
+    assert "can only evict pods with" in t.refusal(
         "POST", f"{t.pods}/theirs/eviction", eviction, http=t.kubelet
     )
     t.delete(f"{t.pods}/mine", http=t.kubelet, dryRun="All")

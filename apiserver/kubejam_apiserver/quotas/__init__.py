@@ -1,0 +1,1 @@
+"""What objects use of a namespace's resources, for LimitRanges and ResourceQuotas."""
