@@ -27,6 +27,10 @@ _RESIZES_TABLE = 0x20
 _HUFFMAN = 0x80
 _FIELD_OVERHEAD = 32
 _LONGEST_INTEGER = 6
+_TOKEN_SIZES = range(256, 2048)
+
+_decode_token = lru_cache(maxsize=64)(decode_huffman)
+"""h2's clients never index `authorization`, so they send a ServiceAccount's long token with each request."""
 
 
 def write_block(headers: Headers) -> bytes:
@@ -91,4 +95,6 @@ def _read_text(block: bytes, position: int) -> tuple[bytes, int]:
     text = block[start : start + size]
     if len(text) < size:
         raise HPACKError("the block is cut short")
-    return decode_huffman(text) if first & _HUFFMAN else text, start + size
+    if first & _HUFFMAN:
+        text = _decode_token(text) if size in _TOKEN_SIZES else decode_huffman(text)
+    return text, start + size

@@ -7,9 +7,7 @@ _DOES_NOT = {
     "apiservices.apiregistration.k8s.io": "proxy to aggregated API servers",
     "flowschemas.flowcontrol.apiserver.k8s.io": _FAIRNESS,
     "horizontalpodautoscalers.autoscaling": "autoscale",
-    "limitranges": "apply LimitRanges",
     "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io": _FAIRNESS,
-    "resourcequotas": "enforce ResourceQuotas",
 }
 
 

@@ -48,6 +48,11 @@ DEFINITIONS = Entry("definitions:Definitions", users.APISERVER)
 """This one is part of the API. It cannot be switched off, and runs on every server."""
 
 CONTROLLERS = {
+    "clusterrole-aggregation": _entry(
+        "aggregation:RoleAggregation",
+        "clusterrole-aggregation-controller",
+        Trigger("clusterroles.rbac.authorization.k8s.io", b"aggregationRule"),
+    ),
     "csrapproving": _entry("certificates.approval:CertificateApproval", "certificate-controller", _REQUESTS),
     "csrcleaner": _entry("certificates.cleaner:CertificateCleaner", "certificate-controller", _REQUESTS),
     "csrsigning": _entry("certificates.signing:CertificateSigning", "certificate-controller", _REQUESTS),
@@ -103,6 +108,7 @@ CONTROLLERS = {
         "replication-controller",
         "replicationcontrollers",
     ),
+    "resourcequota": _entry("quota:ResourceQuotas", "resourcequota-controller", "resourcequotas"),
     "root-ca-cert-publisher": _entry("namespaces.root_ca:RootCaPublisher", "root-ca-cert-publisher"),
     "scheduler": Entry(
         "scheduler.scheduler:Scheduler",
@@ -111,6 +117,11 @@ CONTROLLERS = {
         lease="kube-scheduler",
     ),
     "serviceaccount": _entry("namespaces.service_accounts:ServiceAccounts", "service-account-controller"),
+    "serviceaccount-token": _entry(
+        "tokens:TokenSecrets",
+        "service-account-controller",
+        Trigger("secrets", b"kubernetes.io/service-account-token"),
+    ),
     "statefulset": _entry(
         "workloads.statefulsets:StatefulSets", "statefulset-controller", "statefulsets.apps"
     ),

@@ -29,6 +29,8 @@ _ANY_ENCODING = accept.Offer()
 _WATCH_TIMEOUT = 1800
 _WARNINGS_SENT = 32
 _WARNING_LENGTH = 256
+_WHOLE_WARNINGS_LENGTH = 4096
+"""As on the real server, warnings are shortened only if together they are longer than this."""
 
 
 class ListWork(NamedTuple):
@@ -195,8 +197,15 @@ class Request:
             ("content-type", content_type),
         ]
         headers += self.more_headers
-        for warning in list(dict.fromkeys(self.warnings))[:_WARNINGS_SENT]:
-            text = warning[:_WARNING_LENGTH].encode("unicode_escape").decode().replace("\\", "\\\\")
+        warnings = list(dict.fromkeys(self.warnings))[:_WARNINGS_SENT]
+        for warning in warnings:
+            fits = sum(map(len, warnings)) <= _WHOLE_WARNINGS_LENGTH
+            text = (
+                (warning if fits else warning[:_WARNING_LENGTH])
+                .encode("unicode_escape")
+                .decode()
+                .replace("\\", "\\\\")
+            )
             headers.append(("warning", '299 - "{}"'.format(text.replace('"', '\\"'))))
         return headers
 
