@@ -36,8 +36,8 @@ class Calibration:
         await a_few_at_a_time(range(times), ask)
         return (sum(each.cpu for each in self.gauges) - cpu - self.idle * (time.monotonic() - began)) / times
 
-    async def fetch(self, target, accept=JSON):
-        with self.client.pool.submit(
+    async def fetch(self, target, accept=JSON, client=None):
+        with (client or self.client).pool.submit(
             Request("GET", target, [*self.access.headers(), ("accept", accept)])
         ) as stream:
             body = await stream.read_all()
@@ -69,16 +69,13 @@ class Calibration:
     async def handshake(self):
         async def dial(_):
             async with connect(self.access) as client:
-                await client.get("/livez/ping")
+                await self.fetch("/livez/ping", client=client)
 
         return await self.cost(REQUESTS // 4, dial) - await self.cost(
             REQUESTS, lambda _: self.fetch("/livez/ping")
         )
 
     async def lists(self, empty):
-        await self.client.post(
-            "/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}}
-        )
         env = [{"name": f"SETTING_{number}", "value": "value"} for number in range(10)]
         spec = {"containers": [container(env=env)]}
         await a_few_at_a_time(range(LISTED), lambda n: self.client.post(PODS, pod(f"pod-{n}", **spec)))

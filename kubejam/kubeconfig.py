@@ -9,6 +9,7 @@ from kubejam.files import prepare_folder, write_atomically
 from kubejam_base.errors import BadInput
 
 _NAME = "kubejam"
+_END_OF_CERTIFICATE = "-----END CERTIFICATE-----\n"
 _TEMPLATE = """\
 apiVersion: v1
 kind: Config
@@ -21,7 +22,7 @@ clusters:
 users:
 - name: kubejam
   user:
-    token: {token}
+    {credentials}
 contexts:
 - name: kubejam
   context:
@@ -51,16 +52,28 @@ def check_replaceable(path: Path) -> None:
         )
 
 
-def write_kubeconfig(path: Path, url: str, ca: str, token: str, namespace: str = "default") -> None:
+def write_kubeconfig(
+    path: Path, url: str, ca: str, token: str, namespace: str = "default", certificate: str | None = None
+) -> None:
     check_replaceable(path)
-    write_atomically(path, render_kubeconfig(url, ca, token, namespace), 0o600)
+    write_atomically(path, render_kubeconfig(url, ca, token, namespace, certificate), 0o600)
 
 
-def render_kubeconfig(url: str, ca: str, token: str, namespace: str = "default") -> bytes:
-    encoded = base64.b64encode(ca.encode()).decode()
+def render_kubeconfig(
+    url: str, ca: str, token: str, namespace: str = "default", certificate: str | None = None
+) -> bytes:
+    """`certificate` is a client certificate followed by its key. It takes the place of the token."""
+    credentials = f"token: {json.dumps(token)}"
+    if certificate is not None:
+        chain, end, key = certificate.partition(_END_OF_CERTIFICATE)
+        credentials = f"client-certificate-data: {_base64(chain + end)}\n    client-key-data: {_base64(key)}"
     return _TEMPLATE.format(
-        url=url, ca=encoded, token=json.dumps(token), namespace=json.dumps(namespace)
+        url=url, ca=_base64(ca), credentials=credentials, namespace=json.dumps(namespace)
     ).encode()
+
+
+def _base64(pem: str) -> str:
+    return base64.b64encode(pem.encode()).decode()
 
 
 def _is_ours_or_empty(path: Path) -> bool:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from kubejam_apiserver.admission.table import default_plugins
+from kubejam_apiserver.admission.unemulated import Unemulated
 from kubejam_apiserver.auth.authentication import Authenticator
 from kubejam_apiserver.auth.authorizer import Authorizer
 from kubejam_apiserver.auth.identity import Identity
@@ -49,6 +50,7 @@ class EmulatedBackend:
         identity: Identity,
         admin_token: AdminToken,
         usage: Usage,
+        unemulated: Unemulated,
         webhooks: WebhookClient,
         paths: Mapping[str, Handler],
         flow_control: "FlowControl | None",
@@ -58,7 +60,7 @@ class EmulatedBackend:
         self.etcd = etcd
         self.registry = Registry(etcd, settings.etcd.prefix, caches, webhooks)
         self.authorizer = authorizer = Authorizer(settings.authorization_modes, self.registry, usage)
-        self.registry.admission.extend(default_plugins(self.registry, settings, authorizer))
+        self.registry.admission.extend(default_plugins(self.registry, settings, authorizer, unemulated))
         self.watches = OpenWatches(clock)
         self._settings = settings
         self._tasks = Tasks()

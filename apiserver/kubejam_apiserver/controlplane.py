@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Self
 
+from kubejam_apiserver.admission.unemulated import Unemulated
 from kubejam_apiserver.auth.identity import Identity
 from kubejam_apiserver.auth.usage import Usage
 from kubejam_apiserver.backend import EmulatedBackend
@@ -56,6 +57,7 @@ class ControlPlane:
             self.auditor = auditor.Auditor(settings.audit, clock, settings.request_timeout)
         self._admin_token = AdminToken(self.identity.token)
         self._usage = Usage()
+        self.unemulated = Unemulated()
         self._front = Front(self._admin_token, [self.metrics.observe, *filter(None, [self.auditor])])
         self.journal = self._front.journal
         self.faults = self._front.faults
@@ -149,6 +151,7 @@ class ControlPlane:
             self.identity,
             self._admin_token,
             self._usage,
+            self.unemulated,
             webhooks=self.webhooks,
             paths={"/metrics": self.metrics.serve},
             flow_control=self._flow_control,

@@ -10,6 +10,7 @@ import msgspec
 
 from kubejam.files import prepare_folder, write_atomically
 from kubejam.kubeconfig import check_replaceable, write_kubeconfig
+from kubejam.presets.preset import Preset
 from kubejam.process import forever, run_until_signalled
 from kubejam.terminal import counted
 from kubejam_apiserver.auth.identity import Identity
@@ -28,7 +29,8 @@ def serve(
     nodes: int,
     kubeconfig: Path,
     cert_dir: Path | None,
-    behaviour: Path | None = None,
+    behaviour: Path | None,
+    preset: Preset,
 ) -> None:
     clock = Clock(speed)
     rules = load_rules(behaviour)
@@ -38,7 +40,7 @@ def serve(
     identity = Identity() if cert_dir is None else _kept_identity(cert_dir)
     with suppress(KeyboardInterrupt):
         run_until_signalled(
-            lambda: _serve(settings, clock, identity, nodes, kubeconfig, rules),
+            lambda: _serve(preset.settings(settings), clock, identity, nodes, kubeconfig, rules, preset),
             may_abandon=settings.audit is None,
         )
 
@@ -55,20 +57,29 @@ def _kept_identity(folder: Path) -> Identity:
 
 
 async def _serve(
-    settings: ServerSettings, clock: Clock, identity: Identity, nodes: int, kubeconfig: Path, rules: Rules
+    settings: ServerSettings,
+    clock: Clock,
+    identity: Identity,
+    nodes: int,
+    kubeconfig: Path,
+    rules: Rules,
+    preset: Preset,
 ) -> None:
     async with AsyncExitStack() as stack:
         server = await stack.enter_async_context(ControlPlane(settings, clock, identity))
         if nodes:
             from kubejam_kubelet.fleet import Fleet
-            from kubejam_kubelet.naming import native_nodes
             from kubejam_kubelet.releases import DEFAULT_RELEASE, RELEASES
 
             fleet = Fleet(server.access(), clock, RELEASES[DEFAULT_RELEASE], behaviour=rules)
             await stack.enter_async_context(fleet)
             server.metrics.sources.append(fleet.metrics)
-            await fleet.start(native_nodes(nodes, embedded=True))
-        publish = partial(write_kubeconfig, kubeconfig, server.url, server.authority.pem)
+            await fleet.start(preset.nodes(nodes))
+        await preset.furnish(server, nodes)
+        certificate = preset.client_certificate(server)
+        publish = partial(
+            write_kubeconfig, kubeconfig, server.url, server.authority.pem, certificate=certificate
+        )
         publish(server.token)
         server.token_listeners.append(publish)
         log.info(

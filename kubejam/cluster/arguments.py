@@ -1,9 +1,11 @@
 """Checks the arguments of `Cluster`, and turns kubejam's errors into Python's built-in ones."""
 
+import json
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
+from kubejam.errors import ApiError
 from kubejam_apiserver import names
 from kubejam_apiserver.controllers import table
 from kubejam_apiserver.status import StatusError
@@ -18,7 +20,7 @@ SECONDS = values.number(0)
 
 
 class PlainErrors:
-    """Inside its `with` block, errors become TypeError, ValueError or RuntimeError.
+    """Inside its `with` block, errors become ApiError, TypeError, ValueError or RuntimeError.
 
     It is a class because `contextmanager` would put a page of its own source in pytest's report.
     """
@@ -30,7 +32,9 @@ class PlainErrors:
         __tracebackhide__ = True
         if isinstance(error, Invalid) and error.wrong_type:
             raise TypeError(str(error)) from None
-        if isinstance(error, BadInput | StatusError):
+        if isinstance(error, StatusError):
+            raise ApiError(str(error), error.code, error.reason, error.details) from None
+        if isinstance(error, BadInput):
             raise ValueError(str(error)) from None
         if isinstance(error, CannotRun):
             raise RuntimeError(str(error)) from None
@@ -77,6 +81,13 @@ def _list_of_names(value: Any) -> list[Any]:
     if not isinstance(value, Iterable):
         raise WrongType('a string such as "*" or "none", or a list')
     return value.split(",") if isinstance(value, str) else list(value)
+
+
+def as_json(name: str, value: Any) -> bytes:
+    try:
+        return json.dumps(value, allow_nan=False).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise TypeError(f"{name} can hold only what JSON can: {error}") from None
 
 
 def optional_count(name: str, value: int | None) -> int | None:

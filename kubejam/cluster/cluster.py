@@ -1,12 +1,10 @@
 """`Cluster` checks its arguments, and hands the work to the cluster's own thread."""
 
-import atexit
-import time
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import os
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any
 
 from kubejam.cluster import arguments
 from kubejam.cluster.arguments import SECONDS, PlainErrors, checked
@@ -14,12 +12,11 @@ from kubejam.cluster.behaviour import AddedRules, PodBehaviour, RuleSource
 from kubejam.cluster.containers import Container, find_container
 from kubejam.cluster.faults import Fault
 from kubejam.cluster.identities import write_kubeconfig_for
-from kubejam.cluster.loop import sleep_in_real_time
-from kubejam.cluster.plane import Plane, run_plane
-from kubejam.cluster.postmortem import postmortem
-from kubejam.cluster.sources import Source, read_manifests
+from kubejam.cluster.object_methods import ObjectMethods
+from kubejam.cluster.operator import Operator
+from kubejam.cluster.plane import run_plane
 from kubejam.cluster.thread import LoopThread
-from kubejam.cluster.waiting import Until, Wait, describe
+from kubejam.presets.preset import find_preset
 from kubejam_apiserver.auth.modes import parse_modes
 from kubejam_apiserver.front.journal import connections
 from kubejam_apiserver.front.journal.entry import Entry
@@ -36,12 +33,11 @@ if TYPE_CHECKING:
     from kubejam_apiserver.auth.findings import RbacReport
     from kubejam_apiserver.webhooks.certificate import WebhookCertificate
 
-T = TypeVar("T")
 
-_POLL = 0.002
+_LONGEST_ADVANCE = 100 * 365 * 86400
 
 
-class Cluster:
+class Cluster(ObjectMethods):
     """An apiserver with its controllers and nodes, on a loopback port and a thread of its own.
 
         with kubejam.Cluster(nodes=2) as cluster:
@@ -49,7 +45,8 @@ class Cluster:
             cluster.wait("deployment/web", "Available")
 
     With `async with`, only the start and the stop are awaited. Any thread may call any method.
-    A bad argument raises TypeError or ValueError, and use while it is not running RuntimeError.
+    A bad argument raises TypeError or ValueError, a refusal by the API raises ApiError, and use while
+    the cluster is not running raises RuntimeError.
     """
 
     def __init__(
@@ -60,12 +57,15 @@ class Cluster:
         speed: float = 1,
         max_streams: int = 100,
         controllers: str | Iterable[str] = "*",
-        authorization_mode: str = "AlwaysAllow",
+        authorization_mode: str | None = None,
+        preset: str | None = None,
+        full_scheduling: bool = False,
         apiservers: int = 1,
         enable_priority_and_fairness: bool = False,
         max_requests_inflight: int | None = None,
         max_mutating_requests_inflight: int | None = None,
         pod_behaviour: RuleSource | None = None,
+        strict: bool = False,
     ) -> None:
         """
         Args:
@@ -74,17 +74,24 @@ class Cluster:
             speed: Emulated seconds per real second, at most 20.
             max_streams: The limit on streams of an HTTP/2 connection.
             controllers: `*`, `none`, `NAME` or `-NAME`, in a list or comma-separated.
-            authorization_mode: `Node,RBAC` enforces permissions.
+            authorization_mode: `Node,RBAC` enforces permissions. The default is `AlwaysAllow`.
+            preset: `kind` gives the nodes, objects and settings of a kind cluster.
+            full_scheduling: Let requests, pod affinity, spread and volumes decide where pods go.
             apiservers: How many apiservers share the store, behind one address.
             enable_priority_and_fairness: Queue and reject requests as the FlowSchemas say.
             max_requests_inflight, max_mutating_requests_inflight: The limits on reads and on writes.
             pod_behaviour: Rules for how containers behave: a file, a mapping or a list of rules.
+            strict: Fail, instead of warning, when the test relies on something that is not emulated.
         """
+        super().__init__(strict=checked("strict", strict, bool))
         with PlainErrors():
+            chosen = find_preset(checked("preset", preset, str | None))
+            mode = checked("authorization_mode", authorization_mode, str | None)
             settings = ServerSettings(
                 max_streams=checked("max_streams", max_streams, whole(1)),
                 controllers=arguments.controllers(controllers),
-                authorization_modes=parse_modes(checked("authorization_mode", authorization_mode, str)),
+                authorization_modes=parse_modes(chosen.authorization_mode if mode is None else mode),
+                full_scheduling=checked("full_scheduling", full_scheduling, bool),
                 apiservers=checked("apiservers", apiservers, whole(1, MOST_APISERVERS)),
                 priority_and_fairness=checked(
                     "enable_priority_and_fairness", enable_priority_and_fairness, bool
@@ -99,61 +106,10 @@ class Cluster:
             speed = checked("speed", speed, number(MIN_SPEED, MAX_SPEED))
             nodes = checked("nodes", nodes, whole(0, 10_000))
             self._pods = PodBehaviour(self, self._on_thread, pod_behaviour)
-            run = partial(run_plane, settings, speed, arguments.release(release), nodes, self._pods.rules)
-            self._thread: LoopThread[Plane] = LoopThread(run)
-        self._state = "not started"
-        self._entered = False
-        self._running: Plane | None = None
-        self._clients: Clients | None = None
-
-    def __repr__(self) -> str:
-        return f"<Cluster {self._running.server.url if self._running else self._state}>"
-
-    # Starting and stopping.
-
-    def start(self) -> None:
-        """Return once the API serves and every node is Ready. A cluster starts only once."""
-        with self._starting():
-            pass
-
-    def stop(self) -> None:
-        """Close every connection and the port, and remove the kubeconfig. A second call does nothing."""
-        if self._state != "not started":
-            self._state = "stopped"
-            self._running = None
-            self._thread.stop()
-            atexit.unregister(self.stop)
-            if self._clients is not None:
-                self._clients.close()
-            self._pods.callbacks.raise_failure()
-
-    def __enter__(self) -> Self:
-        if self._entered or self._running is None:
-            self.start()
-        self._entered = True
-        return self
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        try:
-            self._explain(error)
-        finally:
-            self.stop()
-
-    async def __aenter__(self) -> Self:
-        if self._running is None:
-            with self._starting():
-                while self._thread.starting:
-                    await sleep_in_real_time(_POLL)
-        return self.__enter__()
-
-    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        try:
-            self._explain(error)
-            self._thread.ask_to_stop()
-            while self._thread.alive:
-                await sleep_in_real_time(_POLL)
-        finally:
-            self.stop()
+            run = partial(
+                run_plane, settings, speed, arguments.release(release), nodes, self._pods.rules, chosen
+            )
+            self._thread = LoopThread(run)
 
     # Connecting.
 
@@ -185,69 +141,30 @@ class Cluster:
         """Return a new client for asyncio or trio. On trio it speaks only HTTP/1.1."""
         return self._client_maker().asynchronous(self._plane.server.token, http2, options)
 
-    # Objects. Faults do not apply to these calls, and the journal does not record them.
+    # The code under test, and time.
 
-    def apply(self, *sources: Source, namespace: str = "default") -> list[dict[str, Any]]:
-        """Apply files, folders, YAML text and dicts, server-side, and return the stored objects.
-
-        Definitions go first and are established on return. `namespace` is for objects that name none.
-        """
-        __tracebackhide__ = True
-        if not sources:
-            raise TypeError("apply needs a file, a folder, YAML text or a dict")
-        checked("namespace", namespace, str)
-        with PlainErrors():
-            manifests = list(read_manifests(sources))
-        return self._call(lambda plane: plane.objects.apply(manifests, namespace or "default"))
-
-    def get(self, target: str, *, namespace: str = "default") -> Any:
-        """Return the object or None for `pod/web`, and a list for `pods`. The namespace "" means all."""
-        checked("target", target, str)
-        checked("namespace", namespace, str)
-        return self._call(lambda plane: plane.objects.get(target, namespace))
-
-    def delete(self, target: str, *, namespace: str = "default") -> None:
-        """Delete an object such as `pod/web`, and its dependents. It may take a while to go."""
-        checked("target", target, str)
-        checked("namespace", namespace, str)
-        self._call(lambda plane: plane.objects.delete(target, namespace))
-
-    def wait(
+    def run_operator(
         self,
-        target: str | Callable[[], Any],
-        until: Until = None,
-        *,
-        namespace: str = "default",
-        timeout: float = 30,
-    ) -> Any:
-        """Wait until a state meets a condition, and return that state.
+        *command: str | os.PathLike[str],
+        service_account: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> Operator:
+        """Start a command whose KUBECONFIG names this cluster. A failing test's report shows its output.
 
-        Args:
-            target: What to look at: as for `get`, or a function that returns the state.
-            until: A condition or a phase (`Ready`, `Ready=Unknown`, `Running`), `deleted`, or a
-                function of the state. Without it, the state must only exist and be true.
-            timeout: In real seconds. The TimeoutError shows the last state seen.
+        With `service_account`, the command has that identity. `env` adds to the test's environment.
         """
-        __tracebackhide__ = True
-        wait = self._wait(target, until, namespace, timeout)
-        for pause in self._pods.callbacks.checking(wait.pauses()):
-            time.sleep(pause)
-        return wait.state
+        if not command or not all(isinstance(word, str | os.PathLike) for word in command):
+            raise TypeError('give the command as separate words, as in run_operator("python", "operator.py")')
+        kubeconfig = self.kubeconfig if service_account is None else self.kubeconfig_for(service_account)
+        added = checked("env", dict(env or {}), dict[str, str])
+        self._operators.append(Operator([os.fspath(word) for word in command], kubeconfig, added, cwd))
+        return self._operators[-1]
 
-    async def async_wait(
-        self,
-        target: str | Callable[[], Any],
-        until: Until = None,
-        *,
-        namespace: str = "default",
-        timeout: float = 30,
-    ) -> Any:
-        """Wait as `wait` does, while the caller's event loop keeps running the code under test."""
-        __tracebackhide__ = True
-        waiting = self._wait(target, until, namespace, timeout)
-        for seconds in self._pods.callbacks.checking(waiting.pauses()):
-            await sleep_in_real_time(seconds)
-        return waiting.state
+    def advance(self, seconds: float) -> None:
+        """Move the controllers' clock forward, and return once CronJobs, TTLs and deadlines have acted."""
+        seconds = checked("seconds", seconds, number(0, _LONGEST_ADVANCE))
+        self._call(lambda plane: plane.server.controllers.advance(seconds))
 
     # Containers.
 
@@ -348,65 +265,8 @@ class Cluster:
             raise TypeError(f"snapshot must be what Cluster.snapshot() returned, not {snapshot!r:.80}")
         self._call(lambda plane: plane.restore(snapshot, checked("bump", bump, whole(0, 2**62))))
 
-    @property
-    def _plane(self) -> Plane:
-        if self._state == "not started":
-            raise RuntimeError("the cluster is not started; use `with kubejam.Cluster() as cluster:`")
-        if self._running is None:
-            raise RuntimeError(f"the cluster {'has stopped' if self._state == 'stopped' else 'is starting'}")
-        return self._running
-
-    @contextmanager
-    def _starting(self) -> Iterator[None]:
-        if self._state != "not started":
-            raise RuntimeError(f"the cluster is {self._state}, and starts only once; make a new Cluster")
-        self._state = "running"
-        atexit.register(self.stop)
-        try:
-            self._thread.start()
-            yield
-            with PlainErrors():
-                self._running = self._thread.take()
-        except BaseException:
-            self.stop()
-            raise
-
-    def _postmortem(self) -> list[tuple[str, str]]:
-        """Return the titles and texts of the sections for a failure's report."""
-        try:
-            return self._call(postmortem)
-        except RuntimeError:
-            return []
-
-    def _explain(self, error: BaseException | None) -> None:
-        """Add the journal's last entries to an error that ends the `with` block, before they are lost."""
-        if isinstance(error, Exception):
-            for title, text in self._postmortem():
-                error.add_note(f"{title}:\n{text}")
-
-    @overload
-    def _call(self, work: Callable[[Plane], Coroutine[Any, Any, T]]) -> T: ...
-    @overload
-    def _call(self, work: Callable[[Plane], T]) -> T: ...
-    def _call(self, work: Callable[[Plane], Any]) -> Any:
-        __tracebackhide__ = True
-        with PlainErrors():
-            return self._thread.call(partial(work, self._plane))
-
-    def _on_thread(self, work: Callable[[], Any]) -> Any:
-        return self._call(lambda _: work())
-
     def _client_maker(self) -> "Clients":
         from kubejam.cluster.clients import Clients
 
         self._clients = self._clients or Clients(self.url, self._plane.server.authority.pem)
         return self._clients
-
-    def _wait(self, target: str | Callable[[], Any], until: Until, namespace: str, timeout: float) -> Wait:
-        if callable(target):
-            return Wait(describe(target), lambda: self._plane and target(), until, timeout)
-        if not isinstance(target, str):
-            raise TypeError(f'target must be a string such as "pod/web", or a function, not {target!r:.80}')
-        checked("namespace", namespace, str)
-        read = partial(self._call, lambda plane: plane.objects.get(target, namespace))
-        return Wait(target, read, until, timeout)

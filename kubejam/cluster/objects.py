@@ -10,6 +10,8 @@ from contextlib import suppress
 
 from kubejam.manifests import Manifest
 from kubejam_apiserver.admission.definitions import DEFINITIONS
+from kubejam_apiserver.codecs.json import parse_json
+from kubejam_apiserver.codecs.media import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH
 from kubejam_apiserver.controllers.actions import fetch
 from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.ownership import managers
@@ -18,10 +20,11 @@ from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.options import Deletion, Write
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.resources.shapes import Reading, ShapeError, check_size
+from kubejam_apiserver.routes.patching import patch_function
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.paging import ListOptions
 from kubejam_apiserver.storage.record import Record
-from kubejam_apiserver.storage.selection import Selection
+from kubejam_apiserver.storage.selection import Selection, parse_selection
 from kubejam_apiserver.users import ADMIN
 from kubejam_base.errors import BadInput
 from kubejam_wire.kube.names import ApiResource, closest_resource, find_resource
@@ -55,6 +58,50 @@ class Objects:
                 return await fetch(collection, (namespace, name))
             return [collection.load(record) for record in await _records(collection, namespace)]
 
+    async def select(self, resource: str, namespace: str, labels: str, fields: str) -> list[Object]:
+        async with self.lock:
+            collection, namespace, name = await self._locate(resource, namespace)
+            if name:
+                raise BadInput(f'"{resource}" names one object; use get for that')
+            selection = parse_selection(collection.resource.rules, namespace, labels, fields)
+            page = await collection.storage.page(selection, ListOptions())
+            return [collection.load(record) for record in page.records]
+
+    async def patch(
+        self, target: str, namespace: str, body: bytes, subresource: str, *, strategic: bool
+    ) -> Object:
+        async with self.lock:
+            collection, namespace, name = await self._locate(target, namespace)
+            resource = collection.resource
+            if not name:
+                raise BadInput(f'name the object to patch, as in "{target}/NAME"')
+            if subresource == "status" and subresource not in resource.subresources:
+                subresource = ""  # Without that subresource, the status is a field like any other.
+            elif subresource not in ("", "status", *resource.rules.subresource_paths):
+                raise BadInput(f"{resource.plural} have no subresource {subresource} that holds the object")
+            if strategic and resource.custom is not None:
+                raise BadInput("a custom resource takes no strategic merge patch")
+            value = parse_json(body)
+            patch_type = (
+                JSON_PATCH if isinstance(value, list) else STRATEGIC_PATCH if strategic else MERGE_PATCH
+            )
+            patcher = patch_function(patch_type, value, resource.shape)
+
+            def patched(current: Record) -> Object:
+                reading = Reading()
+                try:
+                    obj = collection.decode(patcher(collection.load(current)), reading)
+                    _refuse_unknown(reading)
+                except (ShapeError, BadInput) as error:
+                    raise StatusError(
+                        422, "Invalid", f"the patched {resource.kind} is invalid: {error}"
+                    ) from None
+                obj["metadata"].setdefault("resourceVersion", str(current.revision))
+                return obj
+
+            write = Write(_MANAGER, subresource, user=ADMIN)
+            return collection.load((await collection.update(namespace, name, patched, write)).record)
+
     async def names(self, resource: str) -> set[str]:
         async with self.lock:
             collection, _, _ = await self._locate(resource, "")
@@ -79,7 +126,10 @@ class Objects:
                 async with self.lock:
                     stored[index] = await self._apply(manifest.obj, namespace)
             except (StatusError, ShapeError, Unmergeable, BadInput) as error:
-                raise manifest.error(f"cannot apply {_title(manifest.obj)}: {error}") from None
+                located = manifest.error(f"cannot apply {_title(manifest.obj)}: {error}")
+                if isinstance(error, StatusError):
+                    raise StatusError(error.code, error.reason, str(located), error.details) from None
+                raise located from None
             await asyncio.sleep(0)
         return [stored[index] for index in sorted(stored)]
 
@@ -157,11 +207,15 @@ def _stated(resource: Resource, obj: Object) -> Object:
     meta = {key: value for key, value in obj["metadata"].items() if key not in _FROM_THE_SERVER}
     reading = Reading(partial=True)
     config: Object = resource.shape.read(obj | {"metadata": meta}, None, reading)
-    if reading.unknown:
-        raise BadInput(", ".join(f'unknown field "{field}"' for field in reading.unknown))
+    _refuse_unknown(reading)
     if not config["metadata"].get("namespace"):
         config["metadata"].pop("namespace", None)
     return config
+
+
+def _refuse_unknown(reading: Reading) -> None:
+    if reading.unknown:
+        raise BadInput(", ".join(f'unknown field "{field}"' for field in reading.unknown))
 
 
 def _rank(manifest: Manifest) -> int:

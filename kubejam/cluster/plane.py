@@ -11,6 +11,7 @@ from kubejam.cluster.folder import KUBECONFIG, private_folder
 from kubejam.cluster.objects import Objects
 from kubejam.files import write_atomically
 from kubejam.kubeconfig import render_kubeconfig
+from kubejam.presets.preset import Preset
 from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.front.journal.entry import Entry
 from kubejam_apiserver.settings import ServerSettings
@@ -18,7 +19,6 @@ from kubejam_base.clock import Clock
 from kubejam_etcdshim.embedded import Snapshot
 from kubejam_kubelet.behaviour.rules import Rules
 from kubejam_kubelet.fleet import Fleet
-from kubejam_kubelet.naming import native_nodes
 from kubejam_kubelet.releases import Release
 from kubejam_wire.kube.names import check_resource_filter
 
@@ -33,6 +33,7 @@ class Plane:
     objects: Objects
     kubeconfig: Path
     token_file: Path
+    preset: Preset
 
     async def add_nodes(
         self, number: int, release: Release | None = None, labels: Mapping[str, str] | None = None
@@ -41,7 +42,7 @@ class Plane:
         taken = await self.objects.names("nodes") | self.fleet.nodes.keys()
         identities = [
             replace(identity, node_labels={**identity.node_labels, **(labels or {})})
-            for identity in native_nodes(number, embedded=True, taken=taken)
+            for identity in self.preset.nodes(number, taken)
         ]
         await self.fleet.start(identities, release, settle=True)
         return [identity.name for identity in identities]
@@ -51,7 +52,12 @@ class Plane:
         return self.server.journal.entries(**filters)
 
     def write_credentials(self, token: str) -> None:
-        kubeconfig = render_kubeconfig(self.server.url, self.server.authority.pem, token)
+        kubeconfig = render_kubeconfig(
+            self.server.url,
+            self.server.authority.pem,
+            token,
+            certificate=self.preset.client_certificate(self.server),
+        )
         write_atomically(self.token_file, token.encode(), 0o600)
         write_atomically(self.kubeconfig, kubeconfig, 0o600)
 
@@ -69,10 +75,10 @@ class Plane:
 
 @asynccontextmanager
 async def run_plane(
-    settings: ServerSettings, speed: float, release: Release, nodes: int, rules: Rules
+    settings: ServerSettings, speed: float, release: Release, nodes: int, rules: Rules, preset: Preset
 ) -> AsyncIterator[Plane]:
     with private_folder() as folder:
-        async with ControlPlane(settings, Clock(speed)) as server:
+        async with ControlPlane(preset.settings(settings), Clock(speed)) as server:
             fleet = Fleet(
                 server.access(),
                 server.clock,
@@ -83,10 +89,13 @@ async def run_plane(
             )
             try:
                 async with fleet:
-                    plane = Plane(server, fleet, Objects(server), folder / KUBECONFIG, folder / "token")
+                    plane = Plane(
+                        server, fleet, Objects(server), folder / KUBECONFIG, folder / "token", preset
+                    )
                     plane.write_credentials(server.token)
                     server.token_listeners.append(plane.write_credentials)
                     await plane.add_nodes(nodes)
+                    await preset.furnish(server, nodes)
                     await server.controllers.settled()
                     yield plane
             finally:

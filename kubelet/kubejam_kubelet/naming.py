@@ -1,7 +1,7 @@
 """The names, labels and taints of nodes, on an emulated cluster and on a real one."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from itertools import count, islice
 
 from kubejam_base.errors import BadInput
@@ -36,11 +36,15 @@ def native_nodes(
     number: int, prefix: str = "node", *, embedded: bool = False, taken: Container[str] = ()
 ) -> list[Identity]:
     """Return nodes for an emulated cluster: `node-0`, `node-1` and so on, without the `taken` names."""
-    labels = {EMBEDDED_LABEL: "true"} if embedded else {}
     free = (name for index in count() if (name := f"{prefix}-{index}") not in taken)
+    return named_nodes(islice(free, number), embedded=embedded)
+
+
+def named_nodes(names: Iterable[str], *, embedded: bool) -> list[Identity]:
+    labels = {EMBEDDED_LABEL: "true"} if embedded else {}
     return [
         Identity(*node, node_labels=labels, may_adopt=True, embedded=embedded)
-        for node in with_addresses(islice(free, number))
+        for node in with_addresses(names)
     ]
 
 

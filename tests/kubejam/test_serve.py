@@ -16,7 +16,7 @@ def test_once_the_kubeconfig_is_there_the_cluster_is_ready(tmp_path):
             nodes = http.get("/api/v1/nodes").json()
             assert names(nodes) == ["node-0", "node-1"]
             assert all(condition_is_true(n, "Ready") and not n["spec"] for n in nodes["items"])
-            assert http.get("/kubejam/v1/clock").json() == {"speed": 5}
+            assert http.get("/kubejam/v1/clock").json() == {"speed": 5, "emulated": True}
             with http.stream("GET", "/api/v1/namespaces?watch=true") as watch:
                 assert serve.interrupt() == 0
                 assert len(list(watch.iter_lines())) == 4, "the watch ends cleanly"

@@ -14,7 +14,7 @@ from kubejam_apiserver.admission.scheduling import SchedulingAdmission
 from kubejam_apiserver.admission.service_accounts import ServiceAccountAdmission
 from kubejam_apiserver.admission.services import ServiceAllocation
 from kubejam_apiserver.admission.storage import DefaultStorageClass, StorageObjectInUseProtection
-from kubejam_apiserver.admission.unemulated import UnemulatedWarnings
+from kubejam_apiserver.admission.unemulated import Unemulated, UnemulatedWarnings
 from kubejam_apiserver.auth.authorizer import Authorizer
 from kubejam_apiserver.auth.modes import NODE
 from kubejam_apiserver.registry.admission import Plugin
@@ -33,7 +33,9 @@ _ROLES_AND_BINDINGS = [
 ]
 
 
-def default_plugins(registry: Registry, settings: ServerSettings, authorizer: Authorizer) -> list[Plugin]:
+def default_plugins(
+    registry: Registry, settings: ServerSettings, authorizer: Authorizer, unemulated: Unemulated
+) -> list[Plugin]:
     node_restriction = OnDemand("node_restriction:NodeRestriction", registry, authorizer, when=by_kubelet)
     return [
         NamespaceLifecycle(registry),
@@ -63,5 +65,5 @@ def default_plugins(registry: Registry, settings: ServerSettings, authorizer: Au
         OnDemand("dynamic.expressions:ExpressionChecks", resources=HOLD_EXPRESSIONS),
         *dynamic_plugins(registry, authorizer.review),
         OnDemand("quota:QuotaAdmission", registry, when=namespace_has(registry, "resourcequotas")),
-        UnemulatedWarnings(),
+        UnemulatedWarnings(settings, unemulated),
     ]

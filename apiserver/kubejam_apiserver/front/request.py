@@ -59,6 +59,14 @@ def _new_audit_id() -> str:
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
+def _shown_warnings(given: list[str]) -> list[str]:
+    """Return the distinct warnings within the real server's limits, escaped for a header."""
+    warnings = list(dict.fromkeys(given))[:_WARNINGS_SENT]
+    if sum(map(len, warnings)) > _WHOLE_WARNINGS_LENGTH:
+        warnings = [each[:_WARNING_LENGTH] for each in warnings]
+    return [each.encode("unicode_escape").decode().replace("\\", "\\\\") for each in warnings]
+
+
 class Request:
     __slots__ = (
         "api_version",
@@ -197,15 +205,7 @@ class Request:
             ("content-type", content_type),
         ]
         headers += self.more_headers
-        warnings = list(dict.fromkeys(self.warnings))[:_WARNINGS_SENT]
-        for warning in warnings:
-            fits = sum(map(len, warnings)) <= _WHOLE_WARNINGS_LENGTH
-            text = (
-                (warning if fits else warning[:_WARNING_LENGTH])
-                .encode("unicode_escape")
-                .decode()
-                .replace("\\", "\\\\")
-            )
+        for text in _shown_warnings(self.warnings) if self.warnings else ():
             headers.append(("warning", '299 - "{}"'.format(text.replace('"', '\\"'))))
         return headers
 

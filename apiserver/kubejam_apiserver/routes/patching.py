@@ -71,14 +71,17 @@ def _patch_causes(request: Request) -> Causes:
 
 async def read_patch(request: Request, shape: Shape) -> Callable[[Object], Object]:
     """Return the request's patch as a function that may change its argument."""
-    value = parse_json(await request.body())
-    if request.content_type == JSON_PATCH:
+    return patch_function(request.content_type, parse_json(await request.body()), shape)
+
+
+def patch_function(patch_type: str, value: Any, shape: Shape) -> Callable[[Object], Object]:
+    if patch_type == JSON_PATCH:
         if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
             raise status.bad_request("error decoding patch: it must be an array of operations")
         return lambda obj: _as_object(json_patch(obj, deepcopy(value)))
     if not isinstance(value, dict):
         raise status.bad_request("error decoding patch: it must be an object")
-    if request.content_type == MERGE_PATCH:
+    if patch_type == MERGE_PATCH:
         return lambda obj: merge_patch(obj, value)
     return lambda obj: strategic_merge_patch(obj, value, shape)
 

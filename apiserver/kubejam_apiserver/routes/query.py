@@ -1,12 +1,12 @@
 """The query parameters of reads and writes, checked as the real server checks them."""
 
-from kubejam_apiserver import causes, selectors, status
+from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.options import Write, ignore_annotation
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.storage.paging import Continuation, ListOptions
-from kubejam_apiserver.storage.selection import Selection
+from kubejam_apiserver.storage.selection import Selection, parse_selection
 
 _MATCH = "resourceVersionMatch"
 _MANAGER_LENGTH = 128
@@ -14,13 +14,9 @@ _MANAGER_LENGTH = 128
 
 def selection(call: Call) -> Selection:
     request = call.request
-    rules = call.resource.rules
-    known = ("metadata.name", "metadata.namespace", *rules.fields)
-    fields = selectors.parse_fields(request.query.get("fieldSelector", ""), known)
-    if request.name:
-        fields = (selectors.Requirement("metadata.name", "In", (request.name,)), *fields)
-    labels = selectors.parse_labels(request.query.get("labelSelector", ""))
-    return Selection(rules, request.namespace, labels, fields)
+    labels = request.query.get("labelSelector", "")
+    fields = request.query.get("fieldSelector", "")
+    return parse_selection(call.resource.rules, request.namespace, labels, fields, request.name)
 
 
 def resource_version(request: Request) -> int | None:

@@ -6,10 +6,9 @@ from kubejam_apiserver.front.request import ListWork
 from kubejam_apiserver.routes import query
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.routes.views import negotiate, reply_page, reply_record
-from kubejam_apiserver.selectors import Requirement
 from kubejam_apiserver.storage.paging import ListOptions
 from kubejam_apiserver.storage.record import Record
-from kubejam_apiserver.storage.selection import Selection
+from kubejam_apiserver.storage.selection import parse_selection
 
 
 async def get(call: Call) -> None:
@@ -40,8 +39,7 @@ async def list_objects(call: Call) -> None:
 async def _from_watch_cache(call: Call, version: int) -> Record:
     """The real server reads its watch cache for a GET with a resourceVersion. That shows only if it lags."""
     request = call.request
-    named = (Requirement("metadata.name", "In", (request.name,)),)
-    selection = Selection(call.resource.rules, request.namespace, (), named)
+    selection = parse_selection(call.resource.rules, request.namespace, "", "", request.name)
     if not (records := (await call.collection.storage.page(selection, ListOptions(version))).records):
         raise status.not_found(call.resource, request.name)
     return records[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kubejam_apiserver import selectors
 from kubejam_apiserver.resources.kinds.base import Kind
 from kubejam_apiserver.selectors import Requirements, all_hold
 from kubejam_apiserver.storage.record import Record
@@ -66,3 +67,11 @@ def index_keys(record: Record, rules: Kind) -> Iterator[IndexKey]:
         yield ("name", record.namespace, record.name)
     if rules.indexed_field:
         yield ("field", record.attributes(rules).fields[rules.indexed_field])
+
+
+def parse_selection(rules: Kind, namespace: str, labels: str, fields: str, name: str = "") -> Selection:
+    """Return the selection that a label selector and a field selector describe, or raise 400."""
+    by_field = selectors.parse_fields(fields, ("metadata.name", "metadata.namespace", *rules.fields))
+    if name:
+        by_field = (selectors.Requirement("metadata.name", "In", (name,)), *by_field)
+    return Selection(rules, namespace, selectors.parse_labels(labels), by_field)

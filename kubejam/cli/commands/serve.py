@@ -29,7 +29,10 @@ def _service_route(text: str) -> tuple[str, str]:
 @option("--advertise-address", metavar="A", help="The host that the kubeconfig names.")
 @option("--tls-san", multiple=True, metavar="NAME", help="Another name for the certificate. Repeatable.")
 @option("--client-ca-file", type=PEM, metavar="FILE", help="Accept client certificates from these CAs.")
-@option("--authorization-mode", default="AlwaysAllow", metavar="LIST", help="Node,RBAC enforces permissions.")
+@option(
+    "--authorization-mode", metavar="LIST", help="Node,RBAC enforces permissions.  [default: AlwaysAllow]"
+)
+@option("--preset", metavar="NAME", help="kind gives the nodes, objects and settings of a kind cluster.")
 @option("--http2-max-streams-per-connection", type=COUNT, default=100, metavar="N", help="0 means 100.")
 @option("--cert-dir", type=PATH, metavar="DIR", help="Keep the CA and the token here, across restarts.")
 @option("--request-timeout", type=POSITIVE_DURATION, default="1m", metavar="D", help="Then comes a 504.")
@@ -60,16 +63,19 @@ def _service_route(text: str) -> tuple[str, str]:
 def serve(**given: Any) -> None:
     """Run an apiserver, with controllers and nodes, until interrupted."""
     from kubejam.cli import serve as command
+    from kubejam.presets.preset import find_preset
     from kubejam_apiserver.auth.modes import parse_modes
     from kubejam_apiserver.settings import ServerSettings
 
+    preset = find_preset(given["preset"])
+    mode = given["authorization_mode"]
     settings = ServerSettings(
         bind_address=given["bind_address"],
         port=given["port"],
         advertise_address=given["advertise_address"],
         tls_sans=given["tls_san"],
         client_cas=given["client_ca_file"] or "",
-        authorization_modes=parse_modes(given["authorization_mode"]),
+        authorization_modes=parse_modes(preset.authorization_mode if mode is None else mode),
         max_streams=given["http2_max_streams_per_connection"] or 100,
         controllers=tuple(name.strip() for name in given["controllers"].split(",")),
         request_timeout=given["request_timeout"],
@@ -91,6 +97,7 @@ def serve(**given: Any) -> None:
         given["kubeconfig"],
         given["cert_dir"],
         given["pod_behaviour"],
+        preset,
     )
 
 

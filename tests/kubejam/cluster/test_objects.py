@@ -5,6 +5,7 @@ from copy import deepcopy
 import pytest
 import yaml
 
+import kubejam
 from tests.contract.widgets import WIDGET_V1, crd, crd_version
 from tests.objects import configmap, deployment, manifest, pod, secret
 
@@ -13,7 +14,9 @@ WIDGET = manifest("example.com/v1", "Widget", "w", {"namespace": "shop"}, spec={
 
 def test_a_folder_is_applied_with_what_others_need_first(cluster, tmp_path):
     (tmp_path / "z").mkdir()
-    (tmp_path / "a.yaml").write_text(yaml.dump_all([WIDGET, None, configmap()]), encoding="utf-16")
+    (tmp_path / "a.yaml").write_text(
+        "---\n".join([yaml.dump(WIDGET), "", yaml.dump(configmap())]), encoding="utf-16"
+    )
     (tmp_path / "z" / "crd.json").write_text(json.dumps(crd("example.com", WIDGET_V1)))
     (tmp_path / "z" / "ns.yml").write_text(yaml.dump(manifest("v1", "Namespace", "shop")))
     for ignored in ("README.md", ".hidden.yaml", "kustomization.yaml"):
@@ -78,7 +81,8 @@ def test_what_cannot_be_applied_is_named(cluster, tmp_path):
 
 
 def test_what_is_not_emulated_is_logged(cluster, caplog):
-    cluster.apply(manifest("rbac.authorization.k8s.io/v1", "Role", "reader"))
+    with pytest.warns(kubejam.NotEmulatedWarning, match="does not enforce RBAC"):
+        cluster.apply(manifest("rbac.authorization.k8s.io/v1", "Role", "reader"))
     assert 'Role "reader"' in caplog.text
 
 

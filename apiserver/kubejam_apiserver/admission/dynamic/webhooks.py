@@ -98,7 +98,7 @@ class Webhooks(Plugin):
         try:
             response = await self._ask(invocation, attributes)
         except NoRoute as error:
-            attributes.warnings.append(f'skipped the webhook "{webhook.name}": {error}')
+            attributes.warnings.append(f'kubejam skipped the webhook "{webhook.name}": {error}')
             return None
         except CallFailed as error:
             self._fail(webhook, str(error))

@@ -1,0 +1,1 @@
+"""Presets make a cluster look like one that another tool creates."""
