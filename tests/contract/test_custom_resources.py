@@ -270,3 +270,16 @@ def test_alternatives_that_all_fail_name_the_first(t):
     path, widget = own_widgets(t, with_spec(one=either))
     t.post(path, widget(one={"b": ""}))
     blames(t.post(path, widget("b", one={}), want=INVALID), "spec.one.a")
+
+
+def test_a_new_object_has_the_default_status_whatever_status_it_was_given(t):
+    schema = {"type": "object", "properties": {"status": STRING | {"default": "Pending"}}}
+    path, widget = own_widgets(t, schema, subresources={"status": {}})
+    has(t.post(path, widget() | {"status": "Done"}), {"status": "Pending"})
+
+
+def test_a_version_shows_no_defaults_of_its_own_in_objects_stored_in_another(t):
+    newer = crd_version("v2", with_spec(color=STRING | {"default": "red"}), storage=False)
+    group = t.own_crd(crd_version(schema=with_spec(color=STRING)), newer)
+    t.post(t.path(f"{group}/v1", "widgets"), manifest(f"{group}/v1", "Widget", "a", spec={}))
+    has(t.get(t.path(f"{group}/v2", "widgets/a")), {"spec": {}})

@@ -279,6 +279,12 @@ RULE = ".x-kubernetes-validations[0]"
             "may not be set",
         ),
         (integers(1) | {"items": ruled(INTEGER, "self == oldSelf")}, f".items{RULE}.rule", "uncorrelatable"),
+        (ruled(integers(2000), "self.all(a, self.all(b, a <= b))"), f"{RULE}.rule", "by factor of 2.4x"),
+        (
+            ruled(INTEGER, {"rule": "true", "messageExpression": "'a' + string(self)"}),
+            f"{RULE}.messageExpression",
+            "estimated",
+        ),
         (ruled(INTEGER | {"default": 1}, "self > 1"), ".default", "failed rule: self > 1"),
         (
             INTEGER | {"anyOf": [{"description": "a"}]},

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from cel_expr_python import cel
@@ -13,12 +13,14 @@ from kubejam_apiserver.cel.cost import Budget
 from kubejam_apiserver.cel.evaluator import Scope, build
 from kubejam_apiserver.cel.library.table import OPAQUE_TYPES, OVERLOADS
 from kubejam_apiserver.cel.schemas import ObjectTypes
-from kubejam_apiserver.cel.tree import Node, read_tree
+from kubejam_apiserver.cel.tree import Node, read_tree, read_unchecked_tree
 from kubejam_apiserver.cel.values import EvaluationError
 from kubejam_apiserver.formats import compile_pattern
 from kubejam_wire.kube.objects import Object
 
 _EXTENSIONS = [{"name": "optional"}, {"name": "sets"}, {"name": "two-var-comprehensions"}, standard.STRINGS]
+_PROGRAMS_KEPT = 4096
+_MOST_COMPUTED_KEYS = 10
 _LONGEST_MESSAGE = 5 * 1024
 _REWORDED = {
     r"^[A-Z_]+: | \[[A-Z_]+\]$": "",
@@ -36,6 +38,7 @@ class CompileError(Exception):
 
 class Program:
     def __init__(self, tree: Node) -> None:
+        self.tree = tree
         self.result_type = tree.type
         self.names = {node.value for node in _walk(tree) if node.kind == "name"}
         """The variables that the expression mentions."""
@@ -48,6 +51,10 @@ class Program:
                 return self._run(scope)
             except RecursionError:
                 raise EvaluationError("values or variables nest too deeply") from None
+
+
+_programs: dict[tuple[object, str], Program] = {}
+"""The latest programs. A definition repeats its rules in each version, and runs what it has just checked."""
 
 
 def usable_message(program: Program | None, scope: Scope, budget: Budget) -> str | None:
@@ -64,11 +71,19 @@ class Environment:
     """Variables with their types, written like `list(string)`. `objects` defines the object types."""
 
     def __init__(self, variables: Mapping[str, str], objects: ObjectTypes) -> None:
+        self._variables = variables
+        self._objects = objects
+        self._identity = tuple(variables.items()), objects.serialize()
+
+    @cached_property
+    def _library(self) -> Any:
         functions, extension = _declarations()
-        declared = [{"name": name, "type": _library_type(written)} for name, written in variables.items()]
+        declared = [
+            {"name": name, "type": _library_type(written)} for name, written in self._variables.items()
+        ]
         config = {"extensions": _EXTENSIONS, "variables": declared, "functions": functions}
-        self._library = cel.NewEnv(
-            descriptor_pool=objects.pool(OPAQUE_TYPES),
+        return cel.NewEnv(
+            descriptor_pool=self._objects.pool(OPAQUE_TYPES),
             config=cel.NewEnvConfigFromYaml(json.dumps(config)),
             extensions=[extension],
             # The older parser words its errors as the real server does.
@@ -77,7 +92,17 @@ class Environment:
 
     def compile(self, source: str) -> Program:
         """Parse and check an expression, or raise CompileError."""
+        key = self._identity, source
+        if (program := _programs.get(key)) is None:
+            if len(_programs) >= _PROGRAMS_KEPT:
+                _programs.clear()
+            program = _programs[key] = self._compile(source)
+        return program
+
+    def _compile(self, source: str) -> Program:
         try:
+            if "{" in source and source.count(":") > _MOST_COMPUTED_KEYS:
+                _check_keys(read_unchecked_tree(self._library.compile(source, True).serialize()))
             tree = read_tree(self._library.compile(source).serialize())
         except RuntimeError as error:
             message = str(error)
@@ -127,6 +152,14 @@ def _walk(node: Node) -> Iterator[Node]:
     yield node
     for child in node.children:
         yield from _walk(child)
+
+
+def _check_keys(tree: Node) -> None:
+    """Each map literal like `{x: x}` can double the size of a type, and the checker cannot be interrupted."""
+    keys = (key for node in _walk(tree) if node.kind == "map" for key in node.children[::2])
+    if sum(key.kind != "constant" for key in keys) > _MOST_COMPUTED_KEYS:
+        problem = f"kubejam allows map literals at most {_MOST_COMPUTED_KEYS} keys that are not constants"
+        raise CompileError(f"compilation failed: {problem}")
 
 
 def _check_literals(node: Node, *, may_mix: bool = False) -> Iterator[tuple[Node, str]]:

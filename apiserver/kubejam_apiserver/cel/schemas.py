@@ -73,6 +73,11 @@ def _properties(schema: Object) -> Object:
     return declared if is_complete else declared | _RESOURCE_FIELDS
 
 
+def property_schema(schema: Object, spelling: str) -> Object:
+    """Return the schema of the property that an expression selects, or an empty one if there is none."""
+    return next((each for name, each in _properties(schema).items() if spelling in _spellings(name)), {})
+
+
 class ObjectTypes:
     """The object types of one environment. They get only the fields that its expressions name."""
 
@@ -81,6 +86,10 @@ class ObjectTypes:
         dependencies = [file.name for file in _WELL_KNOWN_FILES]
         self._file = descriptor_pb2.FileDescriptorProto(name="objects.proto", dependency=dependencies)
         self._names: set[str] = set()
+
+    def serialize(self) -> bytes:
+        """Return bytes that are equal for equal sets of types."""
+        return bytes(self._file.SerializeToString())
 
     def pool(self, opaque_types: Iterable[str]) -> Any:
         """Return the descriptors. The checker tells opaque types apart only if they are messages too."""

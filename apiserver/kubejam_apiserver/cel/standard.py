@@ -34,6 +34,8 @@ STRINGS = {"name": "strings", "version": 2}
 
 _ARGUMENTS = ("a", "b", "c", "d")
 _LIBRARY_CALL_COST = 2
+_SEARCHES = ("indexOf", "lastIndexOf", "split")
+"""These compare the second string with every position of the first."""
 # The library takes these only as text. Each has the function that reads it back, and the one that writes it.
 _PASSED_AS_TEXT: dict[type, tuple[str, Callable[[Any], str]]] = {
     Uint: ("uint", str),
@@ -77,6 +79,8 @@ def call_library(name: str, is_method: bool, *arguments: Any) -> Any:
     spend(_LIBRARY_CALL_COST)
     for argument in arguments:
         spend_on_contents(argument)
+    if name in _SEARCHES and isinstance(arguments[0], str) and isinstance(arguments[1], str):
+        spend(len(arguments[0]) * len(arguments[1]) / 1000)
     if any(isinstance(argument, Opaque) for argument in arguments):
         raise NoSuchOverload
     variables = dict(zip(_ARGUMENTS, map(_passable, arguments), strict=False))

@@ -61,6 +61,10 @@ def read_tree(serialized: bytes) -> Node:
     return _Reader(checked).node(checked.message(4))
 
 
+def read_unchecked_tree(serialized: bytes) -> Node:
+    return _Reader(_Message(b"")).node(_Message(serialized).message(2).message(2))
+
+
 class _Reader:
     def __init__(self, checked: _Message) -> None:
         self._references = {entry.number(1): entry.message(2) for entry in checked.messages(2)}

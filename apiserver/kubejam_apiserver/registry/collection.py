@@ -172,7 +172,7 @@ class Collection:
 
     @cached_property
     def _blank(self) -> bytes:
-        return msgspec.json.encode({} if self.resource.custom else self.decode({}))
+        return msgspec.json.encode(self.decode({}))
 
     async def _mutate(self, obj: Object, old: Object | None, write: Write) -> Attributes:
         """Record the writer in managedFields, and run mutating admission."""

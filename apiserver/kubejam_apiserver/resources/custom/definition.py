@@ -168,6 +168,10 @@ def _validate_conversion(conversion: Object) -> Causes:
         return
     if client is None:
         yield causes.required(client_field, "required when strategy is set to Webhook")
+    else:
+        from kubejam_apiserver.resources.kinds.webhooks import CLIENT_CONFIG
+
+        yield from CLIENT_CONFIG(client_field, client)
     for index, version in enumerate(reviews or ()):
         if version in reviews[:index]:
             yield causes.invalid(f"{reviews_field}[{index}]", version, "duplicate version")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from kubejam_apiserver import causes
-from kubejam_apiserver.causes import Cause, Causes
+from kubejam_apiserver.causes import Cause
 from kubejam_apiserver.cel.cost import Budget, BudgetExhausted, TooCostly
 from kubejam_apiserver.cel.evaluator import Scope
 from kubejam_apiserver.cel.program import CompileError, Environment, Program, usable_message
@@ -12,8 +12,6 @@ from kubejam_apiserver.cel.values import NONE, EvaluationError, NoSuchOverload, 
 from kubejam_apiserver.resources.custom.keywords import RULES
 from kubejam_apiserver.resources.custom.places import MISSING, Place, resolve_field_path
 from kubejam_wire.kube.objects import Object
-
-_REASONS = ("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
 
 
 class Rule:
@@ -59,67 +57,6 @@ def compile_rules(schema: Object) -> list[Rule]:
         if own_type and old_type and any(each.get("optionalOldSelf", False) == optional for each in sources)
     }
     return [Rule(each, environments.get(each.get("optionalOldSelf", False))) for each in sources]
-
-
-def check_rule_fields(path: str, schema: Object) -> Causes:
-    """Yield what is wrong with the rules of one schema, short of compiling them."""
-    for index, rule in enumerate(schema[RULES]):
-        field = f"{path}.{RULES}[{index}]"
-        text = rule["rule"].strip()
-        message = rule.get("message", "")
-        if not text:
-            yield causes.required(f"{field}.rule", "rule is not specified")
-        elif message and not message.strip():
-            yield causes.invalid(f"{field}.message", message, "must be non-empty if specified")
-        elif _has_line_breaks(message.strip()):
-            yield causes.invalid(f"{field}.message", message, "must not contain line breaks")
-        elif _has_line_breaks(text) and not message:
-            yield causes.required(
-                f"{field}.message", "message must be specified if rule contains line breaks"
-            )
-        if rule.get("messageExpression", "").isspace():
-            yield causes.required(
-                f"{field}.messageExpression", "messageExpression must be non-empty if specified"
-            )
-        yield from causes.check_choice(f"{field}.reason", rule.get("reason"), _REASONS)
-        try:
-            resolve_field_path(schema, rule.get("fieldPath", ""))
-        except ValueError:
-            yield causes.invalid(f"{field}.fieldPath", rule["fieldPath"], "must be a valid path")
-
-
-def _has_line_breaks(text: str) -> bool:
-    return "\n" in text or "\r" in text
-
-
-def check_rule_expressions(path: str, schema: Object, list_without_keys: str | None) -> Causes:
-    """Compile the rules of one schema. Below a list without keys, values have no `oldSelf`."""
-    if ObjectTypes(()).declare("selfType", schema) is None:
-        problem = (
-            f"Internal error: internal error: failed to construct type information for {RULES} rules: "
-            "unable to convert structural schema to CEL declarations"
-        )
-        yield Cause("InternalError", f"{path}.{RULES}", problem)
-        return
-    for index, rule in enumerate(compile_rules(schema)):
-        field = f"{path}.{RULES}[{index}]"
-        for name, problem in rule.errors.items():
-            yield causes.invalid(f"{field}.{name}", _as_go_struct(rule.source), problem)
-        if rule.is_transition and list_without_keys:
-            problem = "oldSelf cannot be used on the uncorrelatable portion of the schema within "
-            problem += list_without_keys
-            yield causes.invalid(f"{field}.rule", rule.source["rule"], problem)
-        elif not rule.is_transition and "optionalOldSelf" in rule.source:
-            problem = "may not be set if oldSelf is not used in rule"
-            yield causes.invalid(f"{field}.optionalOldSelf", rule.source["optionalOldSelf"], problem)
-
-
-def _as_go_struct(source: Object) -> Object:
-    unset = {"rule": "", "message": "", "messageExpression": "", "reason": None, "fieldPath": ""}
-    return {
-        name[0].upper() + name[1:]: value
-        for name, value in (unset | {"optionalOldSelf": None} | source).items()
-    }
 
 
 class RuleRunner:

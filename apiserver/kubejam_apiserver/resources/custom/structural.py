@@ -22,6 +22,7 @@ from kubejam_apiserver.resources.custom.validation import SchemaValidator
 from kubejam_apiserver.resources.shapes import Reading, ShapeError
 from kubejam_wire.kube.objects import Object, dig
 
+_MOST_RULES = 5000
 _TYPES = ("array", "boolean", "integer", "number", "object", "string")
 _UNSUPPORTED = (
     "id",
@@ -50,11 +51,7 @@ def validate_schema(path: str, schema: Object, *, has_status: bool) -> Causes:
     found = [*_check_root(path, schema, has_status), *_check_keywords(path, schema)]
     if not any(cause.field.endswith(_UNSUPPORTED) for cause in found):
         found += sorted(_check_structure(path, schema, "at the root"), key=lambda cause: cause[1:])
-    yield from (
-        found
-        or list(_check_rules(path, schema | {EMBEDDED: True}, None))
-        or list(_check_defaults(path, schema))
-    )
+    yield from (found or list(_check_rules(path, schema)) or list(_check_defaults(path, schema)))
 
 
 def _check_root(path: str, schema: Object, has_status: bool) -> Causes:
@@ -110,7 +107,7 @@ def _check_keywords(path: str, schema: Object) -> Causes:
         yield from _check_keywords(f"{path}.{step}", child)
     yield from _check_merging(path, schema)
     if RULES in schema:
-        from kubejam_apiserver.resources.custom.rules import check_rule_fields
+        from kubejam_apiserver.resources.custom.rule_checks import check_rule_fields
 
         yield from check_rule_fields(path, schema)
 
@@ -246,14 +243,14 @@ def _check_declared(path: str, schema: Object, constraint_path: str, constraint:
         yield from _check_declared(path, schema, f"{constraint_path}.{step}", child)
 
 
-def _check_rules(path: str, schema: Object, list_without_keys: str | None) -> Causes:
-    for step, child in children(schema):
-        has_no_keys = step == "items" and schema.get(LIST_TYPE) != "map"
-        yield from _check_rules(f"{path}.{step}", child, list_without_keys or (path if has_no_keys else None))
-    if RULES in schema:
-        from kubejam_apiserver.resources.custom.rules import check_rule_expressions
+def _check_rules(path: str, schema: Object) -> Causes:
+    count = sum(len(each.get(RULES, ())) for _, each in walk(path, schema))
+    if count > _MOST_RULES:
+        yield causes.forbidden(path, f"it has {count} rules, and kubejam compiles at most {_MOST_RULES}")
+    elif count:
+        from kubejam_apiserver.resources.custom.rule_checks import check_rule_expressions
 
-        yield from check_rule_expressions(path, schema, list_without_keys)
+        yield from check_rule_expressions(path, schema | {EMBEDDED: True})
 
 
 def _check_defaults(path: str, schema: Object) -> Causes:
