@@ -11,7 +11,7 @@ from tests.clients import Credentials
 from tests.commands import Serve
 from tests.contract.hooks import ADMISSION, Hooks, add, configuration, deny, patch, rule
 from tests.contract.test_conversion import converted_crd, converter
-from tests.objects import configmap, manifest
+from tests.objects import configmap, manifest, pod
 
 CONFIGMAPS = "/api/v1/namespaces/default/configmaps"
 SERVICE = {"namespace": "system", "name": "hook", "path": "/a"}
@@ -177,3 +177,17 @@ print([name for name in sys.modules if name.endswith(ends)])
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
         == "[]\n"
     )
+
+
+def test_a_webhook_can_hold_back_the_built_in_scheduler():
+    with kubejam.Cluster() as cluster, Hooks(cluster.webhook_certificate()) as hooks:
+        hooks.reset(a=deny())
+        cluster.apply(configuration("Validating", "a", hooks.webhook("a", rule("pods/binding"))), pod())
+        asked = cluster.wait(lambda: hooks.requests("a"))[0]
+        assert (asked["userInfo"]["username"], asked["object"]["target"]["name"]) == (
+            "system:kube-scheduler",
+            "node-0",
+        )
+        assert "nodeName" not in cluster.get("pod/a")["spec"]
+        hooks.reset()
+        cluster.wait("pod/a", lambda found: "nodeName" in found["spec"])

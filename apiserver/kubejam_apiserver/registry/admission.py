@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from kubejam_apiserver.registry.options import Annotate, ignore_annotation
+from kubejam_apiserver.registry.options import Annotate, Write, ignore_annotation
 from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.users import User
 from kubejam_wire.kube.objects import Object
@@ -52,6 +52,26 @@ class Attributes:
     """The fields of the request's CreateOptions, UpdateOptions or DeleteOptions."""
     annotate: Annotate = ignore_annotation
     reinvocation: Reinvocation | None = None
+
+    @classmethod
+    def of_write(
+        cls, resource: Resource, namespace: str, name: str, obj: Object, old: Object | None, write: Write
+    ) -> "Attributes":
+        """Describe a CREATE, or an UPDATE if there is an old object."""
+        return cls(
+            "CREATE" if old is None else "UPDATE",
+            resource,
+            write.subresource,
+            namespace,
+            name,
+            obj,
+            old,
+            write.user,
+            write.dry_run,
+            write.warnings,
+            write.options,
+            write.annotate,
+        )
 
     @property
     def shown_name(self) -> str:

@@ -170,6 +170,14 @@ class Collection:
             if record is not None:
                 return Deleted(record, gone)
 
+    async def admit(self, namespace: str, asked: Object, write: Write) -> Object:
+        """Run admission for a request that stores nothing itself, such as a Binding. Return it as mutated."""
+        attributes = Attributes.of_write(
+            self.resource, namespace, asked["metadata"]["name"], asked, None, write
+        )
+        await self._admission.admit(attributes)
+        return attributes.obj
+
     @cached_property
     def _blank(self) -> bytes:
         return msgspec.json.encode(self.decode({}))
@@ -180,19 +188,8 @@ class Collection:
         _drop_repeated_owners(meta, write)
         if write.manager is not None:
             managers.track_update(self.resource, old, obj, write.manager, write.subresource)
-        attributes = Attributes(
-            "CREATE" if old is None else "UPDATE",
-            self.resource,
-            write.subresource,
-            meta.get("namespace", ""),
-            meta.get("name", ""),
-            obj,
-            old,
-            write.user,
-            write.dry_run,
-            write.warnings,
-            write.options,
-            write.annotate,
+        attributes = Attributes.of_write(
+            self.resource, meta.get("namespace", ""), meta.get("name", ""), obj, old, write
         )
         await self._admit("mutate", attributes, write)
         return attributes

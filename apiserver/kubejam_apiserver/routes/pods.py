@@ -1,7 +1,6 @@
 """Serves a pod's `binding` and `eviction` subresources."""
 
 from kubejam_apiserver import status
-from kubejam_apiserver.registry.admission import Attributes
 from kubejam_apiserver.registry.binding import bind
 from kubejam_apiserver.registry.eviction import evict
 from kubejam_apiserver.registry.options import Write
@@ -25,9 +24,8 @@ async def binding(call: Call) -> None:
 async def eviction(call: Call) -> None:
     request = call.request
     write = query.write_options(request)
-    options = (await _read_and_admit(call, write, "policy/v1", "io.k8s.api.policy.v1.Eviction")).get(
-        "deleteOptions", {}
-    )
+    asked = await _read_and_admit(call, write, "policy/v1", "io.k8s.api.policy.v1.Eviction")
+    options = asked.get("deleteOptions", {})
     deletion = deletion_from(options | ({"dryRun": ["All"]} if write.dry_run else {}), request)
     await evict(call.registry, request.namespace, request.name, deletion)
     request.reply_object(status.success(code=201), 201)
@@ -39,19 +37,5 @@ async def _read_and_admit(call: Call, write: Write, api_version: str, type_name:
     name = asked["metadata"].get("name")
     if not name or name != (call.request.name or name):
         raise status.bad_request(f"name in URL does not match name in {shape.name} object")
-    attributes = Attributes(
-        "CREATE",
-        call.resource,
-        write.subresource,
-        call.request.namespace,
-        name,
-        asked | {"kind": shape.name, "apiVersion": api_version},
-        None,
-        write.user,
-        write.dry_run,
-        write.warnings,
-        write.options,
-        write.annotate,
-    )
-    await call.registry.admission.admit(attributes)
-    return attributes.obj
+    identity = {"kind": shape.name, "apiVersion": api_version}
+    return await call.collection.admit(call.request.namespace, asked | identity, write)
