@@ -34,20 +34,7 @@ async def token_request(call: Call) -> None:
     asked = {"kind": "TokenRequest", "apiVersion": f"{_GROUP}/v1"} | asked
     if asked["spec"]["expirationSeconds"] is None:
         asked["spec"]["expirationSeconds"] = _DEFAULT_LIFETIME
-    attributes = Attributes(
-        "CREATE",
-        call.resource,
-        "token",
-        request.namespace,
-        request.name,
-        asked,
-        None,
-        write.user,
-        write.dry_run,
-        write.warnings,
-        write.options,
-        write.annotate,
-    )
+    attributes = Attributes.of_write(call.resource, request.namespace, request.name, asked, None, write)
     await call.registry.admission.run("mutate", attributes)
     asked = attributes.obj
     spec = asked["spec"]

@@ -10,7 +10,7 @@ from functools import partial
 
 import msgspec
 
-from kubejam_apiserver.controllers.actions import disrupt, edit, fetch, ignoring, key_of
+from kubejam_apiserver.controllers.actions import acting_user, disrupt, edit, fetch, ignoring, key_of
 from kubejam_apiserver.controllers.environment import Controller
 from kubejam_apiserver.controllers.scheduler.attempt import Attempt, Failure
 from kubejam_apiserver.controllers.scheduler.candidates import CandidateCache
@@ -21,6 +21,7 @@ from kubejam_apiserver.controllers.scheduler.usage import Demands, Usage
 from kubejam_apiserver.controllers.scheduler.waiting import Group, WaitingPods
 from kubejam_apiserver.controllers.summaries import Key, Node, Pod, Summary, pinned_node
 from kubejam_apiserver.registry.binding import bind
+from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.record import Record
@@ -186,7 +187,10 @@ class Scheduler(Controller):
         binding = {"metadata": {"name": name, "uid": pod["metadata"]["uid"]}, "target": {"name": node}}
         self._candidates.note_use(node)
         with ignoring(404, 409):
-            await bind(self._pods.collection, namespace, binding)
+            pods = self._pods.collection
+            write = Write(subresource="binding", user=acting_user.get())
+            asked = binding | {"kind": "Binding", "apiVersion": "v1"}
+            await bind(pods, namespace, await pods.admit(namespace, asked, write))
             await self._events.normal(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
 
     async def _report(self, pod: Object, message: str, preemption: Preemption | None) -> None:
