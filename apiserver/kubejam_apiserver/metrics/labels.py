@@ -37,7 +37,7 @@ class Labeller:
         self._named: set[tuple[str, str]] = set()
 
     def names(self, resource: Resource) -> tuple[str, str, str]:
-        """Group, resource and version. Custom resources past the first few share the name `other`."""
+        """Return the group, resource and version. Custom resources past the first 50 are `other`."""
         if resource.custom is not None and (key := (resource.name, resource.version)) not in self._named:
             if len(self._named) >= CUSTOM_RESOURCES_NAMED:
                 return OTHER, OTHER, OTHER
@@ -61,7 +61,7 @@ class Labeller:
 
 
 def watch_labels(labels: Labels, request: Request) -> Labels:
-    """Upstream's gauge of open watches alone takes a selector on the name for the scope `resource`."""
+    """In the real server's gauge of open watches, a selector on the name means the scope `resource`."""
     named = labels[_SCOPE] and "metadata.name=" in request.query.get("fieldSelector", "")
     return (*labels[:_SCOPE], "resource" if named else labels[_SCOPE], *labels[_SCOPE + 1 : -1])
 

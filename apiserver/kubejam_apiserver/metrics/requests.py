@@ -24,7 +24,7 @@ class _Series:
 
 @dataclass(slots=True)
 class _Watches:
-    """Watches with the same labels. Each holds only a pointer to this, and calls it when it ends."""
+    """Counts the open watches that have the same labels. Each of them calls this when it ends."""
 
     series: _Series
     open: int = 0
@@ -41,7 +41,8 @@ class RequestCounts:
 
     def record(self, labels: Labels, request: Request, seconds: float) -> None:
         """As upstream, a watch is counted when it ends. Its length is not kept."""
-        series, status = self._series[labels], request.exchange.status
+        series = self._series[labels]
+        status = request.exchange.status
         if request.verb != "watch":
             series.codes[status] += 1
             series.seconds.observe(seconds)

@@ -1,4 +1,4 @@
-"""A request that has found its collection."""
+"""A request, together with the collection that it is about and the parts that serve it."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

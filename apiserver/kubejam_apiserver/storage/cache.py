@@ -136,7 +136,8 @@ class CachedStorage(EtcdStorage):
                 records, version, _ = await self._select(selection) if initial else ([], self.revision, 0)
             elif initial:
                 page = await super().page(selection, ListOptions(version))
-                records, version = page.records, page.revision
+                records = page.records
+                version = page.revision
             else:
                 version = await self._revision()
         watcher = _Watcher(self, selection, sink, version)

@@ -10,7 +10,7 @@ from kubejam_etcdshim.embedded import EmbeddedEtcd
 class Clients(Protocol):
     @property
     def own(self) -> etcd.Client:
-        """The server's own: for health checks, compaction and the format."""
+        """The client that the server uses for health checks, compaction and the format marker."""
 
     @property
     def clients(self) -> int: ...
@@ -22,7 +22,7 @@ class Clients(Protocol):
     async def start(self) -> None: ...
 
     def take(self, *, custom: bool) -> etcd.Client:
-        """A client for one version of one resource."""
+        """Return a client for one version of one resource."""
 
     def give_back(self, client: etcd.Client) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Bounds etcd's history as kube-apiserver does: each interval, to where it was one before."""
+"""Compacts etcd as kube-apiserver does: at each interval, up to the revision of the interval before."""
 
 import asyncio
 from contextlib import suppress

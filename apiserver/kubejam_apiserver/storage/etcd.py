@@ -39,7 +39,7 @@ class EtcdStorage:
         """End the watches that storage itself holds."""
 
     def follow(self, follower: Follower) -> None:
-        """Call it with every object, and then with every change. It must neither wait nor write."""
+        """Call the follower with every object, and then with every change. It must neither wait nor write."""
         raise TypeError("only a watch cache can be followed")
 
     def forget_history(self, revision: int) -> None:
@@ -54,13 +54,13 @@ class EtcdStorage:
         return Record(namespace, name, result.kvs[0].value, result.kvs[0].mod_revision)
 
     async def put(self, record: Record, replacing: int) -> Record | None:
-        """Store it if the key is still at the revision `replacing`, where 0 means absent."""
+        """Store a record if its key is still at the revision `replacing`, where 0 means absent."""
         key = self._key(record.namespace, record.name)
         lease = await self._shared_lease(ttl) if (ttl := self.rules.time_to_live) else 0
         return await self._commit(record, replacing, etcd.Put(key, record.value, lease))
 
     async def delete(self, record: Record) -> Record | None:
-        """Delete it unless it has changed, and return it at the revision of its deletion."""
+        """Delete a record unless it has changed, and return it at the revision of its deletion."""
         key = self._key(record.namespace, record.name)
         return await self._commit(record, record.revision, etcd.Delete(key))
 

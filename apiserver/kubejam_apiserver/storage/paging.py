@@ -35,7 +35,7 @@ class Continuation(msgspec.Struct, frozen=True, rename={"version": "v", "revisio
 
 
 class ContinuationExpired(status.StatusError):
-    """It carries a token that goes on from the same key at the current revision."""
+    """This error carries a token that continues from the same key at the current revision."""
 
     def __init__(self, start: str) -> None:
         super().__init__(

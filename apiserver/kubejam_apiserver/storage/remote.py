@@ -1,4 +1,4 @@
-"""etcd clients over gRPC. Each is one TCP connection, which is kubernetes#111622."""
+"""etcd clients over gRPC. Each has a TCP connection of its own, which is the cause of kubernetes#111622."""
 
 import asyncio
 import ssl
@@ -85,7 +85,7 @@ class OverGrpc:
         return client
 
     async def _drain(self, client: RemoteEtcd) -> None:
-        """Requests that already hold its storage may finish."""
+        """Close a client, after giving the requests that still use it time to finish."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_TIMEOUT):
                 await asyncio.sleep(_DRAIN_STEP)
@@ -101,7 +101,8 @@ def _endpoint(url: str, settings: EtcdSettings) -> Endpoint:
         parts = urlsplit(url if "://" in url else f"{'https' if secured else 'http'}://{url}")
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/"):
             raise ValueError
-        host, port = parts.hostname, parts.port or 2379
+        host = parts.hostname
+        port = parts.port or 2379
     except ValueError:
         raise BadInput(f'--etcd-servers: "{url}" is not a URL such as http://127.0.0.1:2379') from None
     if parts.scheme == "http":

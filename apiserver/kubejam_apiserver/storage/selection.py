@@ -34,7 +34,7 @@ class Selection:
             rest.append(requirement)
         self._fields = tuple(rest)
         self.plain = not (labels or rest)
-        """Whether it takes every object under its index."""
+        """Whether it matches every object under its index key."""
         if self.name:
             self.index = ("name", namespace, self.name)
 
@@ -59,7 +59,7 @@ class Selection:
 
 
 def index_keys(record: Record, rules: Kind) -> Iterator[IndexKey]:
-    """The index of every selection that could match a record."""
+    """Return the index keys of all the selections that could match a record."""
     yield ()
     yield ("name", "", record.name)
     if record.namespace:

@@ -29,7 +29,7 @@ class EtcdSettings:
     clients: Sharing = Sharing.PER_VERSION
     watch_streams: WatchStreams = WatchStreams.SHARED
     max_streams: int = 0
-    """For each connection, where etcd's own limit is higher. 0 adds none."""
+    """A limit on each connection's streams, below etcd's own. 0 means no such limit."""
     compaction_interval: float = 300
 
     def __post_init__(self) -> None:

@@ -16,10 +16,10 @@ WatchEvent = tuple[str, Record]
 
 
 class Sink(Protocol):
-    """Called during the commit, so it must neither wait nor write."""
+    """Storage calls a sink during a commit, so the sink must neither wait nor write."""
 
     def backlog(self, events: Iterator[WatchEvent]) -> None:
-        """What the watch starts with. There may be much, so it can be drawn at leisure."""
+        """Take the events that the watch starts with. There may be many, so they are read lazily."""
 
     def caught_up(self, revision: int) -> None:
         """The initial state, which was that of `revision`, is complete."""
@@ -48,7 +48,8 @@ class Change:
         self.departed = previous and previous.at(revision)
 
     def seen_by(self, selection: Selection) -> WatchEvent | None:
-        departed, current = self.departed, self.current
+        departed = self.departed
+        current = self.current
         if departed is not None and not selection.matches(departed):
             departed = None
         if current is not None and selection.matches(current):

@@ -1,1 +1,1 @@
-"""audit.k8s.io/v1: policies, events and their backends."""
+"""The audit log of audit.k8s.io/v1: its policies, its events and their backends."""

@@ -62,7 +62,8 @@ class Auditor:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        backends, self._backends = self._backends, []
+        backends = self._backends
+        self._backends = []
         await asyncio.gather(*(backend.aclose(SHUTDOWN_PATIENCE) for backend in backends))
 
     async def __call__(self, proceed: Handler, request: Request) -> None:

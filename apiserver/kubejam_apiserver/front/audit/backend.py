@@ -81,7 +81,8 @@ class Backend:
         await self._sink.aclose()
 
     def _encode(self, event: Event) -> bytes | None:
-        data, limit = self._sink.encode(event), self.settings.truncate_max_event_size
+        data = self._sink.encode(event)
+        limit = self.settings.truncate_max_event_size
         if not self.settings.truncate_enabled or len(data) <= limit:
             return data
         if len(data := self._sink.encode(truncated(event))) <= limit:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 class Counters:
     events: int = 0
     levels: Counter[str] = field(default_factory=Counter)
-    """Requests by their level, None included."""
+    """The number of requests at each level, including the level None."""
     errors: Counter[str] = field(default_factory=Counter)
-    """Lost events by the plugin that lost them: log, webhook, buffered or truncate."""
+    """The number of events that each plugin has lost: log, webhook, buffered or truncate."""
     rejected: int = 0
     held_events: int = 0
-    """In memory now: waiting for a backend, or on their way to it."""
+    """The events that are in memory now, waiting for a backend or on their way to it."""
     held_bytes: int = 0

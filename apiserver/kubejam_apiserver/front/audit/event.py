@@ -61,7 +61,7 @@ def truncated(event: Event) -> Event:
 
 
 def event_list(items: Iterable[bytes]) -> bytes:
-    """Of events that `encode` has made."""
+    """Return an EventList of events that `encode` has encoded."""
     return _LIST % b",".join(items)
 
 
@@ -70,7 +70,8 @@ def json_line(event: Event) -> bytes:
 
 
 def legacy_line(event: Event) -> bytes:
-    user, other = event.user, event.impersonated_user
+    user = event.user
+    other = event.impersonated_user
     fields = {
         "id": event.audit_id,
         "stage": event.stage,

@@ -21,7 +21,7 @@ _STANDARD_OUTPUT = 1
 
 
 class LogFile:
-    """`write` can block for any time. Only a regular file is rotated."""
+    """A call to `write` can block for any length of time. Only a regular file is rotated."""
 
     def __init__(self, settings: LogSettings) -> None:
         self._settings = settings
@@ -29,7 +29,8 @@ class LogFile:
         self._limit = (settings.maxsize or _DEFAULT_MEBIBYTES) << 20
         try:
             if settings.path == "-":
-                self._descriptor, self._rotates = os.dup(_STANDARD_OUTPUT), False
+                self._descriptor = os.dup(_STANDARD_OUTPUT)
+                self._rotates = False
             else:
                 self._descriptor = self._open()
                 self._rotates = stat.S_ISREG(self._path.lstat().st_mode)
@@ -37,12 +38,14 @@ class LogFile:
             raise BadInput(f"cannot open the audit log {settings.path}: {error.strerror}") from error
 
     def write(self, lines: list[bytes]) -> None:
-        size, start = os.fstat(self._descriptor).st_size, 0
+        size = os.fstat(self._descriptor).st_size
+        start = 0
         for index, line in enumerate(lines if self._rotates else ()):
             if size and size + len(line) > self._limit:
                 self._append(lines[start:index])
                 self._rotate()
-                size, start = 0, index
+                size = 0
+                start = index
             size += len(line)
         self._append(lines[start:])
 
@@ -67,7 +70,8 @@ class LogFile:
         backup = path.with_name(f"{path.stem}-{when.strftime(_STAMP)[:-3]}{path.suffix}")
         with suppress(FileNotFoundError):  # Someone has moved it already.
             path.rename(backup)
-        previous, self._descriptor = self._descriptor, self._open()
+        previous = self._descriptor
+        self._descriptor = self._open()
         os.close(previous)
         try:
             self._tidy()
@@ -75,7 +79,8 @@ class LogFile:
             log.warning("audit log: cannot tidy the rotated files: %s", error)
 
     def _tidy(self) -> None:
-        settings, now = self._settings, datetime.now(UTC)
+        settings = self._settings
+        now = datetime.now(UTC)
         for newer, (made, backup) in enumerate(self._backups()):
             if 0 < settings.maxbackup <= newer or 0 < settings.maxage <= (now - made).days:
                 backup.unlink()
@@ -83,11 +88,9 @@ class LogFile:
                 _compress(backup)
 
     def _backups(self) -> list[tuple[datetime, Path]]:
-        """The newest first."""
-        found, pattern = (
-            [],
-            f"{self._path.stem}-".replace("%", "%%") + _STAMP + self._path.suffix.replace("%", "%%"),
-        )
+        """Return the rotated files, newest first."""
+        found = []
+        pattern = f"{self._path.stem}-".replace("%", "%%") + _STAMP + self._path.suffix.replace("%", "%%")
         for path in self._path.parent.iterdir():
             for ending in ("", ".gz"):
                 with suppress(ValueError):

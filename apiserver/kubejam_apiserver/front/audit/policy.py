@@ -26,7 +26,7 @@ class Attributes:
     """What a rule can ask about a request."""
 
     user: User | None
-    """None if authentication has failed."""
+    """The user is None if authentication has failed."""
     verb: str
     path: str
     group: str = ""

@@ -29,20 +29,20 @@ class BackendSettings:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LogSettings(BackendSettings):
     path: str = ""
-    """`-` is standard output. Without one the backend is off."""
+    """The path `-` is standard output. Without a path, this backend is off."""
     format: Literal["json", "legacy"] = "json"
     maxsize: int = 0
-    """Mebibytes. 0 means 100."""
+    """The size is in mebibytes, and 0 means 100."""
     maxbackup: int = 0
     maxage: int = 0
-    """Days."""
+    """The age is in days."""
     compress: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WebhookSettings(BackendSettings):
     config_file: str = ""
-    """Without one the backend is off."""
+    """Without a file, this backend is off."""
     initial_backoff: float = 10
     mode: Mode = "batch"
     batch_max_size: int = 400

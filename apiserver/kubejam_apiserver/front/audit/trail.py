@@ -31,11 +31,12 @@ class Audited:
         self._rule = rule
 
     def at(self, stage: str) -> Event | None:
-        """None if the policy omits the stage."""
+        """Return the event at a stage, or None if the policy omits that stage."""
         if stage in self._rule.omit_stages:
             return None
         if stage != self.event.stage:
-            self.event.stage, self.event.stage_timestamp = stage, micro_timestamp()
+            self.event.stage = stage
+            self.event.stage_timestamp = micro_timestamp()
         return self.event
 
     def received(self, body: bytes, content_type: str) -> None:
@@ -46,12 +47,15 @@ class Audited:
                 self.event.request_object = msgspec.Raw(encode(parse(body)))
 
     def decoded(self, obj: Object) -> None:
-        event, reference, meta = self.event, self.event.object_ref, obj.get("metadata") or {}
+        event = self.event
+        reference = self.event.object_ref
+        meta = obj.get("metadata") or {}
         if reference is None or event.verb == "patch":  # A patch decodes its result, not what was asked.
             return
         reference.namespace = reference.namespace or meta.get("namespace", "")
         reference.name = reference.name or meta.get("name", "")
-        reference.uid, reference.resource_version = meta.get("uid", ""), meta.get("resourceVersion", "")
+        reference.uid = meta.get("uid", "")
+        reference.resource_version = meta.get("resourceVersion", "")
         if event.level != "Metadata":
             known = _TYPES.get(event.verb) or _TYPES.get(reference.subresource or reference.resource)
             head = {"kind": known[0], "apiVersion": known[1]} if known else {}
