@@ -41,9 +41,9 @@ class Metrics:
     async def serve(self, request: Request) -> None:
         if request.verb != "get":
             raise status.method_not_allowed()
-        request.reply(200, await render(self._families(), request.exchange.target), CONTENT_TYPE)
+        request.reply(200, await render(self.families(), request.exchange.target), CONTENT_TYPE)
 
-    def _families(self) -> Iterator[Family]:
+    def families(self) -> Iterator[Family]:
         yield from self._requests.families()
         yield Family(
             "gauge",

@@ -58,6 +58,11 @@ def keys(section: type) -> list[str]:
     return list(_fields(section))
 
 
+def declared(section: type) -> dict[str, tuple[Any, bool]]:
+    """Return the type or reader of each key of a section, and whether the key is required."""
+    return {name: (field.kind, field.required) for name, field in _fields(section).items()}
+
+
 def _read(kind: Any, value: Any, place: Place) -> Any:
     origin = get_origin(kind)
     parts = get_args(kind)

@@ -46,6 +46,10 @@ class ReflectorSettings:
     min_watch_timeout: float = 300
     times_watch_from_request: bool = True
     """Whether a watch's first second counts from its request, or from its headers."""
+    consistent_first_list: bool = False
+    """Whether the first list names no resourceVersion, instead of accepting any cached state."""
+    consistent_relists: bool = False
+    """Whether every later list names none, as in Kubernetes 1.17.0 after a watch had expired."""
 
 
 class Store(Protocol):
@@ -229,7 +233,10 @@ class Reflector:
                 self._began = client.clock.now()
 
     async def _list(self) -> None:
-        version = self.resource_version if self._context.settings.relist_at_last_version else "0"
+        settings = self._context.settings
+        first = self.resource_version == "0"
+        self._version_lost |= settings.consistent_first_list if first else settings.consistent_relists
+        version = self.resource_version if settings.relist_at_last_version else "0"
         params = dict(self._selectors)
         # A list with a limit and a version goes to etcd, so only a server that has paged before gets one.
         if self._paged or self._version_lost or version == "0":

@@ -72,6 +72,10 @@ class Journal:
         epoch = current_epoch()
         return [record.entry(epoch) for record in found][::-1]
 
+    def records(self, since: int) -> list[Record]:
+        """Return the records after an id, oldest first. Those of open requests go on changing."""
+        return [*takewhile(lambda record: record.id > since, reversed(self._records))][::-1]
+
     def clear(self) -> None:
         """Forget the requests that have ended."""
         self._records.clear()
