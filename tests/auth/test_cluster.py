@@ -4,6 +4,7 @@ import base64
 import json
 import ssl
 import stat
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -13,11 +14,23 @@ import kubejam
 from kubejam_apiserver.admission import escalation
 from kubejam_apiserver.auth.identity import Identity
 from kubejam_base import realtime
+from kubejam_kubelet.fleet import Fleet
+from kubejam_kubelet.naming import native_nodes
+from kubejam_kubelet.releases import RELEASES
+from kubejam_wire.kube.access import Credentials
 from kubejam_wire.tls import load_identity
 from tests.commands import Serve
-from tests.contract.auth.identities import AUTHENTICATION, RBAC, binding, role, rule
+from tests.contract.auth.identities import (
+    AUTHENTICATION,
+    RBAC,
+    REQUESTS,
+    binding,
+    role,
+    rule,
+    signing_request,
+)
 from tests.contract.probe import HOLD
-from tests.objects import deployment, manifest
+from tests.objects import deployment, manifest, pod, secret
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 ACCOUNT = manifest("v1", "ServiceAccount", "app")
@@ -196,3 +209,30 @@ def test_serve_authorizes_a_certificate_of_its_own_ca_and_audits_the_decision(tm
         [],
     ]
     assert "impersonatedUser" not in events[2]
+
+
+async def test_a_kubelet_with_only_a_nodes_certificate_runs_a_pod_with_a_secret(start_rig, stack):
+    rig = await start_rig(authorization_modes=("Node", "RBAC"))
+    access = replace(rig.server.access(), credentials=Credentials())
+    load_identity(
+        access.endpoint.tls, rig.server.authority.client_identity("system:node:node-0", ["system:nodes"])
+    )
+    fleet = await stack.enter_async_context(Fleet(access, rig.clock, RELEASES["1.34"]))
+    await fleet.start(native_nodes(1))
+    await rig.create(secret())
+    await rig.create(pod(volumes=[{"name": "a", "secret": {"secretName": "a"}}]))
+    await rig.until_field("pods", "a", "status.phase", "Running")
+    await rig.delete("pods", "a")
+    await rig.until_gone("pods", "a")
+    requests = rig.server.journal.entries(user="system:node:node-0")
+    assert any(each.resource == "secrets" for each in requests)
+    assert [str(each) for each in requests if each.status == 403] == []
+
+
+def test_an_approved_request_gets_a_certificate_under_rbac(cluster):
+    (request,) = cluster.apply(signing_request("jo", signer="kubernetes.io/kube-apiserver-client"))
+    request["status"] = {"conditions": [{"type": "Approved", "status": "True"}]}
+    request["metadata"].pop("resourceVersion")
+    with cluster.client() as http:
+        http.put(f"{REQUESTS}/jo/approval", json=request).raise_for_status()
+    cluster.wait("csr/jo", lambda stored: stored["status"].get("certificate"))

@@ -84,6 +84,19 @@ def test_what_an_account_grants_counts_as_used(cluster, client_of):
     assert cluster.rbac("default").unused == []
 
 
+def test_without_rbac_an_account_needs_what_it_grants_and_bind_for_an_unknown_role(client_of):
+    with kubejam.Cluster(nodes=0) as cluster:
+        http = client_of(cluster.kubeconfig_for("default"))
+        root = f"/apis/{RBAC}/v1/namespaces/default"
+        http.post(f"{root}/roles", json=role("r", rule("get", "pods")))
+        http.post(f"{root}/rolebindings", json=binding("b", "ClusterRole", "view", SUBJECT))
+        assert rules_by_kind(cluster.rbac("default"))["Role"] == [
+            rule("get", "pods"),
+            rule("create", "rolebindings roles", RBAC),
+            rule("bind", "clusterroles", RBAC, "view"),
+        ]
+
+
 def test_a_name_cannot_add_to_the_manifests(cluster, client_of):
     client_of(cluster.kubeconfig_for("default")).get(f"{MAPS}/a%0Akind:%20Role%1B")
     text = str(cluster.rbac("default"))

@@ -5,7 +5,7 @@ verb `escalate` on the role, or `bind` on the role that the binding refers to.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kubejam_apiserver import status
 from kubejam_apiserver.auth import rules
@@ -15,13 +15,14 @@ from kubejam_apiserver.auth.rbac import GROUP
 from kubejam_apiserver.causes import show
 from kubejam_apiserver.front.attributes import RequestAttributes
 from kubejam_apiserver.registry.admission import Attributes, Plugin
-from kubejam_apiserver.users import User
+from kubejam_apiserver.users import MASTERS, User
 from kubejam_wire.kube.objects import Object, dig
 
 MOST_PERMISSIONS = 100_000
 """A small rule can multiply out to billions of permissions, and each one is compared."""
 
 _COMPARED_PER_TURN = 200
+_MOST_NOTED = 1000
 _EVERYTHING = RequestAttributes("*", "*", "*"), RequestAttributes("*", path="*")
 _NOT_GRANTING = ("ownerReferences", "finalizers", "managedFields", "resourceVersion")
 _GO_NAMES = {
@@ -50,21 +51,23 @@ class EscalationPrevention(Plugin):
 async def _prevent_escalation(authorizer: Authorizer, write: Attributes) -> None:
     """Raise StatusError if the write of a role or a binding grants more than its user may."""
     obj = write.obj
-    if write.old is not None and _granting_part(obj) == _granting_part(write.old):
-        return
-    if reference := obj.get("roleRef"):
-        role = reference["name"]
-        asked = RequestAttributes("bind", GROUP, f"{reference['kind'].lower()}s", "", write.namespace, role)
-    else:
-        name = "" if write.old is None else write.name  # The URL of a create has no name.
-        asked = RequestAttributes("escalate", GROUP, write.resource.plural, "", write.namespace, name)
-    if authorizer.authorize(write.user, asked).allowed:
-        authorizer.usage.record(write.user, asked, allowed=True)
+    if MASTERS in write.user.groups or (write.old and _granting_part(obj) == _granting_part(write.old)):
         return
     rbac = authorizer.rbac
+    reference = obj.get("roleRef")
     granted = rbac.rules_of(reference, write.namespace) if reference else obj.get("rules") or ()
+    aggregates = any(dig(each, "aggregationRule", "clusterRoleSelectors") for each in (obj, write.old))
+    exemption = _exemption(write)
+    if authorizer.authorize(write.user, exemption).allowed:
+        # Without RBAC, what the user would need is what it grants, rather than the right to grant anything.
+        listable = granted is not None and not aggregates and _count(granted) <= _MOST_NOTED
+        for needed in (
+            _permissions(granted or (), write) if listable and not authorizer.enforcing else [exemption]
+        ):
+            authorizer.usage.record(write.user, needed, allowed=True)
+        return
     if granted is None:
-        raise status.not_found(write.resource, role)
+        raise status.not_found(write.resource, exemption.name)
     grants = list(rbac.grants(write.user, write.namespace))
     held = [rule for grant in grants for rule in grant.rules]
     if all(rules.allows(held, each) for each in _EVERYTHING):
@@ -72,9 +75,25 @@ async def _prevent_escalation(authorizer: Authorizer, write: Attributes) -> None
     if missing := await _missing(authorizer, write, held, granted):
         errors = [grant.error for grant in grants if grant.error]
         raise status.forbidden(write.resource, write.name, _describe(write.user, missing, errors))
-    if any(dig(each, "aggregationRule", "clusterRoleSelectors") for each in (obj, write.old)):
+    if aggregates:
         why = "must have cluster-admin privileges to use the aggregationRule"
         raise status.forbidden(write.resource, write.name, why)
+
+
+def _exemption(write: Attributes) -> RequestAttributes:
+    """Return the permission that lets a user make this write whatever it holds itself."""
+    if role := write.obj.get("roleRef"):
+        return RequestAttributes("bind", GROUP, f"{role['kind'].lower()}s", "", write.namespace, role["name"])
+    name = write.name if write.old is not None or write.upsert else ""  # The URL of a POST has no name.
+    return RequestAttributes("escalate", GROUP, write.resource.plural, "", write.namespace, name)
+
+
+def _count(granted: Sequence[Object]) -> int:
+    return sum(map(rules.count_permissions, granted))
+
+
+def _permissions(granted: Sequence[Object], write: Attributes) -> Iterable[RequestAttributes]:
+    return (permission for rule in granted for permission in rules.permissions(rule, write.namespace))
 
 
 def _granting_part(obj: Object) -> Object:
@@ -87,12 +106,11 @@ def _granting_part(obj: Object) -> Object:
 async def _missing(
     authorizer: Authorizer, write: Attributes, held: Sequence[Object], granted: Sequence[Object]
 ) -> list[RequestAttributes]:
-    if sum(map(rules.count_permissions, granted)) > MOST_PERMISSIONS:
+    if _count(granted) > MOST_PERMISSIONS:
         why = f"kubejam checks at most {MOST_PERMISSIONS} permissions of a role for escalation"
         raise status.forbidden(write.resource, write.name, why)
     missing = []
-    wanted = (permission for rule in granted for permission in rules.permissions(rule, write.namespace))
-    for number, permission in enumerate(wanted, 1):
+    for number, permission in enumerate(_permissions(granted, write), 1):
         allowed = rules.allows(held, permission)
         authorizer.usage.record(write.user, permission, allowed=allowed)
         if not allowed:

@@ -49,7 +49,8 @@ class LimitRanger(Plugin):
         ):
             return []
         records = self._registry.cached("limitranges", write.namespace)
-        return [record.decode()["spec"].get("limits") or [] for record in records]
+        with_defaults = self._registry.catalog["limitranges"].decode  # An earlier release stored none.
+        return [with_defaults(record.decode())["spec"].get("limits") or [] for record in records]
 
 
 def _set_defaults(pod: Object, items: list[Object]) -> None:

@@ -1,6 +1,5 @@
 """The answer of an authorizer, and the 403 that a refusal becomes."""
 
-import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,14 +20,17 @@ class Decision(NamedTuple):
 
 ALLOWED = Decision(True)
 
+_HTML_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
 
 def forbidden(user: User, asked: RequestAttributes, reason: str) -> status.StatusError:
+    """Return the real server's 403 for a request that no authorizer has allowed."""
     if asked.path is not None:
         target = f"path {show(asked.path)}"
     else:
         scope = f"in the namespace {show(asked.namespace)}" if asked.namespace else "at the cluster scope"
         target = f"resource {show(asked.full_resource)} in API group {show(asked.group)} {scope}"
-    why = html.escape(f"User {show(user.name)} cannot {asked.verb} {target}", quote=False)
+    why = f"User {show(user.name)} cannot {asked.verb} {target}".translate(_HTML_ESCAPES)
     subject = ".".join(filter(None, (asked.resource, asked.group)))
     if asked.name:
         subject += f" {show(asked.name)}"

@@ -1,6 +1,6 @@
 """Keeps the status of each ResourceQuota: its limits, and what the objects in its namespace use of them."""
 
-from collections.abc import Mapping
+from functools import partial
 
 from kubejam_apiserver.controllers.actions import fetch, update_status
 from kubejam_apiserver.controllers.environment import Controller
@@ -9,10 +9,10 @@ from kubejam_apiserver.quotas import usage
 from kubejam_apiserver.quotas.amounts import Amounts, add
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.storage.record import Record
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, pod_is_finished
 
 _DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
-_RECOUNT_AFTER_CHARGE = 1.0
+_RECOUNT_DELAY = 1.0
 """Admission charges a quota before the object is stored, so a count at once could miss that object."""
 _RECOUNT_INTERVAL = 300.0
 """A pod that is stuck in deletion stops counting when its time is up, and no event says so."""
@@ -36,24 +36,29 @@ class ResourceQuotas(Controller):
         elif old is None or old.spec != new.spec or new.spec.get("hard") != new.status.get("hard"):
             self._queue.add(key)
         else:
-            self._queue.add_after(key, _RECOUNT_AFTER_CHARGE)
+            self._queue.cancel_timer(key)
+            self._queue.add_after(key, _RECOUNT_DELAY)
 
     def _on_open(self, collection: Collection) -> None:
         name = collection.resource.name
+        if name == _DEFINITIONS:
+            self.env.follow(collection, self._on_definition)
+        elif collection.resource.namespaced and collection.resource.rules.cached:
+            self.env.follow(collection, partial(self._on_object, name))
 
-        def on_change(event_type: str, record: Record) -> None:
-            if name == _DEFINITIONS:
-                affected: Mapping[Key, _Quota] = self._quotas.objects
-            elif record.namespace and (event_type != "MODIFIED" or name in usage.MEASURED):
-                affected = self._quotas.in_namespace(record.namespace)
-            else:
-                return
-            for key, quota in affected.items():
-                if name == _DEFINITIONS or name in map(usage.counted_resource, quota.spec.get("hard", ())):
-                    self._queue.add(key)
+    def _on_definition(self, event_type: str, record: Record) -> None:
+        for key in self._quotas.objects:
+            self._queue.add(key)
 
-        if collection.resource.rules.cached:
-            self.env.follow(collection, on_change)
+    def _on_object(self, resource: str, event_type: str, record: Record) -> None:
+        """Admission has charged for what an object adds, so only what it gives back is counted at once."""
+        for key, quota in self._quotas.in_namespace(record.namespace).items():
+            if resource not in map(usage.counted_resource, quota.spec.get("hard", ())):
+                continue
+            if event_type == "DELETED" or (resource == "pods" and pod_is_finished(record.decode())):
+                self._queue.add(key)
+            elif event_type == "ADDED" or resource in usage.MEASURED:
+                self._queue.add_after(key, _RECOUNT_DELAY)
 
     async def _sync(self, key: Key) -> None:
         if (quota := await fetch(self._quotas.collection, key)) is None:

@@ -7,6 +7,7 @@ from kubejam_apiserver.auth.decision import joined_errors
 from kubejam_apiserver.auth.modes import ALWAYS_ALLOW, NODE, NOT_ENFORCED, RBAC
 from kubejam_apiserver.auth.tokens import ISSUER
 from kubejam_apiserver.causes import Causes
+from kubejam_apiserver.resources.kinds.metadata import SET_OPERATORS
 from kubejam_apiserver.routes import bodies
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.users import MASTERS
@@ -51,7 +52,7 @@ async def access_review(call: Call) -> None:
         raise status.bad_request(
             "the namespace of the provided object does not match the namespace sent on the request"
         )
-    status.refuse_invalid(call.resource.group, call.resource.kind, "", _check_review(asked, about_self))
+    status.refuse_invalid(call.resource.group, "", "", _check_review(asked, about_self))
     if about_self:
         decision = call.authorizer.authorize(request.user, reviewed_attributes(spec))
     else:
@@ -75,15 +76,8 @@ def _check_review(review: Object, about_self: bool) -> Causes:
     if not about_self and "user" not in spec and "groups" not in spec:
         yield causes.invalid("spec.user", "", "at least one of user or group must be specified")
     for field in ("fieldSelector", "labelSelector"):
-        if (selector := (resource or {}).get(field)) is not None and len(selector) != 1:
-            at = f"spec.resourceAttributes.{field}"
-            if selector:
-                problem = "may not specified at the same time as requirements"
-                yield causes.invalid(f"{at}.rawSelector", selector["rawSelector"], problem)
-            else:
-                yield causes.required(
-                    f"{at}.requirements", f"when {at} is specified, requirements or rawSelector is required"
-                )
+        if (selector := (resource or {}).get(field)) is not None:
+            yield from _check_selector(f"spec.resourceAttributes.{field}", selector)
     namespace = review["metadata"].get("namespace")
     if any(value for key, value in review["metadata"].items() if key not in ("namespace", "managedFields")):
         problem = "must be empty except for namespace" if namespace else "must be empty"
@@ -93,6 +87,21 @@ def _check_review(review: Object, about_self: bool) -> Causes:
         yield causes.invalid("spec.resourceAttributes.namespace", given, "must match metadata.namespace")
     if namespace and path is not None:
         yield causes.invalid("spec.nonResourceAttributes", path, "disallowed on this kind of request")
+
+
+def _check_selector(path: str, selector: Object) -> Causes:
+    if not selector:
+        problem = f"when {path} is specified, requirements or rawSelector is required"
+        yield causes.required(f"{path}.requirements", problem)
+    if len(selector) > 1:
+        problem = "may not specified at the same time as requirements"
+        yield causes.invalid(f"{path}.rawSelector", selector["rawSelector"], problem)
+    for index, requirement in enumerate(selector.get("requirements", ())):
+        at = f"{path}.requirements[{index}]"
+        if not requirement["key"]:
+            yield causes.required(f"{at}.key", "must be specified")
+        if check_values := SET_OPERATORS.get(requirement["operator"]):
+            yield from check_values(at, requirement)
 
 
 async def rules_review(call: Call) -> None:

@@ -90,6 +90,8 @@ async def _bound_objects(call: Call, bound: Object) -> Object:
     group, _, version = bound.get("apiVersion", "").rpartition("/")
     if group or kind not in _BINDABLE:
         raise status.bad_request(f"cannot bind token to object of type {group}/{version}, Kind={kind}")
+    if not name:
+        raise status.bad_request("Name parameter required.")
     collection = await call.registry.named(f"{kind.lower()}s")
     obj = (await collection.get(request.namespace if collection.resource.namespaced else "", name)).decode()
     claims = {kind.lower(): reference(obj)}

@@ -60,11 +60,11 @@ def test_escalate_allows_any_role(t):
     assert "not currently held" in t.refusal("POST", t.bindings, binding("b", "Role", "r", t.subject))
 
 
-def test_escalate_by_name_allows_an_update_but_no_create(t):
+def test_escalate_by_name_allows_what_has_that_name_in_its_url(t):
     t.grant(WRITE_RBAC, rule("escalate", "roles", RBAC, "r"))
     t.refusal("POST", t.roles, role("r", rule("get", "pods")))
-    t.post(t.roles, role("r"))
-    t.merge(f"{t.roles}/r", {"rules": [rule("get", "pods")]}, http=t.account)
+    t.put(f"{t.roles}/r", role("r", rule("get", "pods")), http=t.account, want=201)
+    t.merge(f"{t.roles}/r", {"rules": [rule("get", "secrets")]}, http=t.account)
 
 
 def test_bind_allows_a_binding_to_the_roles_that_it_names(t):

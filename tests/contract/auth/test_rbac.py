@@ -266,6 +266,17 @@ def test_a_local_review_stays_in_its_namespace(granted):
         ({"spec": {"user": "jo"}}, "spec.resourceAttributes"),
         ({"spec": {"resourceAttributes": {}}}, "spec.user"),
         (
+            {
+                "spec": {
+                    "user": "jo",
+                    "resourceAttributes": {
+                        "fieldSelector": {"requirements": [{"key": "a", "operator": "In"}]}
+                    },
+                }
+            },
+            "spec.resourceAttributes.fieldSelector.requirements[0].values",
+        ),
+        (
             {"spec": {"user": "jo", "resourceAttributes": {}, "nonResourceAttributes": {}}},
             "spec.nonResourceAttributes",
         ),
