@@ -1,12 +1,14 @@
 """RuntimeClass and DefaultIngressClass, which complete a new object from the class that it belongs to."""
 
 from kubejam_apiserver import status
+from kubejam_apiserver.admission.default_class import find_default_class
 from kubejam_apiserver.causes import show
 from kubejam_apiserver.quantity import parse_quantity
 from kubejam_apiserver.registry.admission import Attributes, Plugin
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_wire.kube.objects import Object, dig
 
+_INGRESS_CLASSES = "ingressclasses.networking.k8s.io"
 _DEFAULT_INGRESS_CLASS = "ingressclass.kubernetes.io/is-default-class"
 _OLD_INGRESS_CLASS = "kubernetes.io/ingress.class"
 
@@ -59,8 +61,6 @@ def _check_overhead(attributes: Attributes, runtime: Object | None) -> None:
 
 
 class DefaultIngressClass(Plugin):
-    """Of several default classes the newest counts, and of those the first by name."""
-
     OPERATIONS = ("CREATE",)
 
     def __init__(self, registry: Registry) -> None:
@@ -72,13 +72,5 @@ class DefaultIngressClass(Plugin):
             "annotations", ()
         ):
             return
-        classes = (
-            record.decode()["metadata"]
-            for record in self._registry.cached("ingressclasses.networking.k8s.io")
-        )
-        if defaults := [
-            meta for meta in classes if dig(meta, "annotations", _DEFAULT_INGRESS_CLASS) == "true"
-        ]:
-            ingress["spec"]["ingressClassName"] = max(defaults, key=lambda meta: meta["creationTimestamp"])[
-                "name"
-            ]
+        if name := find_default_class(self._registry, _INGRESS_CLASSES, _DEFAULT_INGRESS_CLASS):
+            ingress["spec"]["ingressClassName"] = name

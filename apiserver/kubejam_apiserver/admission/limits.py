@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 from kubejam_apiserver import status
-from kubejam_apiserver.auth.decision import joined_errors
 from kubejam_apiserver.quantity import parse_quantity
 from kubejam_apiserver.quotas.amounts import pod_amounts
 from kubejam_apiserver.registry.admission import Attributes, Plugin
@@ -39,7 +38,7 @@ class LimitRanger(Plugin):
                 for problem in (*_check_bounds(item, stated), *_check_ratios(item, stated))
             ]
             if problems:
-                raise status.forbidden(attributes.resource, attributes.name, joined_errors(problems))
+                raise status.forbidden(attributes.resource, attributes.name, status.joined_errors(problems))
 
     def _ranges(self, write: Attributes) -> list[list[Object]]:
         """Return the items of each LimitRange that applies. Only a resize changes the resources of a pod."""

@@ -4,13 +4,12 @@ import pkgutil
 from collections.abc import Callable, Container
 from functools import cached_property
 
+from kubejam_apiserver.pod_security import LABEL_PREFIX
 from kubejam_apiserver.registry.admission import Attributes, Phase, Plugin
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_wire.kube.objects import dig
 
 Condition = Callable[[Attributes], object]
-
-_POD_SECURITY = "pod-security.kubernetes.io/"
 
 
 class OnDemand(Plugin):
@@ -56,9 +55,9 @@ def under_pod_security(registry: Registry) -> Condition:
 
     def holds(write: Attributes) -> bool:
         if write.resource.name == "namespaces":
-            return any(key.startswith(_POD_SECURITY) for key in dig(write.obj, "metadata", "labels") or ())
+            return any(key.startswith(LABEL_PREFIX) for key in dig(write.obj, "metadata", "labels") or ())
         namespace = registry.peek("namespaces", "", write.namespace)
-        return namespace is not None and _POD_SECURITY.encode() in namespace.value
+        return namespace is not None and LABEL_PREFIX.encode() in namespace.value
 
     return holds
 

@@ -1,6 +1,5 @@
 """The answer of an authorizer, and the 403 that a refusal becomes."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from kubejam_apiserver import status
@@ -37,9 +36,3 @@ def forbidden(user: User, asked: RequestAttributes, reason: str) -> status.Statu
     message = ": ".join(filter(None, (f"{subject} is forbidden" if subject else "forbidden", why, reason)))
     details = status.details(asked.group, asked.resource, asked.name)
     return status.StatusError(403, "Forbidden", message, details)
-
-
-def joined_errors(errors: Sequence[str]) -> str:
-    """Join the distinct errors that are not empty, as Kubernetes joins them."""
-    distinct = list(dict.fromkeys(filter(None, errors)))
-    return f"[{', '.join(distinct)}]" if len(distinct) > 1 else "".join(distinct)

@@ -10,11 +10,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from kubejam_apiserver.auth import rules
-from kubejam_apiserver.auth.decision import Decision, joined_errors
+from kubejam_apiserver.auth.decision import Decision
 from kubejam_apiserver.causes import show
 from kubejam_apiserver.front.attributes import RequestAttributes
 from kubejam_apiserver.registry.collection import Collection
 from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.status import joined_errors
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.users import ACCOUNT_PREFIX, User
 from kubejam_wire.kube.objects import Object

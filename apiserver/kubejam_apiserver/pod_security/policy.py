@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from kubejam_apiserver import causes
-from kubejam_apiserver.pod_security import baseline, restricted
+from kubejam_apiserver.pod_security import LABEL_PREFIX, baseline, restricted
 from kubejam_apiserver.pod_security.subject import Subject, Violation, Violations
 from kubejam_wire.kube.objects import Object
 
-LABEL_PREFIX = "pod-security.kubernetes.io/"
 LEVELS = ("privileged", "baseline", "restricted")
 
 _LATEST = 1_000_000

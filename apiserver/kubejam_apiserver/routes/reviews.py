@@ -3,7 +3,6 @@
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.auth.accounts import InvalidToken
 from kubejam_apiserver.auth.authorizer import reviewed_attributes
-from kubejam_apiserver.auth.decision import joined_errors
 from kubejam_apiserver.auth.modes import ALWAYS_ALLOW, NODE, NOT_ENFORCED, RBAC
 from kubejam_apiserver.auth.tokens import ISSUER
 from kubejam_apiserver.causes import Causes
@@ -49,9 +48,7 @@ async def access_review(call: Call) -> None:
     if not call.resource.namespaced:
         asked["metadata"].pop("namespace", None)
     elif asked["metadata"].setdefault("namespace", request.namespace) != request.namespace:
-        raise status.bad_request(
-            "the namespace of the provided object does not match the namespace sent on the request"
-        )
+        raise status.wrong_namespace()
     status.refuse_invalid(call.resource.group, "", "", _check_review(asked, about_self))
     if about_self:
         decision = call.authorizer.authorize(request.user, reviewed_attributes(spec))
@@ -121,6 +118,6 @@ async def rules_review(call: Call) -> None:
         "nonResourceRules": [rule for rule in rules if rule.get("nonResourceURLs")],
         "incomplete": incomplete,
     }
-    if problem := joined_errors([*errors, *(grant.error for grant in grants)]):
+    if problem := status.joined_errors([*errors, *(grant.error for grant in grants)]):
         answer["evaluationError"] = problem
     call.request.reply_object(asked | {"spec": {}, "status": answer}, 201)

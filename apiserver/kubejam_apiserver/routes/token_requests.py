@@ -58,9 +58,7 @@ async def _account(call: Call, meta: Object) -> Object:
     """Return the account in the URL, which the body need not name but may not contradict."""
     request = call.request
     if meta.get("namespace", request.namespace) != request.namespace:
-        raise status.bad_request(
-            "the namespace of the provided object does not match the namespace sent on the request"
-        )
+        raise status.wrong_namespace()
     if meta.get("name", request.name) != request.name:
         cause = causes.invalid(
             "metadata.name", meta["name"], "must match the service account name if specified"
