@@ -108,7 +108,7 @@ class EmulatedBackend:
             request.impersonator = user
             user = request.user = other
         if not authorizer.enforcing:
-            if user.name.startswith(ACCOUNT_PREFIX):
+            if user.name.startswith(ACCOUNT_PREFIX) and not request.is_control:
                 authorizer.usage.record(user, attributes_of(request), allowed=True)
         elif request.is_control and request.path != CLOCK_PATH:
             authorizer.require(user, attributes_of(request))  # A control request never reaches `serve`.

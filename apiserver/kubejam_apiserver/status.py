@@ -73,12 +73,17 @@ def forbidden(resource: Named, name: str, why: str, *causes: Cause) -> StatusErr
     return _about(403, "Forbidden", resource, name, "{} is forbidden: " + why, causes)
 
 
+def joined_errors(errors: Iterable[str]) -> str:
+    """Join the distinct errors that are not empty, as Kubernetes joins them."""
+    distinct = list(dict.fromkeys(filter(None, errors)))
+    return f"[{', '.join(distinct)}]" if len(distinct) > 1 else "".join(distinct)
+
+
 def refuse_invalid(group: str, kind: str, name: str, causes: Iterable[Cause]) -> None:
     """Raise 422 if there is any cause."""
     found = list(islice(causes, _CAUSES_SHOWN))
     if found:
-        texts = list(dict.fromkeys(f"{cause.field}: {cause.message}" for cause in found))
-        summary = texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
+        summary = joined_errors(f"{cause.field}: {cause.message}" for cause in found)
         message = f'{_qualified(kind, group)} "{name}" is invalid: {summary}'
         raise StatusError(422, "Invalid", message, details(group, kind, name, found))
 
@@ -89,6 +94,12 @@ def refuse_options(kind: str, causes: Iterable[Cause]) -> None:
 
 def bad_request(message: str) -> StatusError:
     return StatusError(400, "BadRequest", message)
+
+
+def wrong_namespace() -> StatusError:
+    return bad_request(
+        "the namespace of the provided object does not match the namespace sent on the request"
+    )
 
 
 def no_such_route() -> StatusError:

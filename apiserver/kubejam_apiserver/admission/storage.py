@@ -1,10 +1,8 @@
 """Gives new volumes and claims their protection finalizers, and a claim the default StorageClass."""
 
+from kubejam_apiserver.admission.default_class import find_default_class
 from kubejam_apiserver.registry.admission import Attributes, Plugin
 from kubejam_apiserver.registry.registry import Registry
-from kubejam_apiserver.storage.paging import ListOptions
-from kubejam_apiserver.storage.selection import Selection
-from kubejam_wire.kube.objects import dig
 
 CLAIMS = "persistentvolumeclaims"
 VOLUMES = "persistentvolumes"
@@ -47,17 +45,10 @@ class DefaultStorageClass(Plugin):
             "annotations", ()
         ):
             return
-        if name := await default_class(self._registry):
+        if name := default_class(self._registry):
             claim["spec"]["storageClassName"] = name
 
 
-async def default_class(registry: Registry) -> str | None:
+def default_class(registry: Registry) -> str | None:
     """Return the name of the newest StorageClass that is marked as the default."""
-    if (classes := registry.if_open(CLASSES)) is None:
-        return None
-    page = await classes.storage.page(Selection(classes.resource.rules), ListOptions())
-    every = (record.decode()["metadata"] for record in page.records)
-    marked = [
-        meta for meta in every if any(dig(meta, "annotations", key) == "true" for key in _DEFAULT_MARKS)
-    ]
-    return str(max(marked, key=lambda meta: meta["creationTimestamp"])["name"]) if marked else None
+    return find_default_class(registry, CLASSES, *_DEFAULT_MARKS)

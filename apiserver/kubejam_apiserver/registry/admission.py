@@ -52,6 +52,8 @@ class Attributes:
     """The fields of the request's CreateOptions, UpdateOptions or DeleteOptions."""
     annotate: Annotate = ignore_annotation
     reinvocation: Reinvocation | None = None
+    upsert: bool = False
+    """True for a CREATE that the client asked for as an update or an apply."""
 
     @classmethod
     def of_write(
@@ -71,6 +73,7 @@ class Attributes:
             write.warnings,
             write.options,
             write.annotate,
+            upsert=write.upsert,
         )
 
     @property

@@ -134,7 +134,7 @@ class Collection:
             else:
                 obj = self._named(otherwise(), name)
                 obj["metadata"].pop("resourceVersion", None)
-                return Written(await self.create(namespace, obj, write), created=True)
+                return Written(await self.create(namespace, obj, replace(write, upsert=True)), created=True)
 
     async def edit(self, namespace: str, name: str, edit: Callable[[Object], object], write: Write) -> Record:
         """Update through a function that changes the current object in place."""
@@ -228,9 +228,7 @@ class Collection:
         if not self.resource.namespaced:
             meta.pop("namespace", None)
         elif meta.setdefault("namespace", namespace) != namespace:
-            raise status.bad_request(
-                "the namespace of the provided object does not match the namespace sent on the request"
-            )
+            raise status.wrong_namespace()
 
     def _named(self, obj: Object, name: str) -> Object:
         given = obj["metadata"].get("name", "")

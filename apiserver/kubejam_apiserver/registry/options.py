@@ -37,6 +37,8 @@ class Write:
     """The `fieldManager` and `fieldValidation` that the client gave, which webhooks are told."""
     annotate: Annotate = ignore_annotation
     projection: Projection | None = None
+    upsert: bool = False
+    """True if an update or an apply has found no object, and creates it."""
 
 
 @dataclass(frozen=True, slots=True)

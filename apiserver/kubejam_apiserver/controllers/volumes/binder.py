@@ -82,7 +82,7 @@ class VolumeBinder(Controller):
             await self._events.normal(obj, "WaitForFirstConsumer", message)
         elif claim.class_name:
             await self._ask_provisioner(claim, obj, storage_class)
-        elif _may_take_default(claim) and (name := await default_class(self.env.registry)):
+        elif _may_take_default(claim) and (name := default_class(self.env.registry)):
             await edit(self._claims.collection, claim.metadata.key, partial(_set_class, name))
         else:
             message = "no persistent volumes available for this claim and no storage class is set"
