@@ -7,7 +7,7 @@ from pathlib import Path
 from kubejam.cli.consent import ask_first
 from kubejam.load.cluster.cleanup import clean_up
 from kubejam.load.cluster.leftovers import Leftovers, find_leftovers, live_runs
-from kubejam.load.run import REQUEST_TIMEOUT
+from kubejam.load.cluster.requests import REQUEST_TIMEOUT
 from kubejam.process import run_until_signalled
 from kubejam.terminal import counted, printable
 from kubejam_base.durations import parse_duration
@@ -37,20 +37,20 @@ def cleanup(
                 f'{flag} must be at most 63 letters, digits and inner "-", "_" or ".", not "{value}"'
             )
     try:
-        patience = parse_duration(timeout)
+        seconds = parse_duration(timeout)
     except ValueError as error:
         raise BadInput(f"--timeout: {error}") from None
     access = load_access(kubeconfig, context)
-    emulated, found = run_until_signalled(lambda: _look(access, run, namespace))
+    emulated, found = run_until_signalled(lambda: _find(access, run, namespace))
     if not found.runs:
         print("There is nothing to clean up.")
         return
     if not emulated:
         ask_first(access, _plan(found), confirmed=confirmed)
-    run_until_signalled(lambda: _clean(access, found, patience))
+    run_until_signalled(lambda: _clean(access, found, seconds))
 
 
-async def _look(access: Access, run: str | None, namespace: str | None) -> tuple[bool, Leftovers]:
+async def _find(access: Access, run: str | None, namespace: str | None) -> tuple[bool, Leftovers]:
     async with connect(access, timeout=REQUEST_TIMEOUT) as client:
         emulated = (await describe_server(client)).emulated
         found = await find_leftovers(client, run, namespace)
@@ -76,17 +76,18 @@ def _plan(found: Leftovers) -> list[str]:
     return [
         f"delete what has the label {RUN_LABEL}={run}: "
         + ", ".join(sorted(f"{number} {place.resource.name}" for place, number in counts.items()))
+        + (", and any pods on those Nodes" if any(each.resource.name == "nodes" for each in counts) else "")
         for run, counts in found.runs.items()
     ]
 
 
-async def _clean(access: Access, found: Leftovers, patience: float) -> None:
+async def _clean(access: Access, found: Leftovers, seconds: float) -> None:
     problems = []
     async with connect(access, timeout=REQUEST_TIMEOUT) as client:
         for run, counts in found.runs.items():
             try:
                 deleted = await clean_up(
-                    client, run, (place for place in found.places if place in counts), patience
+                    client, run, (place for place in found.places if place in counts), seconds
                 )
                 print(printable(f"Deleted {counted(deleted, 'object')} of the run {run}."))
             except CannotRun as error:

@@ -18,6 +18,7 @@ from kubejam_base.tasks import Tasks
 from kubejam_kubelet import naming
 from kubejam_kubelet.behaviour.rules import Rules
 from kubejam_kubelet.fleet import Fleet
+from kubejam_kubelet.impersonation import NodeIdentity, choose_identity
 from kubejam_kubelet.node.identity import Identity
 from kubejam_kubelet.readings import log_waits
 from kubejam_kubelet.releases import Release
@@ -58,6 +59,7 @@ def kubelet(
     prefix: str | None,
     metrics_address: tuple[str, int] | None,
     rules: Rules,
+    identity: NodeIdentity,
     *,
     confirmed: bool,
 ) -> None:
@@ -70,8 +72,11 @@ def kubelet(
     else:
         run = new_run_id()
         identities = naming.guest_nodes(nodes, stem or "kubejam", run, protobuf=True)
-        ask_first(access, _plan(identities, release, run), confirmed=confirmed)
-        main = partial(_run_on_real_cluster, access, Clock(server.speed), release, identities, run, rules)
+        own_names, warning = run_until_signalled(lambda: choose_identity(access, identities[0], identity))
+        plan = _plan(identities, release, run, own_names=own_names)
+        ask_first(access, plan, [warning] if warning else [], confirmed=confirmed)
+        fleet = Fleet(access, Clock(server.speed), release, behaviour=rules, own_names=own_names)
+        main = partial(_run_on_real_cluster, access, fleet, identities, run)
     with suppress(KeyboardInterrupt):
         page = _MetricsPage(metrics_address)
         run_until_signalled(lambda: page.serve_during(main), may_abandon=server.emulated)
@@ -82,13 +87,15 @@ async def _describe(access: Access) -> ServerInfo:
         return await describe_server(client)
 
 
-def _plan(identities: list[Identity], release: Release, run: str) -> list[str]:
+def _plan(identities: list[Identity], release: Release, run: str, *, own_names: bool) -> list[str]:
     return [
         f"register {counted(len(identities), 'Node')} ({_names(identities)}) as kubelet "
-        f"{release.version}, tainted {naming.FAKE_TAINT}:NoSchedule",
+        f"{release.version}, tainted {naming.FAKE_TAINT}:NoSchedule"
+        + (", each acting as system:node:NAME" if own_names else ""),
         f"report pods as running there if they tolerate {naming.FAKE_TAINT} by key, read those "
         "pods' ConfigMaps and Secrets, and request their service account tokens",
         f"label its Nodes, CSINodes, Leases and Events {RUN_LABEL}={run}, and delete them when it stops",
+        "then also delete any pods that are still bound to those Nodes, whoever owns them",
     ]
 
 
@@ -107,9 +114,8 @@ async def _run_on_emulated_cluster(
     while True:
         identities = naming.native_nodes(nodes, prefix, taken=cluster.embedded_nodes)
         try:
-            async with _running(
-                cluster.access, Clock(cluster.speed), release, identities, rules, page
-            ) as fleet:
+            fleet = Fleet(cluster.access, Clock(cluster.speed), release, behaviour=rules)
+            async with _running(fleet, identities, page):
                 cluster = await wait_for_replacement(reload, cluster, fleet.server_may_have_changed)
             restarted = True
             log.info("the server has come back as a new cluster; registering again")
@@ -123,16 +129,10 @@ async def _run_on_emulated_cluster(
 
 
 async def _run_on_real_cluster(
-    access: Access,
-    clock: Clock,
-    release: Release,
-    identities: list[Identity],
-    run: str,
-    rules: Rules,
-    page: _MetricsPage,
+    access: Access, fleet: Fleet, identities: list[Identity], run: str, page: _MetricsPage
 ) -> None:
     try:
-        async with _running(access, clock, release, identities, rules, page):
+        async with _running(fleet, identities, page):
             await forever()
     except CannotRun as error:
         try:
@@ -146,26 +146,19 @@ async def _run_on_real_cluster(
 
 
 @asynccontextmanager
-async def _running(
-    access: Access,
-    clock: Clock,
-    release: Release,
-    identities: list[Identity],
-    rules: Rules,
-    page: _MetricsPage,
-) -> AsyncIterator[Fleet]:
-    async with Fleet(access, clock, release, behaviour=rules) as fleet, aclosing(Tasks()) as tasks:
+async def _running(fleet: Fleet, identities: list[Identity], page: _MetricsPage) -> AsyncIterator[None]:
+    async with fleet, aclosing(Tasks()) as tasks:
         page.fleet = fleet
         await fleet.start(identities)
         log.info(
             "running %s as kubelet %s with the %s strategy, speed %g",
             _names(identities),
-            release.version,
-            release.strategy,
-            clock.speed,
+            fleet.release.version,
+            fleet.release.strategy,
+            fleet.clock.speed,
         )
         tasks.spawn(log_waits(fleet.kubelets.values()))
-        yield fleet
+        yield
 
 
 async def _clean_up(access: Access, run: str) -> None:
@@ -175,7 +168,7 @@ async def _clean_up(access: Access, run: str) -> None:
             deleted = await delete_run(client, run, naming.CREATED_IN)
     except asyncio.CancelledError:
         raise CannotRun(
-            f"the clean-up was interrupted; delete the Nodes, Leases and Events with the label "
+            f"the clean-up was interrupted; delete the Nodes, CSINodes, Leases and Events with the label "
             f"{RUN_LABEL}={run}"
         ) from None
     log.info("deleted %s", counted(deleted, "object"))

@@ -1,5 +1,6 @@
 """A load run in the terminal: live progress, then its tables and its verdict."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from kubejam.load.measure.tally import ERROR_CLASSES, Tick
 from kubejam.load.output import tables
+from kubejam.load.output.comparison import Comparison
 from kubejam.load.output.result import Conclusion
 from kubejam.load.profile import Profile
 from kubejam.load.run import Run
@@ -25,7 +27,7 @@ _SECONDS_BETWEEN_LINES = 5
 
 
 class LoadView:
-    """One line that changes on a terminal. In a pipe, a line now and then."""
+    """Shows one changing line on a terminal. In a pipe, it prints a line now and then."""
 
     def __init__(self, console: Console, profile: Profile) -> None:
         self._console = console
@@ -68,12 +70,12 @@ class LoadView:
         if self._live is not None:
             grid = Table.grid(padding=(0, 1))
             grid.add_row(
-                ProgressBar(end, tick.at, width=10, complete_style="green"), clock, _news(tick, length)
+                ProgressBar(end, tick.at, width=10, complete_style="green"), clock, _progress(tick, length)
             )
             self._live.update(grid, refresh=True)
         elif tick.at - self._printed > _SECONDS_BETWEEN_LINES - 0.5:
             self._printed = tick.at
-            self._console.print(f"  {clock}:", _news(tick, length), soft_wrap=True)
+            self._console.print(f"  {clock}:", _progress(tick, length), soft_wrap=True)
 
     def step(self, step: Step) -> None:
         if self._profile.search is not None:
@@ -82,7 +84,7 @@ class LoadView:
             )
 
 
-def _news(tick: Tick, length: float) -> Text:
+def _progress(tick: Tick, length: float) -> Text:
     sums = tick.sums
     latency = tick.latency.statistics()
     parts = [
@@ -99,21 +101,44 @@ def _news(tick: Tick, length: float) -> Text:
 def print_results(console: Console, run: Run, conclusion: Conclusion, out: Path | None) -> None:
     step = conclusion.step
     missed = [check for check in step.checks if not check.held and step.verdict != "interrupted"]
-    for table in (tables.operations(step.tally), tables.thresholds(missed)):
+    _print_tables(
+        console, [tables.operations(step.tally), tables.priority_levels(step), tables.thresholds(missed)]
+    )
+    lines = [
+        f"Errors of {label}: {classes}. The first: {first}"
+        for label, classes, first in tables.errors(step.tally).rows
+    ]
+    for table in (tables.server(step.server), tables.notes(step.tally)) if step.tally.ticks else ():
+        lines += (f"{label}: {text}" for label, text in table.rows)
+    if not run.outcome.leftovers:
+        lines.append(f"Cleaned up: {counted(run.outcome.deleted, 'object')}")
+    if out is not None:
+        lines.append(f"Report: {out / 'report.html'}")
+    for line in lines:
+        console.print(printable(line), soft_wrap=True)
+    _print_warnings(console, run.warnings)
+    console.print(_verdict("", conclusion.verdict, conclusion.explanation), soft_wrap=not console.is_terminal)
+
+
+def print_comparison(console: Console, comparison: Comparison) -> None:
+    _print_tables(console, comparison.tables())
+    if warnings := list(comparison.warnings()):
+        _print_warnings(console, warnings)
+    console.print(printable(comparison.summary), style="bold", soft_wrap=True)
+
+
+def _print_tables(console: Console, shown: Iterable[model.Table]) -> None:
+    for table in shown:
         if table.rows:
             console.print()
             console.print(_drawn(table, console.width))
     console.print()
-    for label, classes, first in tables.errors(step.tally).rows:
-        console.print(printable(f"Errors of {label}: {classes}. The first: {first}"), soft_wrap=True)
-    for label, text in tables.notes(step.tally).rows if step.tally.ticks else ():
-        console.print(f"{label}: {text}", soft_wrap=True)
-    if not run.outcome.leftovers:
-        console.print(f"Cleaned up: {counted(run.outcome.deleted, 'object')}")
-    if out is not None:
-        console.print(f"Report: {printable(str(out / 'report.html'))}", soft_wrap=True)
+
+
+def _print_warnings(console: Console, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        console.print(printable(f"Warning: {warning}"), style="yellow", soft_wrap=True)
     console.print()
-    console.print(_verdict("", conclusion.verdict, conclusion.explanation), soft_wrap=not console.is_terminal)
 
 
 def _verdict(prefix: str, verdict: str, explanation: str) -> Text:
@@ -121,15 +146,15 @@ def _verdict(prefix: str, verdict: str, explanation: str) -> Text:
 
 
 def _drawn(table: model.Table, width: int) -> Table:
-    """Where it is too wide, columns of zeros give their room to the names."""
+    """Return the table for a terminal. If it is too wide, columns that hold only zeros are left out."""
     columns = list(zip(table.header, *table.rows, strict=True))
-    if sum(max(map(len, column)) + 1 for column in columns) > width + 1:
+    if sum(max(len(column[0]) + 1, *map(len, column)) + 1 for column in columns) > width + 1:
         columns = [column for column in columns if set(column[1:]) - {"", "0"} or column[0] == "Samples"]
     headers, *rows = zip(*columns, strict=True)
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    drawn.add_column(headers[0] or table.title.partition(",")[0], overflow="fold")
+    drawn.add_column(printable(headers[0] or table.title.partition(",")[0]), overflow="fold")
     for header in headers[1:]:
-        drawn.add_column(header, justify="right", no_wrap=True)
+        drawn.add_column(f" {printable(header)}", justify="right", no_wrap=True)
     for row in rows:
-        drawn.add_row(*map(printable, row))
+        drawn.add_row(*map(printable, row), style="bold" if row[-1] in ("higher", "lower") else None)
     return drawn

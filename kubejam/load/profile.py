@@ -1,14 +1,16 @@
 """A load profile, format 1. Whatever can be checked without a server is checked here."""
 
 import re
-from collections.abc import Collection
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct, field
 
-from kubejam.load.units import Bytes, Seconds
-from kubejam_base.errors import BadInput
-from kubejam_kubelet.releases import DEFAULT_RELEASE, find_release
+from kubejam.load.selectors import selector_params
+from kubejam.load.sizes import Sizes
+from kubejam.load.units import Duration, Seconds
+from kubejam_base.checking.errors import Invalid
+from kubejam_kubelet.impersonation import NodeIdentity
+from kubejam_kubelet.releases import DEFAULT_RELEASE, Release, find_release
 from kubejam_wire.kube.objects import Object, dig
 
 FORMAT = 1
@@ -19,49 +21,73 @@ Rate = Annotated[float, Meta(ge=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Scale = Annotated[float, Meta(ge=0.001, le=1e6)]
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
-Name = Annotated[str, Meta(min_length=1)]
+Encoding = Literal["json", "protobuf"]
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
+_SELECTING = ("selector", "field_selector", "all_namespaces")
 _OPTIONS = {
     "get": ("cached",),
-    "list": ("cached", "page_size", "selector", "all_namespaces"),
-    "watch-list": ("cached", "selector", "all_namespaces"),
-    "watch": ("hold", "selector", "all_namespaces"),
-    "create": (),
-    "patch": (),
-    "delete": (),
+    "list": ("cached", "page_size", *_SELECTING),
+    "watch-list": ("cached", *_SELECTING),
+    "watch": ("hold", *_SELECTING),
 }
+_TEMPLATE_MAPPINGS = ("metadata", "metadata.labels", "metadata.annotations", "data", "spec")
 _MOST_NODES = 10_000
 _MOST_STEPS = 100
-_LARGEST_OBJECT = 1 << 20
 _LEAST_DRAIN = 5.0
 
 
-class _Section(Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
-    pass
+class User(NamedTuple):
+    """Whom a request is sent as. The empty name stands for the kubeconfig's own user."""
+
+    name: str = ""
+    groups: tuple[str, ...] = ()
 
 
-class Requests(_Section, frozen=True, kw_only=True):
-    verb: str
-    resource: Name
+class _Entry(Struct, frozen=True, kw_only=True):
+    """What the entries of `requests` and `watches` have in common."""
+
+    resource: str
+    selector: str = ""
+    field_selector: str = ""
+    user: str = ""
+    groups: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _require(self.user or not self.groups, "groups", "name a user as well")
+        for key, names in (("user", filter(None, [self.user])), ("groups", self.groups)):
+            _require(all(map(_HEADER_VALUE.fullmatch, names)), key, "a name must be one line of ASCII text")
+
+    @property
+    def acting_as(self) -> User:
+        return User(self.user, self.groups)
+
+    def _describe(self, *options: object) -> str:
+        params = selector_params(self.selector, self.field_selector)
+        fields = params.get("fieldSelector") and f"fields {params['fieldSelector']}"
+        user = self.user and f"as {'+'.join((self.user, *self.groups))}"
+        parts = (options[0], params.get("labelSelector"), fields, *options[1:], user)
+        return ", ".join(str(part) for part in parts if part)
+
+
+class Requests(_Entry, frozen=True, kw_only=True):
+    verb: Literal["get", "list", "watch-list", "watch", "create", "patch", "delete"]
     rate: Rate
     ramp_to: Rate | None = None
     cached: bool = False
     page_size: Count = 0
-    selector: str = ""
     all_namespaces: bool = False
-    hold: Seconds = Seconds(0)
+    hold: Duration = Seconds(0)
+    encoding: Encoding | None = None
 
     def __post_init__(self) -> None:
-        _choose("verb", self.verb, _OPTIONS)
-        _require(self.rate or self.ramp_to, "rate must be above 0")
-        for option in ("cached", "page_size", "selector", "all_namespaces", "hold"):
-            _require(
-                option in _OPTIONS[self.verb] or not getattr(self, option), f"a {self.verb} takes no {option}"
-            )
-        _require(
-            not (self.cached and self.page_size), "a cached list is never paged; drop cached or page_size"
-        )
+        super().__post_init__()
+        _require(self.rate or self.ramp_to, "rate", "it must be above 0")
+        for option in ("cached", "page_size", "hold", *_SELECTING):
+            allowed = option in _OPTIONS.get(self.verb, ()) or not getattr(self, option)
+            _require(allowed, option, f"a {self.verb} takes no {option}")
+        _require(not (self.cached and self.page_size), "page_size", "a cached list is never paged")
 
     @property
     def final_rate(self) -> float:
@@ -69,64 +95,63 @@ class Requests(_Section, frozen=True, kw_only=True):
 
     @property
     def variant(self) -> str:
-        kind = "cached" if self.cached else f"pages of {self.page_size}" if self.page_size else ""
-        return ", ".join(filter(None, (kind, self.selector, "all namespaces" if self.all_namespaces else "")))
+        """The options that tell this entry from others with its verb and resource."""
+        kind = "cached" if self.cached else self.page_size and f"pages of {self.page_size}"
+        return self._describe(kind, self.all_namespaces and "all namespaces", self.encoding)
 
 
-class Watches(_Section, frozen=True, kw_only=True):
-    resource: Name
+class Watches(_Entry, frozen=True, kw_only=True):
     count: Annotated[int, Meta(ge=1, le=1_000_000)]
-    scope: str = "collection"
+    scope: Literal["collection", "object"] = "collection"
 
-    def __post_init__(self) -> None:
-        _choose("scope", self.scope, ("collection", "object"))
+    @property
+    def variant(self) -> str:
+        return self._describe(self.scope == "object" and "one object")
 
 
-class Objects(_Section, frozen=True, kw_only=True):
-    resource: Name
+class Objects(Struct, frozen=True, kw_only=True):
+    resource: str
     count: Count = 10
-    size: Bytes = Bytes(1024)
+    size: Sizes = 1024
     template: Object | None = None
 
     def __post_init__(self) -> None:
-        _require(self.size <= _LARGEST_OBJECT, "size must be at most 1Mi")
-        for path in (
-            ("metadata",),
-            ("metadata", "labels"),
-            ("metadata", "annotations"),
-            ("data",),
-            ("spec",),
-        ):
-            value = dig(self.template, *path)
-            _require(value is None or isinstance(value, dict), f"template.{'.'.join(path)} must be a mapping")
+        _require(self.size != (), "size", "give at least one size")
+        for path in _TEMPLATE_MAPPINGS:
+            value = dig(self.template, *path.split("."))
+            _require(isinstance(value, dict | None), "template", f"{path} must be a mapping")
         taints = dig(self.template, "spec", "taints")
-        _require(taints is None or isinstance(taints, list), "template.spec.taints must be a list")
+        _require(isinstance(taints, list | None), "template", "spec.taints must be a list")
 
 
-class Fleet(_Section, frozen=True, kw_only=True):
+class PodResources(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    requests: dict[str, str | float] = {}
+    limits: dict[str, str | float] = {}
+
+
+class Fleet(Struct, frozen=True, kw_only=True):
     nodes: Annotated[int, Meta(ge=1, le=_MOST_NODES)]
     release: str | float = DEFAULT_RELEASE
     strategy: str | None = None
+    identity: NodeIdentity = "auto"
     pods_per_node: Annotated[int, Meta(ge=0, le=1000)] = 0
     configmaps_per_pod: Annotated[int, Meta(ge=0, le=1000)] = 0
     secrets_per_pod: Annotated[int, Meta(ge=0, le=1000)] = 0
     immutable: Share = 0
-    size: Bytes = Bytes(1024)
-    run_for: Seconds | None = None
+    size: Sizes = 1024
+    run_for: Duration | None = None
     churn: Rate = 0
     updates: Rate = 0
 
     def __post_init__(self) -> None:
-        try:
-            find_release(str(self.release), self.strategy)
-        except BadInput as error:
-            raise ValueError(str(error)) from None
-        _require(self.size <= _LARGEST_OBJECT, "size must be at most 1Mi")
-        _require(self.pods_per_node or not self.churn, "churn needs pods_per_node")
+        self.kubelet_release()
+        _require(self.size != (), "size", "give at least one size")
+        _require(self.pods_per_node or not self.churn, "churn", "it needs pods_per_node")
         mutable = self.pods_per_node and self.objects_per_pod and self.immutable < 1
-        _require(
-            mutable or not self.updates, "updates needs pods with ConfigMaps or Secrets that are mutable"
-        )
+        _require(mutable or not self.updates, "updates", "it needs pods with mutable ConfigMaps or Secrets")
+
+    def kubelet_release(self) -> Release:
+        return find_release(str(self.release), self.strategy)
 
     @property
     def objects_per_pod(self) -> int:
@@ -138,21 +163,23 @@ class Fleet(_Section, frozen=True, kw_only=True):
         return ["configmaps"] * self.configmaps_per_pod + ["secrets"] * self.secrets_per_pod
 
 
-class Search(_Section, frozen=True, kw_only=True):
+class Search(Struct, frozen=True, kw_only=True):
     start: Scale = field(default=1, name="from")
     to: Scale
     step: Scale = 1
 
     def __post_init__(self) -> None:
-        _require(self.start <= self.to, "from must not be above to")
-        _require((self.to - self.start) / self.step < _MOST_STEPS, f"that is more than {_MOST_STEPS} steps")
+        _require(self.start <= self.to, "from", "it must not be above `to`")
+        _require(
+            (self.to - self.start) / self.step < _MOST_STEPS, "step", f"that is over {_MOST_STEPS} steps"
+        )
 
 
-class Limits(_Section, frozen=True, kw_only=True, omit_defaults=True):
-    p50: Seconds | None = None
-    p90: Seconds | None = None
-    p99: Seconds | None = None
-    max: Seconds | None = None
+class Limits(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    p50: Duration | None = None
+    p90: Duration | None = None
+    p99: Duration | None = None
+    max: Duration | None = None
 
     def given(self) -> dict[str, float]:
         limits = {"p50": self.p50, "p90": self.p90, "p99": self.p99, "max": self.max}
@@ -168,7 +195,7 @@ class Thresholds(Limits, frozen=True, kw_only=True):
     errors: Share = 0.01
 
     def of_verb(self, verb: str) -> dict[str, float]:
-        """Kubernetes' own objectives, unless the profile has others."""
+        """Return the profile's limits for a verb, or Kubernetes' own objectives if it has none."""
         if verb in LISTS:
             return self.lists.given() or self.given() or {"p99": 30.0}
         return self.given() or {"p99": 1.0}
@@ -178,19 +205,22 @@ class Thresholds(Limits, frozen=True, kw_only=True):
         return limits.given()
 
 
-class Profile(_Section, frozen=True, kw_only=True):
+class Profile(Struct, frozen=True, kw_only=True):
     format: int
     description: str = ""
     namespace: str | None = None
-    duration: Seconds
-    ramp: Seconds = Seconds(0)
-    warmup: Seconds = Seconds(0)
-    drain: Seconds | None = None
-    timeout: Seconds = Seconds(60)
-    arrivals: str = "constant"
+    duration: Duration
+    ramp: Duration = Seconds(0)
+    warmup: Duration = Seconds(0)
+    drain: Duration | None = None
+    timeout: Duration = Seconds(60)
+    arrivals: Literal["constant", "poisson"] = "constant"
     seed: int = 0
     connections: Annotated[int, Meta(ge=1, le=10_000)] = 1
-    pool: str = "dial"
+    pool: Literal["dial", "wait"] = "dial"
+    encoding: Encoding = "json"
+    gzip: bool = False
+    pod_resources: PodResources | None = None
     definitions: tuple[Object, ...] = ()
     objects: tuple[Objects, ...] = ()
     requests: tuple[Requests, ...] = ()
@@ -200,28 +230,29 @@ class Profile(_Section, frozen=True, kw_only=True):
     thresholds: Thresholds = Thresholds()
 
     def __post_init__(self) -> None:
-        _require(self.duration > 0, "duration must be above 0")
-        _require(self.timeout > 0, "timeout must be above 0")
-        _choose("arrivals", self.arrivals, ("constant", "poisson"))
-        _choose("pool", self.pool, ("dial", "wait"))
-        _require(
-            self.requests or self.watches or self.fleet, "there is no load; give requests, watches or a fleet"
-        )
+        _require(self.duration > 0, "duration", "it must be above 0")
+        _require(self.timeout > 0, "timeout", "it must be above 0")
+        if not (self.requests or self.watches or self.fleet):
+            raise ValueError("there is no load; give requests, watches or a fleet")
         valid = self.namespace is None or _NAMESPACE.fullmatch(self.namespace)
-        _require(valid, f'"{self.namespace}" cannot be the name of a namespace')
+        _require(valid, "namespace", f'"{self.namespace}" cannot be the name of a namespace')
         for definition in self.definitions:
             labels = dig(definition, "metadata", "labels")
-            _require(isinstance(labels or {}, dict), "definitions: metadata.labels must be a mapping")
-        if self.fleet is not None:
-            nodes = scaled(self.fleet.nodes, self.scales[-1])
-            _require(nodes <= _MOST_NODES, f"the search would reach {nodes} nodes; the most is {_MOST_NODES}")
+            _require(isinstance(labels or {}, dict), "definitions", "metadata.labels must be a mapping")
+        nodes = self.most_nodes
+        _require(nodes <= _MOST_NODES, "search", f"it would reach {nodes} nodes; the most is {_MOST_NODES}")
 
     @property
     def scales(self) -> list[float]:
+        """The factor on the load in each step. Without a search there is one step."""
         if (search := self.search) is None:
             return [1.0]
         steps = int((search.to - search.start) / search.step + 1e-9)
         return [round(float(search.start + number * search.step), 9) for number in range(steps + 1)]
+
+    @property
+    def most_nodes(self) -> int:
+        return 0 if self.fleet is None else scaled(self.fleet.nodes, self.scales[-1])
 
     @property
     def lead_in(self) -> float:
@@ -229,8 +260,17 @@ class Profile(_Section, frozen=True, kw_only=True):
         return self.ramp + self.warmup
 
     @property
+    def skips_watch_delay(self) -> bool:
+        """Whether its threshold is left out, because the kubelets' strategy watches nothing."""
+        unwatched = self.fleet is not None and self.fleet.kubelet_release().strategy != "watch"
+        return unwatched and not self.watches and bool(self.thresholds.watch_delay.given())
+
+    def limits_of(self, figure: str) -> dict[str, float]:
+        return {} if figure == "watch_delay" and self.skips_watch_delay else self.thresholds.of_figure(figure)
+
+    @property
     def drain_seconds(self) -> float:
-        """How long the end of a run waits for what is open: until that has missed its threshold."""
+        """How long the end of a run waits for open operations: until they have missed their thresholds."""
         if self.drain is not None:
             return self.drain
         limits = [limit for each in self.requests for limit in self.thresholds.of_verb(each.verb).values()]
@@ -243,10 +283,6 @@ def scaled(count: int, scale: float) -> int:
     return max(1, round(count * scale))
 
 
-def _require(holds: object, problem: str) -> None:
+def _require(holds: object, key: str, problem: str) -> None:
     if not holds:
-        raise ValueError(problem)
-
-
-def _choose(key: str, value: str, choices: Collection[str]) -> None:
-    _require(value in choices, f'{key} cannot be "{value}"; choose from: {", ".join(choices)}')
+        raise Invalid.at((key,), problem)

@@ -1,21 +1,25 @@
-"""A run from its first look at the server to its clean-up."""
+"""Takes a run from its plan through its steps to its clean-up."""
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from kubejam.load.cluster import liveness, permissions
+from kubejam.load.cluster import liveness, permissions, users
 from kubejam.load.cluster.cleanup import clean_up
 from kubejam.load.cluster.discovery import discover
 from kubejam.load.cluster.permissions import Place
+from kubejam.load.cluster.requests import REQUEST_TIMEOUT
+from kubejam.load.cluster.scraping import Scraper
 from kubejam.load.cluster.setup import check_namespace, set_up
-from kubejam.load.measure.tally import Tick
-from kubejam.load.objects.resources import LEASES
+from kubejam.load.measure.server import ServerCost, server_cost
+from kubejam.load.measure.tally import Tally, Tick
+from kubejam.load.objects.resources import LEASES, NODES
 from kubejam.load.plan import Plan, make_plan
 from kubejam.load.profile import Profile
 from kubejam.load.shards import job
@@ -23,19 +27,21 @@ from kubejam.load.shards.coordinator import ShardCoordinator
 from kubejam.load.shards.messages import Broadcast, Inbox
 from kubejam.load.shards.processes import in_processes
 from kubejam.load.shards.service import in_this_process
+from kubejam.load.storage import estimate_storage
+from kubejam.load.units import readable_size
 from kubejam.load.verdict import Step, Verdict, judge
 from kubejam.terminal import describe_crash
 from kubejam_base.errors import BadInput, CannotRun
 from kubejam_base.tasks import Tasks
+from kubejam_kubelet.impersonation import choose_identity
 from kubejam_wire.kube.access import Access
-from kubejam_wire.kube.client import Client, connect
+from kubejam_wire.kube.client import REQUEST_ERRORS, Client, connect
 from kubejam_wire.kube.objects import timestamp
-from kubejam_wire.kube.runs import describe_server, new_run_id
+from kubejam_wire.kube.runs import describe_server, labelled, new_run_id
 
 log = logging.getLogger(__name__)
 
-REQUEST_TIMEOUT = 30.0
-
+_MUCH_WRITTEN = 512 << 20
 _LOCAL_START_DELAY = 0.05
 _JOB_START_DELAY = 2.0
 
@@ -46,7 +52,7 @@ class Placement:
 
     shards: int = 1
     image: str | None = None
-    """In the pods of a Job, if given."""
+    """If it is given, the shards run in the pods of a Job with this image."""
     kubeconfig: Path | None = None
     context: str | None = None
 
@@ -77,13 +83,17 @@ class Run:
         self.placement = placement
         self.emulated = emulated
         """Whether the server states that its cluster is emulated."""
+        self.warnings: list[str] = []
+        """What could make the result misleading, or the run harmful."""
         self.outcome = Outcome()
-        self._places = (job.job_places(plan) if placement.image else []) + permissions.places(plan)
+        self._places = job.job_places(plan) if placement.image else []
+        self._places += users.grant_places(plan) + permissions.places(plan)
+        self._level_names: dict[str, str] = {}
         self._has_lease = True
 
     @classmethod
     async def prepare(cls, access: Access, profile: Profile, placement: Placement) -> "Run":
-        """It only reads."""
+        """Resolve the profile against the server. This changes nothing in the cluster."""
         async with connect(access, timeout=REQUEST_TIMEOUT) as client:
             server = await describe_server(client)
             if server.emulated and placement.image:
@@ -93,25 +103,31 @@ class Run:
             plan = make_plan(new_run_id(), profile, await discover(client), placement.shards, server.speed)
             if profile.namespace is not None:
                 await check_namespace(client, profile.namespace)
-        return cls(access, plan, placement, emulated=server.emulated)
+            levels = await users.priority_levels(client)
+        plan, warnings = await _fit_fleet(access, plan, emulated=server.emulated)
+        run = cls(access, plan, placement, emulated=server.emulated)
+        run.warnings = [*warnings, *await users.exemption_warnings(access, plan, levels), *_warnings(plan)]
+        run._level_names = {uid: level["metadata"]["name"] for uid, level in levels.items()}
+        return run
 
     async def check_permissions(self) -> None:
-        """A run that may not keep a Lease goes without."""
+        """Refuse a run that lacks a permission. If only its Lease is not allowed, it runs without one."""
         if self.emulated:
             return
-        needs = permissions.of_run(self.plan, self._places) | (
-            job.pod_needs(self.plan) if self.placement.image else set()
-        )
+        needs = permissions.of_run(self.plan, self._places)
+        needs |= job.pod_needs(self.plan) if self.placement.image else set()
         lease = set(Place(LEASES, self.plan.namespace).needs(liveness.VERBS))
         async with connect(self.access, timeout=REQUEST_TIMEOUT) as client:
             missing = await permissions.missing(client, needs | lease)
-        if missing & needs:
-            named = permissions.name(missing & needs)
-            raise CannotRun(f"nothing was created, because these permissions are missing: {named}")
+        named = [permissions.name(missing & needs)] if missing & needs else []
+        for user, lacking in (await users.missing_by_user(self.access, self.plan)).items():
+            named.append(f"for {user.name}: {permissions.name(lacking)}")
+        if named:
+            raise CannotRun(f"nothing was created, because these permissions are missing: {'; '.join(named)}")
         self._has_lease = not missing
 
     async def execute(self, display: Display) -> None:
-        """Whatever ends the load, a cancellation too, goes into `outcome`, and the clean-up follows."""
+        """Run the load and clean up. Errors and a cancellation are recorded in `outcome`, and not raised."""
         try:
             async with connect(self.access, timeout=REQUEST_TIMEOUT) as client:
                 await self._load(client, display)
@@ -142,8 +158,9 @@ class Run:
         )
         try:
             await set_up(client, plan, announce)
+            await users.grant(client, self.access, plan)
             async with self._launch(client)(plan, coordinator.take) as broadcast:
-                await self._take_steps(coordinator, broadcast, display)
+                await self._take_steps(client, coordinator, broadcast, display)
         finally:
             await tasks.aclose()
 
@@ -156,7 +173,7 @@ class Run:
         return partial(in_this_process, self.access)
 
     async def _take_steps(
-        self, coordinator: ShardCoordinator, broadcast: Broadcast, display: Display
+        self, client: Client, coordinator: ShardCoordinator, broadcast: Broadcast, display: Display
     ) -> None:
         profile = self.plan.profile
         steps = self.outcome.steps
@@ -166,9 +183,7 @@ class Run:
                 unfinished = scale
                 if steps:
                     display.phase("setting up the next step")
-                await coordinator.prepare(broadcast, scale)
-                display.phase(f"running at {scale:g} times the load" if profile.search else "running")
-                steps.append(judge(profile.thresholds, scale, await coordinator.run(broadcast)))
+                steps.append(await self._measure_step(client, coordinator, broadcast, scale, display))
                 unfinished = None
                 display.step(steps[-1])
                 if steps[-1].verdict != "passed":
@@ -176,14 +191,47 @@ class Run:
         finally:
             tally = await coordinator.stop(broadcast)
             if unfinished is not None:
-                steps.append(
-                    replace(
-                        judge(profile.thresholds, unfinished, tally), verdict="interrupted", explanation=""
-                    )
-                )
+                tally.name_levels(self._level_names)
+                step = judge(profile, unfinished, tally, ServerCost("the step did not reach its end"))
+                steps.append(replace(step, verdict="interrupted", explanation=""))
+
+    async def _measure_step(
+        self,
+        client: Client,
+        coordinator: ShardCoordinator,
+        broadcast: Broadcast,
+        scale: float,
+        display: Display,
+    ) -> Step:
+        profile = self.plan.profile
+        scraper = Scraper(client, profile)
+        if profile.fleet and not profile.lead_in:  # Then the start of the fleet is counted too.
+            await scraper.scrape()
+        await coordinator.prepare(broadcast, scale)
+        if not profile.fleet and not profile.lead_in:
+            await scraper.scrape()
+        display.phase(f"running at {scale:g} times the load" if profile.search else "running")
+        start = time.monotonic() + coordinator.start_delay
+        async with aclosing(Tasks()) as scraping:
+            scraping.spawn(scraper.scrape_during(start))
+            tally = await coordinator.run(broadcast)
+        await scraper.scrape()
+        await self._count_nodes(client, scale, tally)
+        tally.name_levels(self._level_names)
+        return judge(profile, scale, tally, server_cost(scraper.scrapes, start, scraper.problem))
+
+    async def _count_nodes(self, client: Client, scale: float, tally: Tally) -> None:
+        """A kubelet whose Node is deleted falls silent without an error, so the server is asked."""
+        if wanted := {node.name for node in self.plan.nodes(scale)}:
+            tally.count("nodes", len(wanted))
+            try:
+                found = await labelled(client, NODES.path(), self.plan.run)
+                tally.count("nodes_deleted", len(wanted - {node["metadata"]["name"] for node in found}))
+            except REQUEST_ERRORS:
+                tally.count("nodes_unchecked")
 
     async def _clean_up(self, spare_interrupts: int) -> None:
-        """Only a run's second interruption cuts this short."""
+        """Delete the run's objects. Only the second interruption of a run cuts this short."""
         places = list(dict.fromkeys(self._places + [Place(LEASES, self.plan.namespace)] * self._has_lease))
         while True:
             try:
@@ -200,3 +248,31 @@ class Run:
                     f"the clean-up was interrupted; `kubejam cleanup --run {self.plan.run}` ends it"
                 )
             return
+
+
+async def _fit_fleet(access: Access, plan: Plan, *, emulated: bool) -> tuple[Plan, list[str]]:
+    """Make the nodes as true to real ones as the user's permissions allow, and warn where they are not."""
+    if (fleet := plan.profile.fleet) is None:
+        return plan, []
+    own_names, warning = await choose_identity(access, plan.nodes()[0], fleet.identity, emulated=emulated)
+    plan = replace(plan, nodes_have_own_names=own_names)
+    warnings = [warning] if warning else []
+    if plan.release().full_start_up and not emulated:
+        async with connect(access, timeout=REQUEST_TIMEOUT) as client:
+            if missing := await permissions.missing(client, permissions.of_full_start_up(plan)):
+                plan = replace(plan, may_start_in_full=False)
+                warnings.append(
+                    "The nodes will start with fewer requests than real ones, because these permissions "
+                    f"are missing: {permissions.name(missing)}."
+                )
+    return plan, warnings
+
+
+def _warnings(plan: Plan) -> Iterator[str]:
+    if (written := estimate_storage(plan).written) > _MUCH_WRITTEN:
+        yield (
+            f"The run will write about {readable_size(written)} to etcd. etcd keeps every revision until it "
+            "is compacted, and refuses all writes once it reaches its quota, which is 2 GiB by default."
+        )
+    if plan.profile.skips_watch_delay:
+        yield "The watch_delay threshold is left out, because kubelets with this strategy watch no objects."

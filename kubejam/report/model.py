@@ -54,6 +54,7 @@ class Page:
     verdict: str
     """The headline, in one sentence."""
     summary: str = ""
+    warnings: Sequence[str] = ()
     link: str = ""
     time_label: str
     charts: Sequence[Chart]

@@ -12,6 +12,7 @@ from kubejam_base.metrics import Family
 from kubejam_base.tasks import a_few_at_a_time
 from kubejam_kubelet import readings
 from kubejam_kubelet.behaviour.rules import Rules
+from kubejam_kubelet.impersonation import as_node
 from kubejam_kubelet.kubelet import Kubelet
 from kubejam_kubelet.meter import Meter
 from kubejam_kubelet.node.identity import Identity
@@ -38,14 +39,14 @@ class Fleet:
         seed: int | None = None,
         *,
         behaviour: Rules | None = None,
-        access_for: Callable[[Identity], Access] | None = None,
+        own_names: bool = False,
         before_start: Callable[[Kubelet], None] | None = None,
         register_timeout: float | None = None,
     ) -> None:
         """
         Args:
             behaviour: Says how the containers on all nodes behave.
-            access_for: Returns a node's own credentials. Without it, all nodes use `access`.
+            own_names: Makes each node act as `system:node:NAME`, instead of as the user of `access`.
             before_start: Is called with each kubelet before that sends its first request.
             register_timeout: The real seconds after which a node that gets no answer fails to start.
         """
@@ -57,11 +58,12 @@ class Fleet:
         """Is set when a node sees a sign that an empty server has replaced the one it knew."""
         self.behaviour = Rules() if behaviour is None else behaviour
         self._meter = Meter(access.endpoint.authority)
-        self._access_for = access_for or (lambda _: access)
+        self._access = access
+        self._own_names = own_names
         self._before_start = before_start
         self._register_timeout = register_timeout
-        self._clock = clock
-        self._release = release
+        self.clock = clock
+        self.release = release
         self._rng = random.Random(seed)
         self._port = FleetPort(access, self.kubelets)
 
@@ -83,7 +85,7 @@ class Fleet:
 
         With `settle`, it also waits until each node has made the requests that follow its registration.
         """
-        added = {identity.name: (identity, release or self._release) for identity in identities}
+        added = {identity.name: (identity, release or self.release) for identity in identities}
         self.nodes |= added
         try:
             await a_few_at_a_time(added, lambda name: self.resume(name, settle=settle))
@@ -120,8 +122,8 @@ class Fleet:
 
     def _new_kubelet(self, identity: Identity, release: Release) -> Kubelet:
         kubelet = Kubelet(
-            self._access_for(identity),
-            self._clock,
+            as_node(self._access, identity) if self._own_names else self._access,
+            self.clock,
             release,
             identity,
             self._rng,

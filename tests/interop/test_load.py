@@ -35,7 +35,10 @@ LENIENT = {"p99": "20s"}
 @pytest.fixture(scope="module")
 def kubeconfig(tmp_path_factory):
     with real_apiserver(
-        tmp_path_factory.mktemp("real"), f"--http2-max-streams-per-connection={LIMIT}"
+        tmp_path_factory.mktemp("real"),
+        f"--http2-max-streams-per-connection={LIMIT}",
+        "--authorization-mode=Node",
+        "--enable-admission-plugins=NodeRestriction",
     ) as path:
         yield path
 
@@ -250,3 +253,42 @@ def test_shards_run_as_an_indexed_job_with_no_more_than_its_own_roles(kubeconfig
     assert Histogram.parse(latency["histogram"]).count == 100
     assert measured["generator"]["start_spread"] < 1 and measured["pod_start"]["samples"] == 6
     assert not any(measured["errors"].values())
+
+
+def test_nodes_act_as_themselves_and_a_small_priority_level_is_named(kubeconfig, http):
+    group = "/apis/flowcontrol.apiserver.k8s.io/v1"
+    limited = {"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
+    rule = {
+        "subjects": [{"kind": "User", "user": {"name": "tenant"}}],
+        "resourceRules": [{"verbs": ["list"], "apiGroups": [""], "resources": ["*"], "namespaces": ["*"]}],
+    }
+    schema = {"matchingPrecedence": 500, "priorityLevelConfiguration": {"name": "small"}, "rules": [rule]}
+    for plural, spec in (
+        ("prioritylevelconfigurations", {"type": "Limited", "limited": limited}),
+        ("flowschemas", schema),
+    ):
+        http.post(f"{group}/{plural}", json={"metadata": {"name": "small"}, "spec": spec}).raise_for_status()
+    wait_for(lambda: http.get(f"{group}/flowschemas/small").json()["status"])
+    lists = {"verb": "list", "resource": "configmaps", "rate": 100, "user": "tenant"}
+    profile = {
+        "arrivals": "poisson",
+        "objects": [{"resource": "configmaps", "count": 50, "size": "16Ki"}],
+        "requests": [*GETS, lists],
+        "fleet": SMALL_FLEET | {"identity": "node", "churn": 2, "updates": 5},
+        "thresholds": LENIENT,
+    }
+    with Load(kubeconfig, duration="1s", **profile) as run:
+        code, result = run.finish()
+        assert "The priority level small rejected" in (run.out / "report.html").read_text()
+    measured, row = result["measured"], operation(result, "list", "configmaps", variant="as tenant")
+    small = measured["server"]["priority_levels"][0]
+    assert (code, small["name"], small["rejected"]) == (
+        1,
+        "small",
+        {"concurrency-limit": row["errors"]["429"]},
+    )
+    assert row["rejected"] == {"small": sum(measured["errors"].values())}
+    assert operation(result, "create", "nodes", "kubelet")["priority_levels"] == {"node-high": 2}
+    assert measured["watch_delay"]["samples"] and measured["server"]["etcd_requests"]["count"]
+    (warning,) = result["warnings"]
+    assert "of the kubeconfig's user are exempt" in warning

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.commands import KUBEJAM, Background
 
+FIRST_RELEASE = Path(__file__).parents[1] / "data" / "load-result-0.1.0.json"
 GETS = [{"verb": "get", "resource": "configmaps", "rate": 50}]
 WIDGETS = {
     "apiVersion": "apiextensions.k8s.io/v1",
@@ -25,6 +26,7 @@ _COLLECTIONS = (
     *(f"/api/v1/{plural}" for plural in _CORE),
     *(f"/apis/rbac.authorization.k8s.io/v1/{c}role{b}s" for c in ("", "cluster") for b in ("", "binding")),
     "/apis/coordination.k8s.io/v1/leases",
+    "/apis/storage.k8s.io/v1/csinodes",
     "/apis/apps/v1/deployments",
     "/apis/batch/v1/jobs",
     "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",

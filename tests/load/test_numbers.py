@@ -9,8 +9,9 @@ import pytest
 from hdrh.histogram import HdrHistogram
 
 from kubejam.load.measure.histogram import Histogram
+from kubejam.load.measure.server import ServerCost
 from kubejam.load.measure.tally import Operation, Tally
-from kubejam.load.profile import Profile, Thresholds
+from kubejam.load.profile import Profile
 from kubejam.load.shards.messages import Done
 from kubejam.load.traffic.arrivals import Schedule
 from kubejam.load.verdict import judge
@@ -59,7 +60,7 @@ def test_histograms_merge_exactly_through_their_encoding():
     assert merged.statistics() == pytest.approx(expected, rel=0.001)
 
 
-def tally(seen, net=None, *, endless=0, errors=None, verb="get", **sums):
+def tally(seen, net=None, *, endless=0, errors=None, verb="get", open_before=0, **sums):
     made = Tally(sums=sums)
     row = made.row(Operation("requests", verb, "configmaps"))
     for raw, own in zip(seen, net or seen, strict=True):
@@ -67,6 +68,7 @@ def tally(seen, net=None, *, endless=0, errors=None, verb="get", **sums):
         row.latency.net.record(own)
         made.send_delay.record(0)
     row.latency.endless, row.errors = endless, errors or {}
+    row.open_before = open_before
     row.total = len(seen) + endless + sum(row.errors.values())
     return decode(encode(Done(made)), Done).tally
 
@@ -85,12 +87,17 @@ FAST, SLOW = [0.01] * 98, [0.01] * 98 + [3, 3]
         (tally(FAST, unsent=50), "inconclusive", "34% of the load"),
         (tally(FAST, endless=2), "missed", "p99 unfinished"),
         (tally(FAST, errors={"429": 2}), "missed", "errors 2%, limit 1%"),
+        (tally(FAST, errors={"reset": 2}, open_before=500), "passed", "held"),
+        (tally(FAST, nodes=5, nodes_deleted=1), "inconclusive", "someone else deleted 1 of its 5 Nodes"),
+        (tally(SLOW, pods=10, pods_removed=3), "inconclusive", "deleted or failed 3 of its 10 pods"),
+        (tally(FAST, watches=9, watches_unopened=4), "inconclusive", "4 of its 9 held watches never opened"),
+        (tally(SLOW, watches=9, watches_unopened=4), "missed", "limit 1 s. The run did not deliver"),
         (tally([]), "missed", "no data"),
         (Tally(), "missed", "no data"),
     ],
 )
 def test_verdicts(measured, verdict, words):
-    step = judge(Thresholds(), 1, measured)
+    step = judge(Profile(format=1, duration=1, requests=[object()]), 1, measured, ServerCost())
     assert step.verdict == verdict and words in step.explanation
 
 

@@ -7,23 +7,25 @@ from collections.abc import Iterable
 
 from kubejam.load.cluster.namespaces import NamespaceFinalizer
 from kubejam.load.cluster.permissions import Place
-from kubejam.load.objects.resources import NAMESPACES
+from kubejam.load.objects.resources import NAMESPACES, NODES
 from kubejam.terminal import counted
 from kubejam_base.errors import CannotRun
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
-from kubejam_wire.kube.runs import delete_objects, labelled, name_with_finalizers
+from kubejam_wire.kube.runs import delete_objects, delete_pods_on, labelled, name_with_finalizers
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 30.0
+DEFAULT_TIMEOUT = 30.0
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 1.0
 _NAMED = 5
 
 
-async def clean_up(client: Client, run: str, places: Iterable[Place], patience: float = PATIENCE) -> int:
-    """Returns how many objects it deleted. Fails once nothing has gone for `patience` seconds."""
+async def clean_up(
+    client: Client, run: str, places: Iterable[Place], timeout: float = DEFAULT_TIMEOUT
+) -> int:
+    """Return how many objects were deleted. It fails once nothing has gone for `timeout` seconds."""
     cleaner = _Cleaner(client, run)
     everywhere = sorted(places, key=lambda place: place.resource.name == NAMESPACES.name)
     # A create that was in flight when the run stopped can land after the first list.
@@ -31,16 +33,16 @@ async def clean_up(client: Client, run: str, places: Iterable[Place], patience: 
     left = await cleaner.sweep(everywhere)
     pause = _FIRST_PAUSE
     fewest = sum(map(len, left.values()))
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while left:
         names = [name for each in left.values() for name in each]
         if len(names) < fewest:
             fewest = len(names)
-            deadline = time.monotonic() + patience
+            deadline = time.monotonic() + timeout
         elif time.monotonic() > deadline:
             more = f"; and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
             raise CannotRun(
-                f"the clean-up waited {patience:g} s, and this is left: {'; '.join(names[:_NAMED])}{more}. "
+                f"the clean-up waited {timeout:g} s, and this is left: {'; '.join(names[:_NAMED])}{more}. "
                 f"`kubejam cleanup --run {run}` tries again"
             )
         if pause < _LONGEST_PAUSE <= 2 * pause:
@@ -54,12 +56,13 @@ async def clean_up(client: Client, run: str, places: Iterable[Place], patience: 
 class _Cleaner:
     def __init__(self, client: Client, run: str) -> None:
         self.deleted: set[str] = set()
+        self._nodes: set[str] = set()
         self._client = client
         self._run = run
         self._finalizer = NamespaceFinalizer(client)
 
     async def sweep(self, places: list[Place]) -> dict[Place, list[str]]:
-        """What was still there, in words. A collection that fails does not keep the others dirty."""
+        """Delete what is in each place, and describe what was still there. One failure stops nothing."""
         left: dict[Place, list[str]] = {}
         for place in places:
             try:
@@ -77,5 +80,11 @@ class _Cleaner:
         await delete_objects(self._client, path, objects)
         self.deleted.update(obj["metadata"]["uid"] for obj in objects)
         if place.resource.name == NAMESPACES.name:
-            return await self._finalizer.attend(objects)
-        return [name_with_finalizers(place.resource.kind, obj) for obj in objects]
+            return await self._finalizer.finalize(objects)
+        names = [name_with_finalizers(place.resource.kind, obj) for obj in objects]
+        if place.resource.name == NODES.name:
+            self._nodes.update(obj["metadata"]["name"] for obj in objects)
+            pods = await delete_pods_on(self._client, self._run, self._nodes)
+            self.deleted.update(pod["metadata"]["uid"] for pod in pods)
+            names += (name_with_finalizers("Pod", pod) for pod in pods)
+        return names

@@ -21,7 +21,7 @@ _POLL = 0.5
 @dataclass(slots=True)
 class Leftovers:
     places: list[Place] = field(default_factory=list)
-    """Those that could be looked into, with owners before what they own."""
+    """The collections that could be listed, with owners before what they own."""
     forbidden: list[str] = field(default_factory=list)
     runs: dict[str, Counter[Place]] = field(default_factory=dict)
 
@@ -48,7 +48,7 @@ async def find_leftovers(client: Client, run: str | None, namespace: str | None)
 
 
 async def live_runs(client: Client, found: Leftovers, namespace: str | None) -> set[str]:
-    """The runs that renew a Lease. Only change is looked for, so no two clocks are compared."""
+    """Return the runs that renew a Lease. It looks only for a change, so no two clocks are compared."""
     if LEASES.name in found.forbidden:
         return set()
 
@@ -62,9 +62,9 @@ async def live_runs(client: Client, found: Leftovers, namespace: str | None) -> 
     before = await leases()
     alive = set[str]()
     waited = 0.0
-    patience = {run: _NODE_LEASE_RENEWED_WITHIN for run, _, _ in before}
-    patience |= {run: liveness.RENEWED_WITHIN for run, name, _ in before if name == f"kubejam-{run}"}
-    while any(waited < seconds for run, seconds in patience.items() if run not in alive):
+    longest_wait = {run: _NODE_LEASE_RENEWED_WITHIN for run, _, _ in before}
+    longest_wait |= {run: liveness.RENEWED_WITHIN for run, name, _ in before if name == f"kubejam-{run}"}
+    while any(waited < seconds for run, seconds in longest_wait.items() if run not in alive):
         await asyncio.sleep(_POLL)
         waited += _POLL
         alive |= {run for run, _, _ in await leases() - before}

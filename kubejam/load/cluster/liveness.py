@@ -1,4 +1,4 @@
-"""A run renews a Lease while it lives, so that `kubejam cleanup` can tell it from a dead one."""
+"""A run renews a Lease for as long as it runs, so that `kubejam cleanup` can tell it from a dead one."""
 
 import asyncio
 from contextlib import suppress

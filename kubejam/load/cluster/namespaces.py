@@ -27,11 +27,11 @@ class NamespaceFinalizer:
         self._resources: list[ApiResource] = []
         self._discovering = asyncio.Lock()
 
-    async def attend(self, namespaces: list[Object]) -> list[str]:
-        """Each namespace in words, with what holds it."""
+    async def finalize(self, namespaces: list[Object]) -> list[str]:
+        """Finish deleting the namespaces that no controller does, and describe what holds each one."""
         names: list[str] = []
 
-        async def attend_one(listed: Object) -> None:
+        async def finalize_one(listed: Object) -> None:
             try:
                 holds = await self._holds(
                     await self._client.get(f"{NAMESPACES.path()}/{listed['metadata']['name']}")
@@ -40,7 +40,7 @@ class NamespaceFinalizer:
                 holds = [str(error)]
             names.append(name_with_finalizers("Namespace", listed) + "".join(f", {each}" for each in holds))
 
-        await a_few_at_a_time(namespaces, attend_one)
+        await a_few_at_a_time(namespaces, finalize_one)
         return sorted(names)
 
     async def _holds(self, namespace: Object) -> list[str]:
@@ -50,7 +50,7 @@ class NamespaceFinalizer:
         holds = [f"held by the finalizer {finalizer}" for finalizer in others]
         if conditions := dig(namespace, "status", "conditions"):  # The controller is at work.
             return holds + [str(each.get("message")) for each in conditions if each["status"] == "True"]
-        if "deletionTimestamp" in meta and others != finalizers and await self._is_unattended(meta):
+        if "deletionTimestamp" in meta and others != finalizers and await self._has_no_controller(meta):
             if contents := await self._empty(meta["name"]):
                 return holds + [f"which holds {name}" for name in contents[:3]]
             await self._client.put(
@@ -58,8 +58,8 @@ class NamespaceFinalizer:
             )
         return holds
 
-    async def _is_unattended(self, meta: Object) -> bool:
-        """A controller manager would have given the namespace its default ServiceAccount."""
+    async def _has_no_controller(self, meta: Object) -> bool:
+        """Whether it has waited too long, or lacks the ServiceAccount that a controller manager adds."""
         waited = time.monotonic() - self._first_seen.setdefault(meta["uid"], time.monotonic())
         if waited > _CONTROLLER_ACTS_WITHIN:
             return True

@@ -8,6 +8,8 @@ from kubejam_base.tasks import a_few_at_a_time
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, Client
 from kubejam_wire.kube.objects import Object
 
+REQUEST_TIMEOUT = 30.0
+
 
 async def create_all(client: Client, factory: Factory, names: Iterable[str]) -> None:
     await a_few_at_a_time(names, lambda name: create(client, factory.path, factory.make(name)))
@@ -20,6 +22,8 @@ async def create(client: Client, path: str, obj: Object) -> Object:
         problem = f"cannot create a {obj['kind']}: {error}"
         if isinstance(error, ApiError) and error.code in (400, 422):
             raise BadInput(f"{problem}; the profile must give one that the server takes") from error
+        if "failed quota" in problem:
+            raise CannotRun(f"{problem}; give the profile `pod_resources`") from error
         raise CannotRun(problem) from error
 
 

@@ -31,7 +31,7 @@ async def check_namespace(client: Client, name: str) -> None:
 
 
 async def set_up(client: Client, plan: Plan, announce: Callable[[], Awaitable[None]]) -> None:
-    """`announce` is called as soon as there is a namespace."""
+    """Create the namespace and the shared objects. `announce` is called as soon as there is a namespace."""
     if plan.profile.namespace is None:
         await create(client, NAMESPACES.path(), plan.manifest(NAMESPACES))
     await announce()
@@ -40,8 +40,7 @@ async def set_up(client: Client, plan: Plan, announce: Callable[[], Awaitable[No
     if plan.has_pods:  # Without a controller manager there is no default one.
         await create(client, ACCOUNTS.path(plan.namespace), plan.manifest(ACCOUNTS))
     for resource in plan.created_first():
-        factory = plan.factory(resource)
-        await create_all(client, factory, factory.shared_names())
+        await create_all(client, plan.factory(resource), plan.shared_names(resource))
 
 
 async def _define(client: Client, plan: Plan, definition: Object) -> None:

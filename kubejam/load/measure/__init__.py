@@ -1,1 +1,1 @@
-"""Timing operations, and telling the server's delays from the generator's own."""
+"""Times operations, and tells the server's delays from the generator's own."""

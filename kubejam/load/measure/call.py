@@ -7,7 +7,12 @@ from kubejam.load.measure.tally import Operation, Row
 from kubejam_wire.client.errors import Cancelled, DialError, GoneAway, LostAfterGoaway, TransportError
 from kubejam_wire.client.stream import Stream
 from kubejam_wire.kube.client import ApiError, RequestTimeout, refusal
+from kubejam_wire.kube.media import PROTOBUF
 
+LEVEL_HEADER = b"x-kubernetes-pf-prioritylevel-uid"
+
+_PROTOBUF = PROTOBUF.encode()
+_UNKNOWN_TO_AUTHORIZER = "no relationship found between node"
 _ERROR_BYTES_KEPT = 4096
 _ERROR_CLASSES = (
     (RequestTimeout, "timeout"),
@@ -18,9 +23,19 @@ _ERROR_CLASSES = (
 
 
 class Call:
-    """The observer of a stream, or of one after another where an operation takes several."""
+    """Observes an operation's stream, or each of its streams in turn if it takes several."""
 
-    __slots__ = ("_refusal", "_requests", "_waited", "due", "meter", "operation", "stream")
+    __slots__ = (
+        "_level",
+        "_refusal",
+        "_requests",
+        "_waited",
+        "due",
+        "meter",
+        "operation",
+        "protobuf",
+        "stream",
+    )
 
     background = False
     tolerated: tuple[int, ...] = ()
@@ -31,6 +46,8 @@ class Call:
         self.operation = operation
         self.due = due
         self.stream: Stream | None = None
+        self.protobuf = False
+        self._level: bytes | None = None
         self._refusal = b""
         self._requests = 0
         self._waited = 0.0
@@ -44,7 +61,10 @@ class Call:
         stream.observer = self
 
     def saw_headers(self) -> None:
-        pass
+        assert self.stream is not None
+        headers = dict(self.stream.headers)
+        self.protobuf = headers.get(b"content-type", b"").startswith(_PROTOBUF)
+        self._level = headers.get(LEVEL_HEADER)
 
     def saw_data(self, data: bytes) -> None:
         assert self.stream is not None
@@ -65,14 +85,26 @@ class Call:
         else:
             if status == 401:
                 self.meter.unauthorized()
-            self.fail(refusal(status, self._refusal))
+            self.refused(refusal(status, self._refusal, protobuf=self.protobuf))
 
     def take(self, data: bytes) -> None:
-        """A part of a successful answer."""
+        """Handle a part of a successful answer."""
 
     def complete(self) -> None:
-        """The whole of a successful answer has come."""
+        """Handle the end of a successful answer."""
         self.succeed()
+
+    def refused(self, error: ApiError) -> None:
+        """Handle an answer that is not a success.
+
+        The Node authorizer learns of a pod from a watch, as the pod's kubelet does. When the kubelet is
+        first, or the pod has just gone, it is denied and tries again. Real kubelets lose that race too.
+        """
+        if error.code == 403 and self.operation.source == "kubelet" and _UNKNOWN_TO_AUTHORIZER in str(error):
+            if self._settle(time.monotonic()):
+                self.meter.tally.count("node_authorizer_races")
+        else:
+            self.fail(error)
 
     def succeed(self) -> None:
         now = time.monotonic()
@@ -83,7 +115,7 @@ class Call:
             meter.record(row.latency, self.due, now)
 
     def fail(self, error: Exception) -> None:
-        """A watch can also fail after it has been established, and has given its sample."""
+        """Record an error. A watch can fail even after it was established and gave its sample."""
         now = time.monotonic()
         meter = self.meter
         kind = classify(error)
@@ -104,7 +136,7 @@ class Call:
             self.meter.record_endless(row.latency, self.due, now)
 
     def _settle(self, now: float) -> Row | None:
-        """The row to record the outcome in, the first time, and if the operation counts."""
+        """Close the operation, and return its row. Return None if it was closed already or does not count."""
         meter = self.meter
         if meter.open.pop(self, True) or not meter.counts(self.due, now, background=self.background):
             return None
@@ -112,7 +144,12 @@ class Call:
         row.total += 1
         if (stream := self.stream) is not None:
             row.requests += self._requests + stream.attempts
-            meter.record(row.wait, self.due, self.due + self._waited + stream.waited)
+            meter.record(row.wait, self.due, self.due + self._waited + stream.waited, sliced=False)
+            if self._level is not None:
+                level = self._level.decode("latin-1")
+                row.levels[level] = row.levels.get(level, 0) + 1
+                if stream.status == 429:
+                    row.rejected[level] = row.rejected.get(level, 0) + 1
         return row
 
 

@@ -24,7 +24,7 @@ class Histogram:
         self._digits = digits
         self._folded: HdrHistogram | None = None
         self._unfolded: dict[int, int] = {}
-        """Counts by the lowest value of their bucket. The library takes five times as long a sample."""
+        """Counts that the library has not seen yet, by bucket. It takes five times as long per sample."""
 
     def __repr__(self) -> str:
         return f"<Histogram of {self.count}>"
@@ -54,12 +54,17 @@ class Histogram:
             self.count += other.count
 
     def statistics(self, total: int = 0) -> dict[str, float]:
-        """By nearest rank, and empty without data. What `total` has beyond the samples never ended."""
+        """Return the percentiles by nearest rank. What `total` has beyond the samples never ended."""
         if not (total := max(total, self.count)):
             return {}
+        ranks = [-(-total * percent // 100) for percent in PERCENTILES.values()]
+        return dict(zip(PERCENTILES, self.at_ranks(ranks), strict=True))
+
+    def at_ranks(self, ranks: list[int]) -> list[float]:
+        """Return the sample at each rank, counting from 1. Beyond the last sample it is infinite."""
         below = list(accumulate(self._hdr.counts[:]))
-        indexes = {name: bisect_left(below, -(-total * p // 100)) for name, p in PERCENTILES.items()}
-        return {name: self._value(i) if i < len(below) else math.inf for name, i in indexes.items()}
+        indexes = (bisect_left(below, rank) for rank in ranks)
+        return [self._value(index) if index < len(below) else math.inf for index in indexes]
 
     @property
     def _hdr(self) -> HdrHistogram:
@@ -76,13 +81,15 @@ class Histogram:
 
 
 class Timing(Struct):
-    """How long something took, twice over: a threshold that only `seen` misses proves nothing."""
+    """How long something took, both as seen and without the generator's own delays."""
 
     seen: Histogram = field(default_factory=Histogram)
     net: Histogram = field(default_factory=Histogram)
-    """Less the time in which the generator could not have noticed an answer."""
+    """The same samples, less the time in which the generator could not have noticed an answer."""
     endless: int = 0
-    """What never ended. It is no sample, but ranks above every sample."""
+    """The number of operations that never ended. They are not samples, but rank above every sample."""
+    slices: list[Histogram] = []
+    """The samples of each equal part of the counted time. They show how much a figure wanders."""
 
     @property
     def total(self) -> int:
@@ -92,3 +99,10 @@ class Timing(Struct):
         self.seen.add(other.seen)
         self.net.add(other.net)
         self.endless += other.endless
+        for number, histogram in enumerate(other.slices):
+            self.slice(number).add(histogram)
+
+    def slice(self, number: int) -> Histogram:
+        while len(self.slices) <= number:
+            self.slices.append(Histogram(digits=2))
+        return self.slices[number]

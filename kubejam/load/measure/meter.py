@@ -1,12 +1,13 @@
 """Decides what counts, and keeps a shard's tally. Every time here is a `time.monotonic()`.
 
 A request of the profile counts if it was due inside the window. What kubelets and held watches do
-is background: it also counts if it began earlier and reached into the window, because a watch that
+is background work: it also counts if it began earlier and reached into the window, because a watch that
 has waited for a stream since set-up is the very thing to be seen.
 """
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Protocol
 
@@ -16,8 +17,9 @@ from kubejam.load.measure.tally import Operation, Row, Tally, Tick
 from kubejam_wire.client.pool import Pool
 
 _NOISE = 0.005
-"""The overload is not looked up for anything shorter."""
+"""The generator's own delays are not looked up for anything shorter than this."""
 _MOSTLY = 0.5
+_SLICES = 8
 
 
 class Pending(Protocol):
@@ -25,18 +27,23 @@ class Pending(Protocol):
     background: bool
 
     def give_up(self, now: float) -> None:
-        """The run has ended first."""
+        """Record that the run has ended before the operation did."""
 
 
 class Meter:
     def __init__(self, unauthorized: Callable[[], None]) -> None:
-        """`unauthorized` hears of each 401, so that the credentials are renewed."""
+        """`unauthorized` is called for each 401, so that the credentials are renewed."""
         self.unauthorized = unauthorized
         self.overload = GeneratorOverload()
         self.pools: list[Pool] = []
         self.open: dict[Pending, None] = {}
-        self.levels = {"watches": 0, "pods": 0}
+        """The operations that have no outcome yet, oldest first."""
+        self.watches = Counter[Operation]()
+        """The number of established watches."""
+        self.most_watches = Counter[Operation]()
+        self.started_pods = 0
         self.since = self.until = math.inf
+        self.sliced_from = math.inf
         self.tick = Tick()
         self._ticked = time.monotonic()
         self._begin()
@@ -49,8 +56,24 @@ class Meter:
             row = self._rows[operation] = self.tally.row(operation)
         return row
 
-    def record(self, timing: Timing, start: float, end: float) -> None:
+    def watch_opened(self, operation: Operation) -> None:
+        self.watches[operation] += 1
+        self.most_watches[operation] = max(self.most_watches[operation], self.watches[operation])
+
+    def note_open_watches(self) -> None:
+        """Call this when the counted time begins."""
+        for operation, number in (+self.watches).items():
+            self.row(operation).open_before = number
+
+    def record(self, timing: Timing, start: float, end: float, *, sliced: bool = True) -> None:
         seconds = end - start
+        if sliced:
+            share = (
+                (start - self.sliced_from) / (self.until - self.sliced_from)
+                if start > self.sliced_from
+                else 0
+            )
+            timing.slice(min(int(share * _SLICES), _SLICES - 1)).record(seconds)
         timing.seen.record(seconds)
         timing.net.record(seconds - self.overload.lost(start, end) if seconds > _NOISE else seconds)
 
@@ -75,13 +98,16 @@ class Meter:
         tick.number = len(self.tally.ticks)
         tick.at = now - start
         streams = [len(connection.streams) for pool in self.pools for connection in pool.connections]
-        tick.sums |= self.levels | {
+        most_on_one = max([0, *streams, *(pool.peak_streams for pool in self.pools)])
+        tick.sums |= {
+            "watches": self.watches.total(),
+            "pods": self.started_pods,
             "connections": len(streams),
-            "streams": sum(streams),
+            "streams": max(sum(streams), most_on_one),
             "waiting": sum(pool.waiting for pool in self.pools),
             "in_flight": len(self.open),
         }
-        tick.note("streams", max(streams, default=0))
+        tick.note("streams", most_on_one)
         tick.note("stream_wait", max((pool.longest_wait for pool in self.pools), default=0))
         tick.note("oldest", now - next(iter(self.open)).due if self.open else 0)
         tick.note("overload", self.overload.lost(self._ticked, now) / max(now - self._ticked, _NOISE))
@@ -94,9 +120,10 @@ class Meter:
         self._ticked = time.monotonic()
         for pool in self.pools:
             pool.forget_waits()
+            pool.peak_streams = 0
 
     def close(self) -> Tally:
-        """Nothing more counts until a new window is set."""
+        """Return the tally of the step. Nothing more counts until a new window is set."""
         now = time.monotonic()
         tally = self.tally
         for each in self.outstanding():
@@ -105,7 +132,7 @@ class Meter:
             tally.count(key, number - self._before[key])
         tally.longest_lag = self.overload.lag.longest
         self.overload.lag.longest = 0
-        self.since = self.until = math.inf
+        self.since = self.until = self.sliced_from = math.inf
         self._begin()
         return tally
 

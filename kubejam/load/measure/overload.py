@@ -1,4 +1,4 @@
-"""The time in which the generator itself could not keep up.
+"""Measures the time in which the generator itself could not keep up.
 
 A stalled loop shows as lag. A saturated one need not: its turns can stay short while answers pile
 up in its sockets. So a slice in which the process never rested counts as lost too.
@@ -25,7 +25,7 @@ class GeneratorOverload:
         self.saturated = False
         self._ends = [time.monotonic()]
         self._lost = [0.0]
-        """Saturated seconds up to each of `_ends`."""
+        """The total of saturated seconds up to each of `_ends`."""
         self._cpu = time.thread_time()
         self._queued = _queued()
         self._timer = asyncio.get_running_loop().call_later(_SLICE, self._sample)
@@ -64,7 +64,7 @@ class GeneratorOverload:
 
 
 def _queued() -> float:
-    """Seconds that the process has been ready to run without a core, where the system tells."""
+    """Return how long the process has been ready to run without a core, or 0 if that is unknown."""
     try:
         return int(_SCHEDULER.read_bytes().split()[1]) / 1e9
     except (OSError, ValueError, IndexError):

@@ -1,6 +1,6 @@
 """What a shard has counted. The tallies of shards add up to the run's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -14,7 +14,7 @@ _OVERLOADED = 0.5
 
 class Operation(NamedTuple):
     source: str
-    """`requests`, `watches`, `fleet` for the run's own care of its pods, or `kubelet`."""
+    """It is `requests`, `watches`, `kubelet`, or `fleet` for the run's own requests about its pods."""
     verb: str
     resource: str
     variant: str = ""
@@ -31,14 +31,20 @@ class Row(Struct):
     wait: Timing = field(default_factory=Timing)
     total: int = 0
     requests: int = 0
-    """Put on the wire, with each page and each retry."""
+    """The number of requests that were sent, counting each page and each retry."""
+    open_before: int = 0
+    """The number of watches that were open already when the counted time began. They can fail in it."""
     unfinished: int = 0
     errors: dict[str, int] = {}
     first_error: str = ""
+    levels: dict[str, int] = {}
+    """The number of answers from each priority level. A shard knows the levels by UID, and a run by name."""
+    rejected: dict[str, int] = {}
+    """The number of those answers that were 429."""
 
     @property
     def reportable(self) -> bool:
-        """Not where a kubelet withdrew all such requests itself, before they had an outcome."""
+        """Whether the row has an outcome to show. A kubelet may have cancelled all its requests itself."""
         return self.operation.source == "requests" or bool(self.latency.total or self.errors)
 
     def add(self, other: "Row") -> None:
@@ -47,12 +53,15 @@ class Row(Struct):
         self.total += other.total
         self.requests += other.requests
         self.unfinished += other.unfinished
+        self.open_before += other.open_before
+        self.levels = summed([self.levels, other.levels])
+        self.rejected = summed([self.rejected, other.rejected])
         self.errors = summed([self.errors, other.errors])
         self.first_error = self.first_error or other.first_error
 
 
 class Tick(Struct):
-    """A slice of the timeline, which has whatever ended in it, counted or not."""
+    """About a second of the timeline. It has whatever ended in it, whether that is counted or not."""
 
     number: int = 0
     at: float = 0
@@ -87,7 +96,7 @@ class Tally(Struct):
     starts: list[float] = []
     """When each shard began, by its own wall clock."""
     seconds: float = 0
-    """From the start until the last answer, or until the wait for it was given up."""
+    """The time from the start until the last answer, or until the wait for it was given up."""
     cpu_seconds: float = 0
     longest_lag: float = 0
 
@@ -105,6 +114,12 @@ class Tally(Struct):
         if name not in self.figures:
             self.figures[name] = Timing()
         return self.figures[name]
+
+    def name_levels(self, names: Mapping[str, str]) -> None:
+        """Replace the UIDs of priority levels with their names, where those are known."""
+        for row in self.rows:
+            row.levels = {names.get(uid, uid): number for uid, number in row.levels.items()}
+            row.rejected = {names.get(uid, uid): number for uid, number in row.rejected.items()}
 
     def count(self, key: str, number: int = 1) -> None:
         self.sums[key] = self.sums.get(key, 0) + number

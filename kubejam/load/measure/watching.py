@@ -1,47 +1,21 @@
-"""Timing watches: how long they take to open, and how long a write takes to reach them."""
+"""Times watches: how long they take to open, and how long a write takes to reach them."""
 
 import time
 from collections import Counter, OrderedDict
 from dataclasses import dataclass
 from itertools import count
 
-import msgspec
-
 from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
+from kubejam.load.measure.replies import Metadata, read_event
 from kubejam.load.measure.tally import Operation
-from kubejam_wire.client.errors import Cancelled, TransportError
-from kubejam_wire.kube.client import ApiError, refusal
+from kubejam_wire.client.errors import TransportError
+from kubejam_wire.kube import media
+from kubejam_wire.kube.client import ApiError
 
 STAMP = "kubejam/write"
 
 _WRITES_KEPT = 200_000
-
-
-class Metadata(msgspec.Struct, rename="camel"):
-    name: str = ""
-    resource_version: str = ""
-    annotations: dict[str, str] | None = None
-
-
-class WatchedObject(msgspec.Struct):
-    """The little that is decoded of an object. A Secret's values are skipped."""
-
-    metadata: Metadata
-    status: msgspec.Raw = msgspec.Raw(b"{}")
-
-
-class _Event(msgspec.Struct):
-    type: str
-    object: msgspec.Raw
-
-
-class _Failure(msgspec.Struct):
-    code: int = 500
-
-
-_decode_event = msgspec.json.Decoder(_Event).decode
-_decode_object = msgspec.json.Decoder(WatchedObject).decode
 
 
 @dataclass(slots=True)
@@ -49,22 +23,23 @@ class _Write:
     due: float
     version: str | None = None
     undelivered: int = 0
-    """Below 0 while its events are ahead of its own answer."""
+    """It is below 0 while the write's events have arrived and its own answer has not."""
 
 
 class Writes:
-    """A write carries a serial number, not a time, so no clock but this process's takes part."""
+    """Follows writes to their watchers. A write carries a serial number, so no two clocks are compared."""
 
     def __init__(self, meter: Meter, shard: int) -> None:
         self.watchers = Counter[str]()
-        """Held watches, by the path of their collection or object."""
+        """The number of held watches that must see every write, by the path of their collection or object."""
         self.owed: dict[str, _Write] = {}
-        """Stored writes that have yet to reach some of them."""
+        """The stored writes that have yet to reach some of those watchers."""
         self._meter = meter
         self._stamps = (f"{shard}-{serial}" for serial in count())
         self._recent: OrderedDict[str, _Write] = OrderedDict()
 
     def stamp(self, due: float) -> str:
+        """Return the value of the annotation `STAMP` for a new write."""
         stamp = next(self._stamps)
         self._recent[stamp] = _Write(due)
         if len(self._recent) > _WRITES_KEPT:
@@ -72,27 +47,27 @@ class Writes:
         return stamp
 
     def stored(self, stamp: str, path: str) -> None:
-        """The server has taken the write to this object, and so owes its watchers an event."""
+        """Note that the server has accepted the write to this object, and owes its watchers an event."""
         if write := self._recent.get(stamp):
             write.undelivered += self.watchers[path] + self.watchers[path.rpartition("/")[0]]
             if write.undelivered > 0 and self._meter.counts(write.due, write.due, background=False):
                 self.owed[stamp] = write
 
-    def seen(self, metadata: Metadata, not_before: float = 0) -> None:
-        stamp = (metadata.annotations or {}).get(STAMP, "")
+    def seen(self, annotations: dict[str, str] | None, version: str, *, expected: bool) -> None:
+        """Note that a watcher has seen an object. It is `expected` if it is one of `watchers`."""
+        stamp = (annotations or {}).get(STAMP, "")
         if (write := self._recent.get(stamp)) is None:
             return
-        write.version = write.version or metadata.resource_version
-        # The stamp stays on the object, so someone else's later change shows it again.
-        if write.version != metadata.resource_version:
+        write.version = write.version or version
+        if write.version != version:  # The stamp stays on the object, so others' changes show it again.
             return
-        write.undelivered -= 1
+        write.undelivered -= expected
         if not write.undelivered:
             self.owed.pop(stamp, None)
-        if write.due >= not_before:
-            self._meter.record_figure("watch_delay", write.due, time.monotonic(), background=False)
+        self._meter.record_figure("watch_delay", write.due, time.monotonic(), background=False)
 
     def give_up(self) -> None:
+        """Count every event that is still owed as one that never arrived."""
         for stamp in list(self.owed):
             self._lose(stamp)
 
@@ -103,53 +78,52 @@ class Writes:
 
 
 class WatchCall(Call):
-    """Its sample is the time until the server has accepted it."""
+    """A watch. Its latency is the time until the server has accepted it."""
 
-    __slots__ = ("_established", "_partial")
+    __slots__ = ("_buffer", "_established")
+
+    wanted: tuple[str, ...] = ()
+    """The types of event that `event` is called for. The others are not decoded."""
 
     def __init__(self, meter: Meter, operation: Operation, due: float) -> None:
         super().__init__(meter, operation, due)
         self._established = False
-        self._partial = bytearray()
+        self._buffer = b""
 
     def saw_headers(self) -> None:
+        super().saw_headers()
         if self.stream is not None and self.stream.status == 200:
             self._established = True
-            self.meter.levels["watches"] += 1
+            self.meter.watch_opened(self.operation)
             self.established()
 
     def saw_end(self, error: TransportError | None) -> None:
-        self.meter.levels["watches"] -= self._established
+        self.meter.watches[self.operation] -= self._established
         super().saw_end(error)
-        if not isinstance(error, Cancelled):
-            self.ended()
 
     def take(self, data: bytes) -> None:
-        self._partial += data
-        if b"\n" not in data:
+        self._buffer += data
+        if not self.protobuf and b"\n" not in data:
             return
-        *lines, self._partial = self._partial.split(b"\n")
-        for line in filter(bytearray.strip, lines):
+        events, self._buffer = media.split_events(self._buffer, protobuf=self.protobuf)
+        for event in events:
             if self.stream is None or self.stream.ended:
                 return
             try:
-                event = _decode_event(line)
-                if event.type == "ERROR":
-                    code = msgspec.json.decode(event.object, type=_Failure).code
-                    self.broke(refusal(code, bytes(event.object)))
-                else:
-                    self.event(event.type, _decode_object(event.object))
-            except (msgspec.DecodeError, UnicodeDecodeError):
-                self.broke(ApiError(500, "the watch sent something that is not an event"))
+                found = read_event(event, self.wanted, protobuf=self.protobuf)
+            except ValueError:
+                found = ApiError(500, "the watch sent something that is not an event")
+            if isinstance(found, ApiError):
+                self.broke(found)
+            elif found is not None:
+                self.event(found)
 
     def established(self) -> None:
         self.succeed()
 
-    def event(self, event_type: str, obj: WatchedObject) -> None:
-        pass
+    def event(self, metadata: Metadata) -> None:
+        """Handle an event of a `wanted` type."""
 
     def broke(self, error: ApiError) -> None:
+        """Handle an ERROR event."""
         self.fail(error)
-
-    def ended(self) -> None:
-        """Other than by its owner's wish."""

@@ -14,6 +14,8 @@ SECRETS = ApiResource("v1", "secrets", "Secret")
 EVENTS = ApiResource("v1", "events", "Event")
 ACCOUNTS = ApiResource("v1", "serviceaccounts", "ServiceAccount")
 LEASES = ApiResource("coordination.k8s.io/v1", "leases", "Lease")
+CSI_NODES = ApiResource("storage.k8s.io/v1", "csinodes", "CSINode", namespaced=False)
+RESOURCE_SLICES = ApiResource("resource.k8s.io/v1", "resourceslices", "ResourceSlice", namespaced=False)
 JOBS = ApiResource("batch/v1", "jobs", "Job")
 DEFINITIONS = ApiResource(
     "apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", False

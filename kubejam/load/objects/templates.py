@@ -6,7 +6,7 @@ _IMAGE = "registry.invalid/kubejam/never-pulled"
 
 
 def pod_spec(account: str, image: str = _IMAGE) -> Object:
-    """It passes the restricted Pod Security level, and mounts no token."""
+    """Return a pod's spec that passes the restricted Pod Security level, and mounts no token."""
     return {
         "serviceAccountName": account,
         "automountServiceAccountToken": False,
@@ -25,10 +25,10 @@ def pod_spec(account: str, image: str = _IMAGE) -> Object:
     }
 
 
-def template(resource: str, name: str, namespace: str) -> Object:
-    """`name` is the run's, which its ServiceAccount has too. Most kinds need only metadata."""
+def template(resource: str, name: str, namespace: str, pod: Object) -> Object:
+    """Return an object without metadata. `name` is the run's name, and `pod` the spec for any pods."""
     labels = {"kubejam/template": name}
-    spec = pod_spec(name) | {"schedulerName": "kubejam-never", "nodeSelector": labels}
+    spec = pod | {"schedulerName": "kubejam-never", "nodeSelector": labels}
     pods = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}}
     idle = {"spec": pods | {"replicas": 0}}
     job = {"suspend": True, "template": {"spec": spec | {"restartPolicy": "Never"}}}

@@ -1,8 +1,10 @@
-"""What a run comes to: its verdict, and result.json, format 1."""
+"""Works out a run's verdict from its steps, and builds result.json, format 1."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from kubejam.load.library import write_profile
 from kubejam.load.measure.histogram import PERCENTILES, Timing
@@ -12,7 +14,7 @@ from kubejam.load.run import Run
 from kubejam.load.verdict import Check, Step, Verdict
 from kubejam_wire.kube.objects import Object
 
-_FORMAT = 1
+FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +22,22 @@ class Conclusion:
     verdict: Verdict
     explanation: str
     step: Step
-    """The one that is shown in full: of a search, the highest that held."""
+    """The step that is shown in full. In a search, it is the highest that held."""
     highest: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    profile: str
+    """The profile's name or file."""
+    variant: str
+    """It is empty if the profile has no variants."""
+    run: Run
+    conclusion: Conclusion
+
+    @property
+    def title(self) -> str:
+        return f"{self.profile} ({self.variant})" if self.variant else self.profile
 
 
 def conclude(run: Run) -> Conclusion:
@@ -48,15 +64,18 @@ def conclude(run: Run) -> Conclusion:
     return Conclusion(verdict, explanation, best, best.scale)
 
 
-def result(name: str, run: Run, conclusion: Conclusion) -> Object:
+def result(finished: Finished) -> Object:
+    run = finished.run
+    conclusion = finished.conclusion
     plan = run.plan
     outcome = run.outcome
     steps = [
         {"scale": step.scale, "verdict": step.verdict, "measured": measured(step)} for step in outcome.steps
     ]
     return {
-        "format": _FORMAT,
-        "profile": name,
+        "format": FORMAT,
+        "profile": finished.profile,
+        "variant": finished.variant or None,
         "settings": write_profile(plan.profile),
         "run": plan.run,
         "context": run.access.context,
@@ -65,6 +84,8 @@ def result(name: str, run: Run, conclusion: Conclusion) -> Object:
         "started": outcome.started,
         "verdict": conclusion.verdict,
         "explanation": conclusion.explanation,
+        "warnings": run.warnings,
+        "node_identity": plan.profile.fleet and ("node" if plan.nodes_have_own_names else "user"),
         "measured": measured(conclusion.step),
         "search": {"highest": conclusion.highest, "steps": steps} if plan.profile.search else None,
         "cleanup": {"deleted": outcome.deleted, "problem": outcome.leftovers or None},
@@ -78,14 +99,16 @@ def measured(step: Step) -> Object:
         **{figure: _timing(tally.figure(figure)) for figure in FIGURES},
         "errors": _errors(summed(row.errors for row in tally.rows)),
         "unfinished": sum(row.unfinished for row in tally.rows),
+        "node_authorizer_races": tally.sums.get("node_authorizer_races", 0),
         "connections": connections(tally),
         "generator": generator(tally),
+        "server": msgspec.to_builtins(step.server),
         "thresholds": [_check(check) for check in step.checks],
     }
 
 
 def rows_in_order(tally: Tally) -> list[Row]:
-    """The profile's requests as it lists them, and then the rest by name."""
+    """Return the profile's requests in its own order, and then the other rows by name."""
     return sorted(tally.rows, key=lambda row: () if row.operation.source == "requests" else row.operation)
 
 
@@ -122,6 +145,9 @@ def _operation(row: Row) -> Object:
         "total": row.total,
         "requests": row.requests,
         "unfinished": row.unfinished,
+        "open_before": row.open_before,
+        "priority_levels": row.levels,
+        "rejected": row.rejected,
         "errors": _errors(row.errors),
         "first_error": row.first_error or None,
         "latency": _timing(row.latency),
@@ -132,7 +158,9 @@ def _operation(row: Row) -> Object:
 def _timing(timing: Timing) -> Object:
     statistics = dict.fromkeys(PERCENTILES) | timing.seen.statistics()
     counts = {"samples": timing.seen.count, "never_ended": timing.endless}
-    return counts | statistics | {"histogram": timing.seen.written()}
+    parts = [histogram.statistics() for histogram in timing.slices if histogram.count]
+    slices = {name: [part[name] for part in parts] for name in ("p50", "p99")}
+    return counts | statistics | {"histogram": timing.seen.written(), "slices": slices}
 
 
 def _errors(errors: dict[str, int]) -> dict[str, int]:

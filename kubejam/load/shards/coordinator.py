@@ -18,7 +18,7 @@ class ShardCoordinator:
     def __init__(self, shards: int, start_delay: float, show: Callable[[Tick], None]) -> None:
         """`start_delay` is how long the start signal may take to reach every shard."""
         self._shards = shards
-        self._start_delay = start_delay
+        self.start_delay = start_delay
         self._show = show
         self._replies: dict[int, Reply] = {}
         self._ticks: dict[int, Tick] = {}
@@ -36,17 +36,16 @@ class ShardCoordinator:
             self._replied.set()
 
     async def prepare(self, broadcast: Broadcast, scale: float) -> None:
+        self._replies = {index: each for index, each in self._replies.items() if isinstance(each, Failure)}
         await broadcast(messages.Prepare(scale))
         await self._wait_for_all(messages.Ready)
 
     async def run(self, broadcast: Broadcast) -> Tally:
         self._ticks = {}
         self._shown = -1
-        await broadcast(messages.Go(time.time() + self._start_delay, self._start_delay))
+        await broadcast(messages.Go(time.time() + self.start_delay, self.start_delay))
         await self._wait_for_all(messages.Done)
-        replies = self._replies
-        self._replies = {}
-        return _merged(reply.tally for reply in replies.values() if isinstance(reply, messages.Done))
+        return _merged(reply.tally for reply in self._replies.values() if isinstance(reply, messages.Done))
 
     async def stop(self, broadcast: Broadcast) -> Tally:
         """Stop the shards, and return what those that still answer had measured of the current step."""

@@ -15,6 +15,7 @@ from itertools import count
 from kubejam.load.cluster import permissions
 from kubejam.load.cluster.permissions import Need, Place
 from kubejam.load.cluster.requests import create
+from kubejam.load.cluster.roles import role_manifests, role_places
 from kubejam.load.objects.resources import ACCOUNTS, CONFIGMAPS, JOBS, PODS
 from kubejam.load.objects.templates import pod_spec
 from kubejam.load.plan import Plan
@@ -23,7 +24,6 @@ from kubejam.stage.protocol import Failure, decode, encode
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import Tasks
 from kubejam_wire.kube.client import MERGE_PATCH, REQUEST_ERRORS, ApiError, Client
-from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.objects import Object, dig
 from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings
 from kubejam_wire.kube.runs import RUN_LABEL
@@ -31,14 +31,6 @@ from kubejam_wire.kube.runs import RUN_LABEL
 ABANDONED_AFTER = 120.0
 """A pod ends when the run has written nothing for this long."""
 
-_RBAC = "rbac.authorization.k8s.io"
-_ROLES = {
-    namespaced: (
-        ApiResource(f"{_RBAC}/v1", f"{prefix.lower()}roles", f"{prefix}Role", namespaced),
-        ApiResource(f"{_RBAC}/v1", f"{prefix.lower()}rolebindings", f"{prefix}RoleBinding", namespaced),
-    )
-    for namespaced, prefix in ((True, ""), (False, "Cluster"))
-}
 _CANNOT_START = ("ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
 _STARTED_WITHIN = 300.0
 _WRITTEN_WITHIN = 60.0
@@ -98,8 +90,7 @@ def pod_needs(plan: Plan) -> set[Need]:
 
 def job_places(plan: Plan) -> list[Place]:
     own = [Place(resource, plan.namespace) for resource in (JOBS, PODS, CONFIGMAPS, ACCOUNTS)]
-    scopes = sorted({need.namespace for need in pod_needs(plan)})
-    return own + [Place(resource, scope or None) for scope in scopes for resource in _ROLES[bool(scope)]]
+    return own + role_places(pod_needs(plan) | permissions.of_impersonation(plan))
 
 
 @asynccontextmanager
@@ -180,21 +171,9 @@ def _trouble(pod: Object) -> str:
 
 def _manifests(plan: Plan, image: str) -> list[tuple[Place, Object]]:
     name = f"{plan.name}-shards"
-    needs = permissions.grouped(pod_needs(plan))
+    subject = {"kind": "ServiceAccount", "name": name, "namespace": plan.namespace}
     made = [(Place(ACCOUNTS, plan.namespace), plan.manifest(ACCOUNTS, name))]
-    subjects = [{"kind": "ServiceAccount", "name": name, "namespace": plan.namespace}]
-    for scope in sorted({namespace for namespace, _, _ in needs}):
-        role, binding = _ROLES[bool(scope)]
-        rules = [
-            {"apiGroups": [group], "resources": [resource], "verbs": verbs}
-            for (namespace, group, resource), verbs in needs.items()
-            if namespace == scope
-        ]
-        reference = {"apiGroup": _RBAC, "kind": role.kind, "name": name}
-        made.append((Place(role, scope), plan.manifest(role, name, rules=rules)))
-        made.append(
-            (Place(binding, scope), plan.manifest(binding, name, roleRef=reference, subjects=subjects))
-        )
+    made += role_manifests(plan, name, subject, pod_needs(plan) | permissions.of_impersonation(plan))
     pod: Object = pod_spec(name, image) | {"automountServiceAccountToken": True, "restartPolicy": "Never"}
     pod["containers"][0] |= {
         "command": ["kubejam", "shard", "--namespace", plan.namespace, "--run", plan.run],

@@ -12,27 +12,27 @@ from kubejam_base.errors import CannotRun
 from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.objects import Object
 
-_FORMAT = 1
+_FORMAT = 2
+_PLAIN_FIELDS = ("run", "shards", "speed", "nodes_have_own_names", "may_start_in_full")
 
 
 class Order(Struct):
+    """A plan in the form in which it is sent to a shard."""
+
     format: int
-    run: str
     profile: Object
     resources: dict[str, ApiResource]
-    shards: int
-    speed: float
+    rest: Object = {}
 
     @classmethod
     def of(cls, plan: Plan) -> "Order":
-        return cls(_FORMAT, plan.run, write_profile(plan.profile), plan.resources, plan.shards, plan.speed)
+        rest = {name: getattr(plan, name) for name in _PLAIN_FIELDS}
+        return cls(_FORMAT, write_profile(plan.profile), plan.resources, rest)
 
     def plan(self) -> Plan:
         if self.format != _FORMAT:
             raise CannotRun("the image holds another version of kubejam than the one that started the run")
-        return Plan(
-            self.run, parse_profile(self.profile, "the order"), self.resources, self.shards, self.speed
-        )
+        return Plan(profile=parse_profile(self.profile, "the order"), resources=self.resources, **self.rest)
 
 
 class Prepare(Struct, tag=True):

@@ -31,7 +31,7 @@ class Schedule:
     shards: int = 1
 
     def __iter__(self) -> Iterator[float]:
-        """Seconds from the start. The nth arrival comes when the rate's integral reaches its mark."""
+        """Yield the seconds from the start. An arrival is due when the rate's integral reaches its mark."""
         marks = self._marks()
         mark = next(marks)
         start = 0.0
@@ -46,7 +46,7 @@ class Schedule:
             before = before + area
 
     def expected(self, since: float = 0) -> float:
-        """How many arrivals there are after a moment, on average."""
+        """Return how many arrivals there are after a moment, on average."""
         total = 0.0
         start = 0.0
         for length, first, last in self._segments():
@@ -73,7 +73,7 @@ class Schedule:
 
 
 async def pace(meter: Meter, schedule: Schedule, start: float, send: Callable[[float], None]) -> None:
-    """Call `send` with each due time. What is still unsent shortly after the end stays so."""
+    """Call `send` with each due time. Whatever is still unsent shortly after the end is dropped."""
     arrivals = (start + offset for offset in schedule)
     tally = meter.tally
     while batch := list(islice(arrivals, _MOST_PER_TURN)):

@@ -1,117 +1,85 @@
-"""Emulated kubelets, observed at their pools. They do not know that they are measured."""
+"""Measures a fleet's kubelets at their pools, without any change to what they do."""
 
-import asyncio
-import random
 import time
 from functools import partial
 
 from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
-from kubejam.load.measure.tally import Operation
-from kubejam.load.measure.watching import WatchCall, WatchedObject, Writes
+from kubejam.load.measure.replies import Metadata
+from kubejam.load.measure.watching import Writes
+from kubejam.load.objects.resources import LEASES
+from kubejam.load.traffic.background import BackgroundCall, BackgroundWatch, observe, operation_of
 from kubejam_base.clock import Clock
 from kubejam_kubelet.kubelet import Kubelet
-from kubejam_kubelet.node.identity import Identity
-from kubejam_kubelet.releases import Release
-from kubejam_wire.client.stream import Request, Stream
-from kubejam_wire.kube.access import Access
+from kubejam_wire.client.stream import Stream
 
-_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
-_HEARTBEATS = {("patch", "nodes/status"), ("update", "leases.coordination.k8s.io")}
+_BY_STATUS = {("create", "nodes"), ("patch", "nodes/status")}
+_BY_LEASE = {("create", "nodes"), ("create", LEASES.name), ("update", LEASES.name)}
 _LONGEST_REGULAR_GAP = 11.0
 """In emulated seconds. A silence that is shorter at the end of a run may yet end on time."""
 
 
-class Kubelets:
+class KubeletObserver:
     def __init__(
-        self, access: Access, clock: Clock, release: Release, meter: Meter, writes: Writes, rng: random.Random
+        self, meter: Meter, writes: Writes, clock: Clock, path_prefix: str, *, has_lease: bool
     ) -> None:
-        self.running: list[Kubelet] = []
-        self._new = partial(Kubelet, access, clock, release)
-        self._prefix = access.path_prefix
-        self._clock = clock
+        self._heartbeats = _BY_LEASE if has_lease else _BY_STATUS
         self._meter = meter
         self._writes = writes
-        self._rng = rng
-        self._last_beats: dict[str, float] = {}
+        self._clock = clock
+        self._path_prefix = path_prefix
+        self._last_heartbeats: dict[str, float] = {}
 
-    async def start(self, identity: Identity) -> None:
-        kubelet = self._new(identity, self._rng)
-        kubelet.pool.observe = partial(self._observe, identity.name)
-        self.running.append(kubelet)
+    def attach(self, kubelet: Kubelet) -> None:
+        kubelet.pool.observe = partial(self._observe, kubelet.identity.name)
         self._meter.pools.append(kubelet.pool)
-        await kubelet.start()
-        self._last_beats[identity.name] = time.monotonic()
 
-    def beat(self, node: str) -> None:
+    def record_heartbeat(self, node: str) -> None:
         now = time.monotonic()
-        if node in self._last_beats:
-            self._meter.record_figure("heartbeat_gap", self._last_beats[node], now)
-        self._last_beats[node] = now
+        if node in self._last_heartbeats:
+            self._meter.record_figure("heartbeat_gap", self._last_heartbeats[node], now)
+        self._last_heartbeats[node] = now
 
     def record_silences(self) -> None:
-        """A node that has fallen silent for good has the longest gap of all."""
+        """Count the gap of each node that has fallen silent, which no later heartbeat will end."""
         now = time.monotonic()
-        for last in self._last_beats.values():
+        for last in self._last_heartbeats.values():
             if now - last > self._clock.real(_LONGEST_REGULAR_GAP):
                 self._meter.record_figure("heartbeat_gap", last, now)
 
-    async def aclose(self) -> None:
-        await asyncio.gather(*(kubelet.aclose() for kubelet in self.running))
-
     def _observe(self, node: str, stream: Stream) -> Call:
-        operation = describe("kubelet", stream.request, self._prefix)
-        now = time.monotonic()
+        operation = operation_of("kubelet", stream.request, self._path_prefix)
         call: Call
-        if operation.verb == "watch":
-            call = _Watch(self._meter, operation, now)
+        if operation.verb == "watch" and operation.resource in ("configmaps", "secrets"):
+            call = _MountWatch(self._meter, operation, time.monotonic())
             call.writes = self._writes
-        elif operation[1:3] in _HEARTBEATS:
-            call = _Heartbeat(self._meter, operation, now)
-            call.kubelets = self
+        elif (operation.verb, operation.resource) in self._heartbeats:
+            call = _Heartbeat(self._meter, operation, time.monotonic())
+            call.observer = self
             call.node = node
         else:
-            call = BackgroundCall(self._meter, operation, now)
+            return observe(self._meter, operation, stream)
         call.attach(stream)
         return call
 
 
-def describe(source: str, request: Request, prefix: str) -> Operation:
-    path, _, query = request.target.removeprefix(prefix).partition("?")
-    parts = path.split("/")
-    group, parts = ("", parts[3:]) if parts[1] == "api" else ("." + parts[2], parts[4:])
-    plural, *rest = parts[2:] if parts[0] == "namespaces" and len(parts) > 2 else parts
-    read = "watch" if "watch=true" in query else "get" if rest else "list"
-    return Operation(source, _VERBS.get(request.method, read), "/".join((plural + group, *rest[1:])))
-
-
-class BackgroundCall(Call):
-    """Looking for what is not there, and losing a race, are part of a client's ordinary work."""
-
-    __slots__ = ()
-
-    background = True
-    tolerated = (404, 409)
-
-
 class _Heartbeat(BackgroundCall):
-    __slots__ = ("kubelets", "node")
+    __slots__ = ("node", "observer")
 
-    kubelets: Kubelets
+    observer: KubeletObserver
     node: str
 
     def complete(self) -> None:
         self.succeed()
         if self.stream is not None and self.stream.status < 300:
-            self.kubelets.beat(self.node)
+            self.observer.record_heartbeat(self.node)
 
 
-class _Watch(WatchCall):
+class _MountWatch(BackgroundWatch):
     __slots__ = ("writes",)
 
-    background = True
+    wanted = ("MODIFIED",)
     writes: Writes
 
-    def event(self, event_type: str, obj: WatchedObject) -> None:
-        if event_type == "MODIFIED":
-            self.writes.seen(obj.metadata)
+    def event(self, metadata: Metadata) -> None:
+        self.writes.seen(metadata.annotations, metadata.resource_version, expected=False)

@@ -6,24 +6,22 @@ from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass
 
-import msgspec
-
 from kubejam.load.cluster.requests import create, current_version
 from kubejam.load.measure.meter import Meter
 from kubejam.load.measure.tally import Operation
-from kubejam.load.measure.watching import WatchedObject, Writes
-from kubejam.load.objects.templates import pod_spec
+from kubejam.load.measure.watching import Writes
 from kubejam.load.plan import Plan
 from kubejam.load.profile import Fleet
-from kubejam.load.traffic.requests import WriteCall, send_patch
-from kubejam.load.traffic.sender import Sender
-from kubejam.load.traffic.watches import HeldWatch, Subject
+from kubejam.load.traffic.requests import WriteCall
+from kubejam.load.traffic.sender import USER_AGENT, RequestMaker, Sender
+from kubejam_base.clock import Clock
 from kubejam_base.errors import BadInput, CannotRun
 from kubejam_base.tasks import Tasks
 from kubejam_kubelet.behaviour.annotations import RUN_FOR
 from kubejam_kubelet.naming import FAKE_TAINT
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, dig
+from kubejam_wire.kube.reflector import Reflector, ReflectorContext, ReflectorSettings
 from kubejam_wire.kube.runs import RUN_LABEL
 
 _SHARD_LABEL = "kubejam/shard"
@@ -38,7 +36,7 @@ class _Mount:
 
 @dataclass(eq=False, slots=True)
 class _Pod:
-    """It is pending from when its creation was due until a watcher sees it run."""
+    """A pod counts as an open operation from when its creation was due until a watch sees it run."""
 
     meter: Meter
     name: str
@@ -57,10 +55,6 @@ class _Pod:
             meter.record_endless(meter.tally.figure("pod_start"), self.due, now)
 
 
-class _Status(msgspec.Struct):
-    phase: str = ""
-
-
 class _Update(WriteCall):
     __slots__ = ()
 
@@ -68,6 +62,8 @@ class _Update(WriteCall):
 
 
 class Pods:
+    """Creates and replaces the pods. It is also the store of the reflector that sees them start."""
+
     def __init__(
         self,
         plan: Plan,
@@ -79,9 +75,12 @@ class Pods:
         rng: random.Random,
     ) -> None:
         self.starting: dict[str, _Pod] = {}
+        self.removed_by_others = 0
         self._plan = plan
         self._fleet = fleet
         self._client = client
+        self._watching_client = Client(sender.access, client.pool, Clock(), user_agent=USER_AGENT)
+        self._request = RequestMaker(sender.access)
         self._sender = sender
         self._meter = sender.meter
         self._writes = writes
@@ -93,23 +92,45 @@ class Pods:
         self._mutable: deque[_Mount] = deque()
         self._made = Counter[str]()
         self._tasks = Tasks()
-        self._watch: HeldWatch | None = None
+        self._wanted: set[str] = set()
+        """The pods that the run has created and has not replaced."""
+        self._reflector: Reflector | None = None
 
     async def add(self, node: str) -> None:
         await self._create(self._new_pod(node, time.monotonic()))
 
     async def watch(self, client: Client) -> None:
-        if self._watch is None:
+        """Start to watch the shard's pods, unless an earlier step has."""
+        if self._reflector is None:
             path = self._factories["pods"].path
-            selector = f"{RUN_LABEL}={self._plan.run},{_SHARD_LABEL}={self._labels[_SHARD_LABEL]}"
-            subject = Subject(Operation("fleet", "watch", "pods"), path, self._saw, self._sender.own_pool)
-            version = await current_version(client, path)
-            self._watch = HeldWatch(self._sender, subject, {"labelSelector": selector}, version)
+            labels = f"{RUN_LABEL}={self._plan.run},{_SHARD_LABEL}={self._labels[_SHARD_LABEL]}"
+            context = ReflectorContext(self._watching_client, ReflectorSettings(), self._tasks, self._rng)
+            self._reflector = Reflector(context, path, "", self, label_selector=labels)
+            self._reflector.start(await current_version(client, path))
+
+    def replace(self, items: list[Object]) -> None:
+        for name in self._started - {pod["metadata"]["name"] for pod in items}:
+            self._gone(name)
+        for pod in items:
+            self.apply("MODIFIED", pod)
+
+    def apply(self, event_type: str, pod: Object) -> None:
+        name = pod["metadata"]["name"]
+        phase = dig(pod, "status", "phase")
+        if event_type == "DELETED" or phase == "Failed":
+            self._gone(name)
+        elif name in self.starting and phase in ("Running", "Succeeded"):
+            started = self.starting.pop(name)
+            self._started.add(name)
+            self._meter.started_pods = len(self._started)
+            if not self._meter.open.pop(started, True):
+                self._meter.record_figure("pod_start", started.due, time.monotonic())
 
     def churn(self, due: float) -> None:
         """Replace the oldest pod, and what it mounts, with a new one on its node."""
         if self._oldest_first:
             old = self._oldest_first.popleft()
+            self._wanted.discard(old.name)
             for mount in old.mutable:
                 self._mutable.remove(mount)
             self._tasks.spawn(self._replace(old, self._new_pod(old.node, due)))
@@ -121,11 +142,12 @@ class Pods:
             mount = self._rng.choice(self._mutable)
             operation = Operation("fleet", "patch", mount.plural)
             path = self._path(mount.plural, mount.name)
-            send_patch(self._sender, _Update(self._meter, operation, due, self._writes, path))
+            call = _Update(self._meter, operation, due, self._writes, path)
+            self._sender.send(call, call.patch(self._request))
 
     async def aclose(self) -> None:
-        if self._watch is not None:
-            self._watch.stop()
+        if self._reflector is not None:
+            self._reflector.stop()
         await self._tasks.aclose()
 
     def _new_pod(self, node: str, due: float) -> _Pod:
@@ -136,6 +158,7 @@ class Pods:
         ]
         pod = self.starting[name] = _Pod(self._meter, name, node, mounts, due)
         self._meter.open[pod] = None
+        self._wanted.add(name)
         return pod
 
     def _next_is_immutable(self, plural: str) -> bool:
@@ -157,7 +180,7 @@ class Pods:
             self._mutable += pod.mutable
 
     async def _replace(self, old: _Pod, new: _Pod) -> None:
-        """A request that fails is in the tally already."""
+        """Delete one pod and create another. Errors are ignored here, because the tally has them."""
         with suppress(*REQUEST_ERRORS):
             await self._client.delete(self._path("pods", old.name))
         try:
@@ -168,20 +191,13 @@ class Pods:
             with suppress(*REQUEST_ERRORS):
                 await self._client.delete(self._path(mount.plural, mount.name))
 
-    def _saw(self, event_type: str, obj: WatchedObject, _since: float) -> None:
-        name = obj.metadata.name
-        if event_type == "DELETED":
-            self._started.discard(name)
-            self._lose(name)
-        elif name in self.starting and msgspec.json.decode(obj.status, type=_Status).phase in (
-            "Running",
-            "Succeeded",
-        ):
-            pod = self.starting.pop(name)
-            self._started.add(name)
-            if not self._meter.open.pop(pod, True):
-                self._meter.record_figure("pod_start", pod.due, time.monotonic())
-        self._meter.levels["pods"] = len(self._started)
+    def _gone(self, name: str) -> None:
+        if name in self._wanted:
+            self._wanted.remove(name)
+            self.removed_by_others += 1
+        self._started.discard(name)
+        self._meter.started_pods = len(self._started)
+        self._lose(name)
 
     def _lose(self, name: str) -> None:
         if pod := self.starting.pop(name, None):
@@ -202,7 +218,7 @@ class Pods:
             else {"secret": {"secretName": mount.name}}
             for mount in pod.mounts
         ]
-        spec: Object = pod_spec(self._plan.name) | {
+        spec: Object = self._plan.pod_spec() | {
             "nodeName": pod.node,
             "tolerations": [{"key": FAKE_TAINT, "operator": "Exists"}],
             "restartPolicy": "Always" if run_for is None else "Never",

@@ -4,6 +4,7 @@ import asyncio
 import random
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import cycle
 from urllib.parse import quote
 
@@ -12,12 +13,17 @@ import msgspec
 from kubejam.load.cluster.requests import create_all
 from kubejam.load.measure.call import Call
 from kubejam.load.measure.meter import Meter
+from kubejam.load.measure.replies import Metadata, continue_token
 from kubejam.load.measure.tally import Operation
-from kubejam.load.measure.watching import STAMP, WatchCall, WatchedObject, Writes
-from kubejam.load.objects.factory import Factory
+from kubejam.load.measure.watching import STAMP, WatchCall, Writes
+from kubejam.load.plan import Plan
 from kubejam.load.profile import Requests
-from kubejam.load.traffic.sender import Sender
+from kubejam.load.selectors import selector_params
+from kubejam.load.traffic.sender import RequestMaker, Sender
+from kubejam_kubelet.impersonation import impersonating
 from kubejam_wire.client.errors import ConnectionLost
+from kubejam_wire.client.stream import Request
+from kubejam_wire.kube import media
 from kubejam_wire.kube.client import MERGE_PATCH, ApiError, Client, with_query
 
 _INITIAL_EVENTS_END = "k8s.io/initial-events-end"
@@ -30,33 +36,37 @@ _DELETE_OPTIONS = b'{"propagationPolicy":"Background"}'
 
 
 class Source:
-    """One entry of `requests`."""
+    """Sends one shard's part of one entry of `requests`."""
 
     def __init__(
-        self, entry: Requests, factory: Factory, sender: Sender, writes: Writes, rng: random.Random
+        self, entry: Requests, plan: Plan, owner: str, sender: Sender, writes: Writes, rng: random.Random
     ) -> None:
+        resource = plan.resources[entry.resource]
+        protobuf = (entry.encoding or plan.profile.encoding) == "protobuf"
         self.entry = entry
-        self.factory = factory
-        self.operation = Operation("requests", entry.verb, factory.resource.name, entry.variant)
+        self.factory = factory = plan.factory(resource, owner)
+        self.operation = Operation("requests", entry.verb, resource.name, entry.variant)
         self.send: Callable[[float], None] = getattr(self, "_" + entry.verb.replace("-", "_"))
         self._sender = sender
         self._meter = sender.meter
         self._writes = writes
+        self._request = RequestMaker(
+            impersonating(sender.access, *entry.acting_as), protobuf=protobuf, gzip=plan.profile.gzip
+        )
+        self._content_type = plan.content_type(entry)
         self._to_delete: deque[str] = deque()
         params = {"resourceVersion": "0"} if entry.cached or entry.verb == "watch" else {}
-        paths = [with_query(f"{factory.path}/{name}", params) for name in factory.shared_names()]
+        paths = [with_query(f"{factory.path}/{name}", params) for name in plan.shared_names(resource)]
         rng.shuffle(paths)
         self._objects = cycle(paths)
-        params |= {"labelSelector": entry.selector} if entry.selector else {}
+        params |= selector_params(entry.selector, entry.field_selector)
         params |= {"limit": str(entry.page_size)} if entry.page_size else {}
         params |= {"watch": "true"} if entry.verb.startswith("watch") else {}
         params |= _WATCH_LIST if entry.verb == "watch-list" else {}
-        self._collection = with_query(
-            factory.resource.path() if entry.all_namespaces else factory.path, params
-        )
+        self._collection = with_query(resource.path() if entry.all_namespaces else factory.path, params)
 
     async def create_objects_to_delete(self, client: Client, schedule: Iterable[float]) -> None:
-        """An object of its own for each delete."""
+        """Create one object for each delete on the schedule."""
 
         def names() -> Iterator[str]:
             for _ in schedule:
@@ -66,13 +76,18 @@ class Source:
         await create_all(client, self.factory, names())
 
     def _get(self, due: float) -> None:
-        self._sender.send(self._call(due), self._sender.prepare("GET", next(self._objects)))
+        self._sender.send(self._call(due), self._request("GET", next(self._objects)))
 
     def _list(self, due: float) -> None:
-        paged = self.entry.page_size
-        self._read(
-            _PagedList(self._sender, self.operation, due, self._collection) if paged else self._call(due)
-        )
+        if not self.entry.page_size:
+            self._read(self._call(due))
+            return
+        call = _PagedList(self._meter, self.operation, due)
+        call.read_from = partial(self._read_page, call)
+        self._read(call)
+
+    def _read_page(self, call: Call, token: str) -> None:
+        self._sender.send(call, self._request("GET", f"{self._collection}&continue={quote(token, safe='')}"))
 
     def _watch_list(self, due: float) -> None:
         self._read(_WatchList(self._meter, self.operation, due))
@@ -85,23 +100,22 @@ class Source:
     def _create(self, due: float) -> None:
         name = self.factory.new_name()
         call = WriteCall(self._meter, self.operation, due, self._writes, f"{self.factory.path}/{name}")
-        body = msgspec.json.encode(self.factory.make(name, {STAMP: call.stamp}))
-        self._sender.send(call, self._sender.prepare("POST", self.factory.path, body))
+        body = media.encode(self.factory.make(name, {STAMP: call.stamp}), self._content_type)
+        self._sender.send(call, self._request("POST", self.factory.path, body, self._content_type))
 
     def _patch(self, due: float) -> None:
-        send_patch(
-            self._sender, WriteCall(self._meter, self.operation, due, self._writes, next(self._objects))
-        )
+        call = WriteCall(self._meter, self.operation, due, self._writes, next(self._objects))
+        self._sender.send(call, call.patch(self._request))
 
     def _delete(self, due: float) -> None:
         path = f"{self.factory.path}/{self._to_delete.popleft()}"
-        self._sender.send(self._call(due), self._sender.prepare("DELETE", path, _DELETE_OPTIONS))
+        self._sender.send(self._call(due), self._request("DELETE", path, _DELETE_OPTIONS))
 
     def _call(self, due: float) -> Call:
         return Call(self._meter, self.operation, due)
 
     def _read(self, call: Call) -> None:
-        self._sender.send(call, self._sender.prepare("GET", self._collection))
+        self._sender.send(call, self._request("GET", self._collection))
 
 
 class WriteCall(Call):
@@ -118,60 +132,54 @@ class WriteCall(Call):
             self._writes.stored(self.stamp, self.path)
         self.succeed()
 
-
-def send_patch(sender: Sender, call: WriteCall) -> None:
-    body = msgspec.json.encode({"metadata": {"annotations": {STAMP: call.stamp}}})
-    sender.send(call, sender.prepare("PATCH", call.path, body, MERGE_PATCH))
-
-
-class _Continuation(msgspec.Struct):
-    token: str = msgspec.field(default="", name="continue")
-
-
-class _Page(msgspec.Struct):
-    metadata: _Continuation
+    def patch(self, request: RequestMaker) -> Request:
+        """Return the request that writes this call's stamp to its object."""
+        body = msgspec.json.encode({"metadata": {"annotations": {STAMP: self.stamp}}})
+        return request("PATCH", self.path, body, MERGE_PATCH)
 
 
 class _PagedList(Call):
-    """All pages are one operation."""
+    """A list whose pages count as one operation."""
 
-    __slots__ = ("_page", "_sender", "_target")
+    __slots__ = ("_compression", "_page", "read_from")
 
-    def __init__(self, sender: Sender, operation: Operation, due: float, target: str) -> None:
-        super().__init__(sender.meter, operation, due)
-        self._sender = sender
-        self._target = target
+    read_from: Callable[[str], None]
+
+    def saw_headers(self) -> None:
+        super().saw_headers()
+        assert self.stream is not None
+        self._compression = self.stream.header(b"content-encoding")
         self._page = bytearray()
 
     def take(self, data: bytes) -> None:
         self._page += data
 
     def complete(self) -> None:
-        page = self._page
-        self._page = bytearray()
         try:
-            token = msgspec.json.decode(page, type=_Page).metadata.token
-        except (msgspec.DecodeError, UnicodeDecodeError):
+            token = continue_token(
+                media.decompress(bytes(self._page), self._compression), protobuf=self.protobuf
+            )
+        except ValueError:
             self.fail(ApiError(500, "the reply is not a list"))
             return
         if token and self in self.meter.open:
-            self._sender.send(
-                self, self._sender.prepare("GET", f"{self._target}&continue={quote(token, safe='')}")
-            )
+            self.read_from(token)
         else:
             self.succeed()
 
 
 class _WatchList(WatchCall):
-    """It is over at the bookmark that follows the initial events."""
+    """A streamed list. It ends at the bookmark that follows the initial events."""
 
     __slots__ = ()
+
+    wanted = ("BOOKMARK",)
 
     def established(self) -> None:
         pass
 
-    def event(self, event_type: str, obj: WatchedObject) -> None:
-        if event_type == "BOOKMARK" and _INITIAL_EVENTS_END in (obj.metadata.annotations or ()):
+    def event(self, metadata: Metadata) -> None:
+        if _INITIAL_EVENTS_END in (metadata.annotations or ()):
             self.succeed()
             self._hang_up()
 

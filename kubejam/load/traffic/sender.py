@@ -14,6 +14,7 @@ from kubejam_wire.client.pool import GO_1_11, GO_CURRENT, Pool
 from kubejam_wire.client.stream import Request
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import Client, RequestTimeout
+from kubejam_wire.kube.media import JSON, PROTOBUF
 
 USER_AGENT = "kubejam-load"
 
@@ -33,29 +34,46 @@ class _Discard:
 _DISCARD = _Discard()
 
 
+class RequestMaker:
+    """Builds requests with one user's credentials, in one encoding."""
+
+    def __init__(self, access: Access, *, protobuf: bool = False, gzip: bool = False) -> None:
+        self._access = access
+        accept = f"{PROTOBUF},{JSON}" if protobuf else JSON  # A custom resource comes only as JSON.
+        self._headers: tuple[tuple[str, str], ...] = (("accept", accept), ("user-agent", USER_AGENT))
+        if gzip:
+            self._headers += (("accept-encoding", "gzip"),)
+
+    def __call__(self, method: str, target: str, body: bytes = b"", content_type: str = JSON) -> Request:
+        headers = (*self._headers, *self._access.headers())
+        if body:
+            headers += (("content-type", content_type),)
+        return Request(method, self._access.path_prefix + target, headers, body)
+
+
 class Sender:
     def __init__(self, access: Access, profile: Profile, meter: Meter, rng: random.Random) -> None:
+        self.access = access
         self.meter = meter
         self.pools = [
             Pool(access.endpoint, _POLICIES[profile.pool], rng=rng) for _ in range(profile.connections)
         ]
         self.clients = [Client(access, pool, Clock(), user_agent=USER_AGENT) for pool in self.pools]
-        self.prepare = self.clients[0].prepare
         self.own_pool = Pool(access.endpoint)
-        """For set-up and for looking on, which must not wait behind the load."""
+        """The connections for set-up and for observing, which must not wait behind the load."""
         self._turns = cycle(self.pools)
         self._timeout = profile.timeout
         meter.pools += self.pools
 
-    def send(self, call: Call, request: Request, pool: Pool | None = None) -> None:
-        """A server that has stopped answering must not exhaust the generator's memory."""
+    def send(self, call: Call, request: Request) -> None:
+        """Send a request, unless so many are unanswered that they would exhaust the generator's memory."""
         meter = self.meter
-        if len(meter.open) > _MOST_IN_FLIGHT and not call.background:
+        if len(meter.open) > _MOST_IN_FLIGHT:
             if meter.overload.saturated and call.due >= meter.since:
                 meter.tally.count("late")
             call.give_up(time.monotonic())
             return
-        stream = (pool or next(self._turns)).submit(request)
+        stream = next(self._turns).submit(request)
         call.attach(stream)
         stream.follow(_DISCARD)
 

@@ -14,6 +14,8 @@ from kubejam_wire.kube.objects import CLOCK_PATH, Object
 
 RUN_LABEL = "kubejam/run"
 
+_NODES = "/api/v1/nodes"
+_PODS = "/api/v1/pods"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
@@ -52,6 +54,7 @@ async def delete_run(client: Client, run: str, collections: Sequence[str]) -> in
     A collection that fails does not keep the others from being cleaned.
     """
     deleted: set[str] = set()
+    nodes: set[str] = set()
     problems: dict[str, str] = {}
     # A create that was in flight when the run stopped can land after the first list.
     for path in chain(collections, collections):
@@ -59,6 +62,9 @@ async def delete_run(client: Client, run: str, collections: Sequence[str]) -> in
             objects = await labelled(client, path, run)
             await delete_objects(client, path, objects)
             deleted.update(obj["metadata"]["uid"] for obj in objects)
+            if path == _NODES:
+                nodes.update(obj["metadata"]["name"] for obj in objects)
+                deleted.update(pod["metadata"]["uid"] for pod in await delete_pods_on(client, run, nodes))
             problems.pop(path, None)
         except REQUEST_ERRORS as error:
             problems[path] = f"{path.rpartition('/')[2]} ({error})"
@@ -67,6 +73,27 @@ async def delete_run(client: Client, run: str, collections: Sequence[str]) -> in
             f"could not clean up {', '.join(problems.values())}; delete what has the label {RUN_LABEL}={run}"
         )
     return len(deleted)
+
+
+async def delete_pods_on(client: Client, run: str, nodes: Iterable[str]) -> list[Object]:
+    """Delete the pods that are bound to a run's deleted Nodes, whoever owns them, and return them.
+
+    A DaemonSet that tolerates every taint gets a pod on each Node. Nothing ran there, and no kubelet
+    is left to confirm a deletion, so the pods get no grace period.
+    """
+    found: list[Object] = []
+
+    async def delete_from(node: str) -> None:
+        # The watch cache has an index by node. A list from etcd would scan every pod of the cluster.
+        params = {"fieldSelector": f"spec.nodeName={node}", "resourceVersion": "0"}
+        listed = await metadata_of(client, _PODS, params)
+        pods = [pod for pod in listed if pod["metadata"].get("deletionGracePeriodSeconds") != 0]
+        await delete_objects(client, _PODS, pods, at_once=True)
+        found.extend(pods)
+
+    # A Node that carries the run's label but not its name may be a real one.
+    await a_few_at_a_time((node for node in nodes if f"-{run}-" in node), delete_from)
+    return found
 
 
 async def labelled(client: Client, collection: str, run: str | None) -> list[Object]:
@@ -88,13 +115,13 @@ async def metadata_of(client: Client, collection: str, params: Params) -> list[O
     return objects
 
 
-async def delete_objects(client: Client, collection: str, objects: Iterable[Object]) -> None:
+async def delete_objects(client: Client, collection: str, objects: Iterable[Object], *, at_once: bool = False) -> None:
     """Try to delete every object, and then raise the first refusal if there was one."""
     refusals: list[ApiError] = []
 
     async def delete_one(obj: Object) -> None:
         try:
-            await _delete(client, collection, obj["metadata"])
+            await _delete(client, collection, obj["metadata"], at_once)
         except ApiError as error:
             if error.code not in (404, 409):  # It has gone already, or the name is now someone else's.
                 refusals.append(error)
@@ -112,13 +139,13 @@ def name_with_finalizers(kind: str, obj: Object) -> str:
     )
 
 
-async def _delete(client: Client, collection: str, meta: Object) -> None:
+async def _delete(client: Client, collection: str, meta: Object, at_once: bool) -> None:
     if meta.get("namespace") and "/namespaces/" not in collection:
         group, _, plural = collection.rpartition("/")
         collection = f"{group}/namespaces/{meta['namespace']}/{plural}"
     options: Object = {"preconditions": {"uid": meta["uid"]}, "propagationPolicy": "Background"}
     # An emulated node is no longer there to confirm that its pod has ended. A Job's pod is real.
-    if collection.endswith("/pods") and not meta.get("ownerReferences"):
+    if at_once or (collection.endswith("/pods") and not meta.get("ownerReferences")):
         options["gracePeriodSeconds"] = 0
     elif "deletionTimestamp" in meta:
         return
