@@ -92,8 +92,12 @@ def load(
         ask_first(access, plan, warnings, confirmed=confirmed)
     for run in runs.values():
         run_until_signalled(run.check_permissions)
+    for warning in dict.fromkeys(
+        each for run in runs.values() for each in run.warnings if each not in warnings
+    ):
+        print(printable(f"Warning: {warning}"), file=sys.stderr)
     if dry_run:
-        print("This was a dry run. Nothing was created, and no permission is missing.")
+        print("This was a dry run. Nothing was created, and the run has the permissions that it needs.")
         return Exit.AS_EXPECTED
     outputs.prepare(runs)
 

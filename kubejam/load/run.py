@@ -86,14 +86,12 @@ class Run:
         self.warnings: list[str] = []
         """What could make the result misleading, or the run harmful."""
         self.outcome = Outcome()
-        self._places = job.job_places(plan) if placement.image else []
-        self._places += users.grant_places(plan) + permissions.places(plan)
         self._level_names: dict[str, str] = {}
         self._has_lease = True
 
     @classmethod
     async def prepare(cls, access: Access, profile: Profile, placement: Placement) -> "Run":
-        """Resolve the profile against the server. This changes nothing in the cluster."""
+        """Resolve the profile against the server. This only reads."""
         async with connect(access, timeout=REQUEST_TIMEOUT) as client:
             server = await describe_server(client)
             if server.emulated and placement.image:
@@ -104,7 +102,11 @@ class Run:
             if profile.namespace is not None:
                 await check_namespace(client, profile.namespace)
             levels = await users.priority_levels(client)
-        plan, warnings = await _fit_fleet(access, plan, emulated=server.emulated)
+        warnings = []
+        if profile.fleet is not None:
+            own_names, warning = await choose_identity(access, plan.nodes()[0], profile.fleet.identity)
+            plan = replace(plan, nodes_have_own_names=own_names)
+            warnings = [warning] if warning else []
         run = cls(access, plan, placement, emulated=server.emulated)
         run.warnings = [*warnings, *await users.exemption_warnings(access, plan, levels), *_warnings(plan)]
         run._level_names = {uid: level["metadata"]["name"] for uid, level in levels.items()}
@@ -114,6 +116,7 @@ class Run:
         """Refuse a run that lacks a permission. If only its Lease is not allowed, it runs without one."""
         if self.emulated:
             return
+        await self._fit_start_up()
         needs = permissions.of_run(self.plan, self._places)
         needs |= job.pod_needs(self.plan) if self.placement.image else set()
         lease = set(Place(LEASES, self.plan.namespace).needs(liveness.VERBS))
@@ -125,6 +128,25 @@ class Run:
         if named:
             raise CannotRun(f"nothing was created, because these permissions are missing: {'; '.join(named)}")
         self._has_lease = not missing
+
+    async def _fit_start_up(self) -> None:
+        """Leave out the requests of a kubelet's start-up that the user is not allowed, with a warning."""
+        if self.plan.profile.fleet is None or not self.plan.release().full_start_up:
+            return
+        async with connect(self.access, timeout=REQUEST_TIMEOUT) as client:
+            missing = await permissions.missing(client, permissions.of_full_start_up(self.plan))
+        if missing:
+            self.plan = replace(self.plan, may_start_in_full=False)
+            self.warnings.append(
+                "The nodes start with fewer requests than real ones, because these permissions are "
+                f"missing: {permissions.name(missing)}."
+            )
+
+    @property
+    def _places(self) -> list[Place]:
+        """The collections in which the run creates objects, apart from its Lease."""
+        of_job = job.job_places(self.plan) if self.placement.image else []
+        return of_job + users.grant_places(self.plan) + permissions.places(self.plan)
 
     async def execute(self, display: Display) -> None:
         """Run the load and clean up. Errors and a cancellation are recorded in `outcome`, and not raised."""
@@ -248,24 +270,6 @@ class Run:
                     f"the clean-up was interrupted; `kubejam cleanup --run {self.plan.run}` ends it"
                 )
             return
-
-
-async def _fit_fleet(access: Access, plan: Plan, *, emulated: bool) -> tuple[Plan, list[str]]:
-    """Make the nodes as true to real ones as the user's permissions allow, and warn where they are not."""
-    if (fleet := plan.profile.fleet) is None:
-        return plan, []
-    own_names, warning = await choose_identity(access, plan.nodes()[0], fleet.identity, emulated=emulated)
-    plan = replace(plan, nodes_have_own_names=own_names)
-    warnings = [warning] if warning else []
-    if plan.release().full_start_up and not emulated:
-        async with connect(access, timeout=REQUEST_TIMEOUT) as client:
-            if missing := await permissions.missing(client, permissions.of_full_start_up(plan)):
-                plan = replace(plan, may_start_in_full=False)
-                warnings.append(
-                    "The nodes will start with fewer requests than real ones, because these permissions "
-                    f"are missing: {permissions.name(missing)}."
-                )
-    return plan, warnings
 
 
 def _warnings(plan: Plan) -> Iterator[str]:

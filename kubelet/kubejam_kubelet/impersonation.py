@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Literal
 
 from kubejam_base.errors import CannotRun
+from kubejam_kubelet.node.heartbeat import LEASES
 from kubejam_kubelet.node.identity import Identity
 from kubejam_wire.kube.access import Access, Credential, Credentials
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
@@ -16,7 +17,6 @@ from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError, connect
 NodeIdentity = Literal["auto", "node", "user"]
 
 NODES_GROUP = "system:nodes"
-ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 _REQUEST_TIMEOUT = 30.0
 
@@ -55,30 +55,28 @@ def as_node(access: Access, node: Identity) -> Access:
     return impersonating(access, node_user(node), [NODES_GROUP])
 
 
-async def choose_identity(
-    access: Access, node: Identity, wanted: NodeIdentity, *, emulated: bool = False
-) -> tuple[bool, str]:
+async def choose_identity(access: Access, node: Identity, wanted: NodeIdentity) -> tuple[bool, str]:
     """Return whether nodes like this one act under their own names, and a warning if `auto` cannot."""
     if wanted == "user":
         return False, ""
-    if not (obstacle := await _obstacle(as_node(access, node), node, emulated)):
+    if not (obstacle := await _obstacle(as_node(access, node), node)):
         return True, ""
     if wanted == "node":
         raise CannotRun(f"the nodes cannot act as system:node:NAME, because {obstacle}")
     return False, f"The nodes will act as the kubeconfig's user, not as system:node:NAME, because {obstacle}."
 
 
-async def _obstacle(access: Access, node: Identity, emulated: bool) -> str:
-    unauthorized = "the server does not authorize nodes (is its Node authorizer on?)"
-    create = {"spec": {"resourceAttributes": {"verb": "create", "resource": "nodes"}}}
+async def _obstacle(access: Access, node: Identity) -> str:
+    """Make two reads that only a node is allowed. They come before the user has agreed to any write."""
     async with connect(access, timeout=_REQUEST_TIMEOUT) as client:
         try:
             await client.get("/api/v1/nodes", {"fieldSelector": f"metadata.name={node.name}", "limit": "1"})
-            if emulated or (await client.post(ACCESS_REVIEWS, create))["status"].get("allowed"):
-                return ""
+            await client.get(f"{LEASES}/{node.name}")
         except REQUEST_ERRORS as error:
             if not isinstance(error, ApiError) or error.code >= 500 or error.code == 429:
                 raise CannotRun(f"cannot check whether the nodes may use their own names: {error}") from error
             if "impersonat" in str(error):
                 return "that user may not impersonate them"
-    return unauthorized
+            if error.code != 404:
+                return "the server does not authorize nodes (is its Node authorizer on?)"
+    return ""

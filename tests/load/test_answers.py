@@ -62,6 +62,7 @@ def test_a_held_watch_lists_again_after_410_and_one_break_is_a_small_share(clust
     assert operation(result, "list", "configmaps", "watches")["total"] == 1
 
 
+@pytest.mark.filterwarnings("ignore:kubejam does not enforce RBAC")
 def test_variants_run_in_turn_and_are_written_for_ci(cluster, tmp_path):
     cluster.fault("respond", match={"user": "bob", "verb": "get", "resource": "configmaps"}, status=503)
     lists = {"verb": "list", "resource": "configmaps", "rate": 10, "page_size": 4}

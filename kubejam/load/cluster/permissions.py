@@ -20,11 +20,12 @@ from kubejam.load.plan import FLEET_RESOURCES, Plan
 from kubejam.load.profile import Fleet, User
 from kubejam_base.errors import CannotRun
 from kubejam_base.tasks import a_few_at_a_time
-from kubejam_kubelet.impersonation import ACCESS_REVIEWS, NODES_GROUP, node_user
+from kubejam_kubelet.impersonation import NODES_GROUP, node_user
 from kubejam_wire.kube.client import REQUEST_ERRORS, Client
 from kubejam_wire.kube.names import ApiResource
 from kubejam_wire.kube.objects import LEASE_NAMESPACE
 
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _ACCOUNT = re.compile("system:serviceaccount:([^:]+):([^:]+)")
 
 
@@ -168,7 +169,7 @@ async def missing(client: Client, needs: set[Need]) -> set[Need]:
     async def ask(need: Need) -> None:
         resource, _, subresource = need.resource.partition("/")
         attributes = need._asdict() | {"resource": resource, "subresource": subresource}
-        review = await client.post(ACCESS_REVIEWS, {"spec": {"resourceAttributes": attributes}})
+        review = await client.post(_REVIEWS, {"spec": {"resourceAttributes": attributes}})
         if not review["status"].get("allowed"):
             refused.add(need)
 
