@@ -115,7 +115,9 @@ async def metadata_of(client: Client, collection: str, params: Params) -> list[O
     return objects
 
 
-async def delete_objects(client: Client, collection: str, objects: Iterable[Object], *, at_once: bool = False) -> None:
+async def delete_objects(
+    client: Client, collection: str, objects: Iterable[Object], *, at_once: bool = False
+) -> None:
     """Try to delete every object, and then raise the first refusal if there was one."""
     refusals: list[ApiError] = []
 
