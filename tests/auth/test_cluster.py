@@ -33,6 +33,7 @@ from tests.contract.probe import HOLD
 from tests.objects import deployment, manifest, pod, secret
 
 MAPS = "/api/v1/namespaces/default/configmaps"
+JSON = {"content-type": "application/json"}
 ACCOUNT = manifest("v1", "ServiceAccount", "app")
 SUBJECT = {"kind": "ServiceAccount", "name": "app", "namespace": "default"}
 
@@ -115,8 +116,12 @@ def test_a_restart_restores_the_default_roles_unless_they_opt_out(cluster):
             annotations = {"rbac.authorization.kubernetes.io/autoupdate": update}
             patch = {"metadata": {"annotations": annotations}, "rules": [rule("get", "pods")]}
             http.patch(f"/apis/{RBAC}/v1/clusterroles/{name}", json=patch).raise_for_status()
+        http.put(
+            f"/apis/{RBAC}/v1/clusterroles/view", json=role("view", kind="ClusterRole"), headers=JSON
+        ).raise_for_status()
     cluster.restart()
     assert cluster.get("clusterrolebinding/system:discovery")
+    cluster.wait("clusterrole/view", lambda view: view["rules"])
     assert [
         len(cluster.get(f"clusterrole/system:{name}")["rules"]) for name in ("basic-user", "monitoring")
     ] == [3, 1]

@@ -1,5 +1,7 @@
 """The roles and bindings that a server with RBAC starts with. scripts/generate_roles.py lists them."""
 
+from collections.abc import Iterable
+from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from kubejam_apiserver.auth.rbac import GROUP
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.seeding import seed
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, dig
 
 _FILE = Path(__file__).with_name("generated") / "policy.json"
 _AUTOUPDATE = "rbac.authorization.kubernetes.io/autoupdate"
@@ -41,21 +43,28 @@ async def reconcile(registry: Registry) -> None:
 
 
 def _restore(default: Object, stored: Object) -> bool:
-    """Add the default rules and subjects that an object lacks, and say whether there were any."""
-    if stored["metadata"].get("annotations", {}).get(_AUTOUPDATE) == "false":
+    """Add what an object lacks of its default, and say whether it lacked anything."""
+    meta = stored["metadata"]
+    if meta.get("annotations", {}).get(_AUTOUPDATE) == "false":
         return False
+    before = deepcopy(stored)
+    for field in ("labels", "annotations"):
+        meta[field] = default["metadata"][field] | meta.get(field, {})
     held = stored.get("rules") or []
-    subjects = stored.get("subjects") or []
-    same_role = stored.get("roleRef") == default.get("roleRef")
-    lacking = {
-        "rules": [
-            rule
-            for rule in default.get("rules") or ()
-            if rule not in held and not all(rules.allows(held, each) for each in rules.permissions(rule))
-        ],
-        "subjects": [each for each in default.get("subjects", ()) if same_role and each not in subjects],
-    }
-    for field, added in lacking.items():
-        if added:
-            stored[field] = [*(stored.get(field) or ()), *added]
-    return any(lacking.values())
+    lacking = (
+        rule
+        for rule in default.get("rules") or ()
+        if rule not in held and not all(rules.allows(held, each) for each in rules.permissions(rule))
+    )
+    _extend(stored, "rules", lacking)
+    if selectors := dig(default, "aggregationRule", "clusterRoleSelectors"):
+        _extend(stored.setdefault("aggregationRule", {}), "clusterRoleSelectors", selectors)
+    if stored.get("roleRef") == default.get("roleRef"):
+        _extend(stored, "subjects", default.get("subjects", ()))
+    return stored != before
+
+
+def _extend(obj: Object, field: str, items: Iterable[Object]) -> None:
+    present = obj.get(field) or []
+    if added := [item for item in items if item not in present]:
+        obj[field] = [*present, *added]
