@@ -1,0 +1,1 @@
+"""Decides whether two runs ended in the same state. Nothing here does I/O."""

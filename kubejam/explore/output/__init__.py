@@ -1,0 +1,1 @@
+"""What an exploration writes: text, result.json, replay files, JUnit XML and the report."""
