@@ -74,6 +74,16 @@ def kubejam_cluster_factory(request: pytest.FixtureRequest) -> Iterator[Callable
         yield start
 
 
+@pytest.fixture
+def kubejam_explore(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """Runs `kubejam explore` with the file's keys as arguments, and fails the test on a finding."""
+    from functools import partial
+
+    from kubejam.explore.fixture import explore_in_test
+
+    return partial(explore_in_test, request.path.parent)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Any:
     report = (yield).get_result()

@@ -61,6 +61,7 @@ class ControlPlane:
         self._front = Front(self._admin_token, [self.metrics.observe, *filter(None, [self.auditor])])
         self.journal = self._front.journal
         self.faults = self._front.faults
+        self.add_filter = self._front.add_filter
         self.webhooks = WebhookClient(self.faults, settings.service_routes)
         self._flow_control: FlowControl | None = None
         limits = settings.max_requests_inflight, settings.max_mutating_requests_inflight

@@ -10,6 +10,7 @@ import click
 
 from kubejam.cli.commands.cleanup import cleanup
 from kubejam.cli.commands.etcd import etcd
+from kubejam.cli.commands.explore import explore
 from kubejam.cli.commands.fault import fault
 from kubejam.cli.commands.kubelet import kubelet
 from kubejam.cli.commands.load import compare, load, shard
@@ -24,7 +25,7 @@ from kubejam_base.errors import BadInput, CannotRun
 
 app = click.Group(
     help="A Kubernetes apiserver and kubelet fleet, true down to the HTTP/2 frame.",
-    commands=[repro, serve, proxy, kubelet, etcd, top, load, compare, shard, cleanup, fault, rbac],
+    commands=[repro, explore, serve, proxy, kubelet, etcd, top, load, compare, shard, cleanup, fault, rbac],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 click.version_option(package_name="kubejam", message="%(prog)s %(version)s")(app)

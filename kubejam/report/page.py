@@ -22,15 +22,20 @@ def write_report(path: Path, page: Page) -> None:
     write_atomically(path, render(page).encode(), 0o666)
 
 
-def render(page: Page) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("kubejam.report"),
+def make_environment(*packages: str) -> jinja2.Environment:
+    """Return an environment that keeps text as text. It finds the templates here and in the packages."""
+    return jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in ("kubejam.report", *packages)]),
         autoescape=True,
         finalize=_as_text,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+def render(page: Page) -> str:
+    environment = make_environment()
     environment.filters |= {
         "tick": tick_label,
         "column_kinds": _column_kinds,

@@ -26,8 +26,12 @@ class HandlerChain:
         self, backend: Backend, observers: Sequence[Filter], filters: Sequence[Filter], control: Handler
     ) -> None:
         self._backend = backend
-        self._observed = chained(observers, partial(_serve, chained(filters, backend.serve)))
+        self._observers = observers
         self._control = partial(_serve, control)
+        self.set_filters(filters)
+
+    def set_filters(self, filters: Sequence[Filter]) -> None:
+        self._observed = chained(self._observers, partial(_serve, chained(filters, self._backend.serve)))
 
     async def __call__(self, exchange: Exchange) -> None:
         request = Request(exchange)

@@ -23,12 +23,18 @@ class Front:
         self._context = FaultContext(self.journal, token)
         self.faults = Faults(self._context)
         self._observers = (self.journal.observe, *observers)
+        self._filters: list[Filter] = [self.faults.filter]
+
+    def add_filter(self, added: Filter) -> None:
+        """Pass each later request through a filter, after the faults. The port must be bound."""
+        self._filters.append(added)
+        self._chain.set_filters(self._filters)
 
     def bind(self, backend: Backend, tls: ssl.SSLContext, host: str, port: int, limits: Limits) -> Listener:
         """Bind a port whose requests go to the backend. The caller starts and closes the listener."""
         control = ControlRoutes(self.journal, self.faults, backend.emulation)
-        chain = HandlerChain(backend, self._observers, (self.faults.filter,), control)
-        listener = Listener(chain, tls, host, port, limits)
+        self._chain = HandlerChain(backend, self._observers, self._filters, control)
+        listener = Listener(self._chain, tls, host, port, limits)
         listener.on_accept = self.faults.on_accept
         self.journal.links = listener.links
         self._context.backend = backend
