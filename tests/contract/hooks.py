@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.events import DataReceived, RequestReceived, StreamEnded
@@ -16,6 +17,14 @@ from kubejam_wire.pki import Authority
 from tests.objects import manifest
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+
+on_both_servers = pytest.mark.parametrize(
+    "credentials",
+    ["kubejam", pytest.param("real", marks=pytest.mark.interop)],
+    indirect=True,
+    scope="package",
+)
+"""Admission and validation do not depend on the store, so these tests leave out the other pairings."""
 
 
 def respond(review, **response):

@@ -4,11 +4,13 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.contract.hooks import Hooks, respond
+from tests.contract.hooks import Hooks, on_both_servers, respond
 from tests.contract.probe import CRDS, HOLD, NOT_FOUND, Probe, dig, has, rv
 from tests.contract.widgets import crd, crd_version
 from tests.objects import manifest, names
 from tests.waiting import wait_for
+
+pytestmark = on_both_servers
 
 FIELDS = {"v1": "size", "v2": "count"}
 

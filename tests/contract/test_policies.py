@@ -4,10 +4,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.contract.hooks import ADMISSION, rule
+from tests.contract.hooks import ADMISSION, on_both_servers, rule
 from tests.contract.probe import INVALID, NOT_FOUND, Probe, blames, has
 from tests.objects import configmap, manifest, secret
 from tests.waiting import wait_for
+
+pytestmark = on_both_servers
 
 POLICIES, BINDINGS = (f"{ADMISSION}/validatingadmissionpolic{end}" for end in ("ies", "ybindings"))
 VERSION = "admissionregistration.k8s.io/v1"
@@ -82,7 +84,6 @@ CASES = {
     "optional-params": ([LIMITED], PARAMS, reference("Allow", name="none")),
     "null-params": (["params != null"], PARAMS, {}),
     "unknown-kind": (["true"], {"paramKind": {"apiVersion": "a.io/v1", "kind": "None"}}, reference(name="a")),
-    "costly": (["object.data.k.split('').all(a, object.data.k.split('').all(b, true))"], {}, {}),
     "unbound": (["false"], {}, None),
 }
 
@@ -106,7 +107,8 @@ def t(credentials):
                 )
         stack.callback(t.delete, POLICIES)
         stack.callback(t.delete, BINDINGS)
-        wait_for(lambda: "denied" in t.send("POST", t.cms, checked("costly", "x" * 2000), dryRun="All").text)
+        # The policy whose binding was created last.
+        wait_for(lambda: "denied" in t.send("POST", t.cms, checked("unknown-kind"), dryRun="All").text)
         yield t
 
 

@@ -5,10 +5,13 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
+from tests.contract.hooks import on_both_servers
 from tests.contract.probe import CRDS, INVALID, Probe, dig
 from tests.contract.widgets import crd, crd_version
 from tests.objects import manifest
 from tests.waiting import wait_for
+
+pytestmark = on_both_servers
 
 SAMPLE_SCHEMA = yaml.safe_load("""
 type: object

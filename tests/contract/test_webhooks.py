@@ -5,11 +5,24 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.contract.hooks import ADMISSION, Hooks, add, allow, configuration, deny, patch, respond, rule
+from tests.contract.hooks import (
+    ADMISSION,
+    Hooks,
+    add,
+    allow,
+    configuration,
+    deny,
+    on_both_servers,
+    patch,
+    respond,
+    rule,
+)
 from tests.contract.probe import HOLD, INVALID, NOT_FOUND, Probe, blames, dig, has
 from tests.contract.widgets import ANYTHING, crd_version
 from tests.objects import configmap, deployment, manifest, pod, secret
 from tests.waiting import wait_for
+
+pytestmark = on_both_servers
 
 FAILED = 'Internal error occurred: failed calling webhook "{}.example.com": '
 NOBODY = "https://127.0.0.1:1/"
@@ -199,6 +212,8 @@ BROKEN = {
     "garbage": (lambda _: (200, b"<html>"), CALL + "couldn't get version/kind; json parse error"),
     "crash": (lambda _: (500, b"oops"), CALL + "an error on the server"),
     "missing": (lambda _: (404, b"oops"), CALL + "the server could not find the requested resource"),
+    "empty": (lambda _: (200, b""), CALL + "0-length response with status code: 200"),
+    "bad details": (deny(details={"retryAfterSeconds": "\r\n"}), ""),
     "no response": (lambda review: review, RESPONSE + "webhook response was absent"),
     "other uid": (allow(uid="x"), RESPONSE + "expected response.uid="),
     "no kind": (

@@ -16,9 +16,11 @@ from kubejam_wire.kube.objects import Object
 if TYPE_CHECKING:
     from kubejam_apiserver.webhooks.connections import Connections
 
+_QUOTED_BYTES = 2048
 _STATUS_MESSAGES = {
     400: "the server rejected our request for an unknown reason",
     401: "the server has asked for the client to provide credentials",
+    403: "unknown",
     404: "the server could not find the requested resource",
     405: "the server does not allow this method on the requested resource",
     429: "the server has received too many requests and has asked us to try again later",
@@ -89,16 +91,19 @@ class WebhookClient:
 
 
 def _read(reply: WebhookReply) -> Object:
+    succeeded = 200 <= reply.status <= 206
+    if succeeded and not reply.body:
+        raise CallFailed(f"0-length response with status code: {reply.status}")
     try:
-        answer = msgspec.json.decode(reply.body or b"{}", type=Object)
+        answer: Object = msgspec.json.decode(reply.body, type=Object | None) or {}
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        if 200 <= reply.status <= 206:
+        if succeeded:
             raise CallFailed(f"couldn't get version/kind; json parse error: {error}") from None
         answer = {}
     if answer.get("kind") == "Status" and answer.get("status") == "Failure":
         raise CallFailed(str(answer.get("message", "")))
-    if not 200 <= reply.status <= 206:
-        text = show(reply.body.decode(errors="replace").strip())
+    if not succeeded:
+        text = show(reply.body[:_QUOTED_BYTES].decode(errors="replace").strip())
         unknown = f"an error on the server ({text}) has prevented the request from succeeding"
         raise CallFailed(_STATUS_MESSAGES.get(reply.status, unknown))
     return answer

@@ -4,7 +4,7 @@ import msgspec
 
 from kubejam_apiserver import status
 from kubejam_apiserver.admission.dynamic.review import Review
-from kubejam_apiserver.admission.dynamic.webhooks import Invocation, Response, Webhooks, internal_error
+from kubejam_apiserver.admission.dynamic.webhooks import Invocation, Response, Webhooks
 from kubejam_apiserver.codecs.json import encode, parse_json
 from kubejam_apiserver.patches.json import json_patch
 from kubejam_apiserver.registry.admission import Attributes, Reinvocation
@@ -12,6 +12,13 @@ from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.resources.shapes import Reading, ShapeError, check_size
 from kubejam_apiserver.webhooks.client import CallFailed
 from kubejam_wire.kube.objects import Object, dig
+
+_OTHER_KINDS = {
+    "Binding": "io.k8s.api.core.v1.Binding",
+    "Eviction": "io.k8s.api.policy.v1.Eviction",
+    "Scale": "io.k8s.api.autoscaling.v1.Scale",
+    "TokenRequest": "io.k8s.api.authentication.v1.TokenRequest",
+}
 
 
 class MutatingWebhooks(Webhooks):
@@ -59,14 +66,14 @@ class MutatingWebhooks(Webhooks):
             return False
         if (before := invocation.request["object"]) is None:
             problem = "attempted to modify the object, which is not supported for this operation"
-            raise internal_error(f'admission webhook "{webhook.name}" {problem}')
+            raise status.internal_error(f'admission webhook "{webhook.name}" {problem}')
         if response.patch_type != "JSONPatch":
             self._fail(webhook, f'unsupported patch type "{response.patch_type}"')
             return False
         try:
             after = _decoded(json_patch(msgspec.json.decode(encode(before)), operations), before, invocation)
         except (status.StatusError, ShapeError) as error:
-            raise internal_error(str(error)) from None
+            raise status.internal_error(str(error)) from None
         _keep_managed_fields(after, before, attributes)
         if after == before:
             return False
@@ -87,14 +94,6 @@ def _decoded(patched: object, before: Object, invocation: Invocation) -> Object:
         return resource.decode(patched)
     type_name = _OTHER_KINDS.get(before["kind"])
     return (builtin.struct(type_name).read(patched, None, Reading()) if type_name else patched) | identity
-
-
-_OTHER_KINDS = {
-    "Binding": "io.k8s.api.core.v1.Binding",
-    "Eviction": "io.k8s.api.policy.v1.Eviction",
-    "Scale": "io.k8s.api.autoscaling.v1.Scale",
-    "TokenRequest": "io.k8s.api.authentication.v1.TokenRequest",
-}
 
 
 def _keep_managed_fields(after: Object, before: Object, attributes: Attributes) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from kubejam_apiserver import selectors
+from kubejam_apiserver import selectors, status
 from kubejam_apiserver.registry.admission import AccessReview, Attributes
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.resources.resource import Resource
@@ -84,7 +84,10 @@ class Review:
         """Convert an object between versions. One of another kind, such as a Scale, has only one version."""
         if obj is None or source is target or obj["kind"] != source.kind:
             return obj
-        return await self._registry.convert(obj, source, target)
+        try:
+            return await self._registry.convert(obj, source, target)
+        except status.StatusError as error:
+            raise status.internal_error(str(error)) from None
 
     @cached_property
     def _equivalents(self) -> list[Resource]:

@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -35,11 +35,20 @@ class Invocation(NamedTuple):
     request: Object
 
 
+class _Details(msgspec.Struct, rename="camel", omit_defaults=True):
+    name: str | None = None
+    group: str | None = None
+    kind: str | None = None
+    uid: str | None = None
+    causes: list[dict[str, str | None]] | None = None
+    retry_after_seconds: int | None = None
+
+
 class _Result(msgspec.Struct):
     message: str | None = None
     reason: str | None = None
     code: int | None = None
-    details: dict[str, Any] | None = None
+    details: _Details | None = None
 
 
 class Response(msgspec.Struct, rename="camel"):
@@ -113,7 +122,7 @@ class Webhooks(Plugin):
     def _fail(self, webhook: Webhook, problem: str) -> None:
         """Apply the webhook's `failurePolicy`."""
         if webhook.settings["failurePolicy"] != "Ignore":
-            raise internal_error(f'failed calling webhook "{webhook.name}": {problem}')
+            raise status.internal_error(f'failed calling webhook "{webhook.name}": {problem}')
 
     async def _ask(self, invocation: Invocation, attributes: Attributes) -> Response:
         settings = invocation.webhook.settings
@@ -168,15 +177,10 @@ class ValidatingWebhooks(Webhooks):
                 raise outcome
 
 
-def internal_error(problem: str) -> status.StatusError:
-    details = {"causes": [{"message": problem}]}
-    return status.StatusError(500, "InternalError", f"Internal error occurred: {problem}", details)
-
-
 def _denial(webhook: str, result: _Result) -> status.StatusError:
     why = result.message or result.reason
     message = f'admission webhook "{webhook}" denied the request' + (
         f": {why}" if why else " without explanation"
     )
-    code = result.code if result.code is not None and 400 <= result.code <= 999 else 400
-    return status.StatusError(code, result.reason or "", message, result.details)
+    code = result.code if result.code is not None and 400 <= result.code <= 599 else 400
+    return status.StatusError(code, result.reason or "", message, msgspec.to_builtins(result.details))

@@ -12,8 +12,8 @@ from kubejam_apiserver.resources.kinds.metadata import check_syntax
 from kubejam_wire.kube.objects import Object, condition_is_true, dig, timestamp
 
 CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
-REVIEW_VERSIONS = ("v1", "v1beta1")
 
+_REVIEW_VERSIONS = ("v1", "v1beta1")
 _APPROVAL = "api-approved.kubernetes.io"
 _APPROVAL_HELP = "see https://github.com/kubernetes/enhancements/pull/1111"
 
@@ -179,9 +179,9 @@ def _validate_conversion(conversion: Object) -> Causes:
             yield from check_syntax(f"{reviews_field}[{index}]", version, names.dns_1035_label)
     if not reviews:
         yield causes.required(reviews_field)
-    elif not any(version in REVIEW_VERSIONS for version in reviews):
+    elif not any(version in _REVIEW_VERSIONS for version in reviews):
         yield causes.invalid(
-            reviews_field, reviews, f"must include at least one of {', '.join(REVIEW_VERSIONS)}"
+            reviews_field, reviews, f"must include at least one of {', '.join(_REVIEW_VERSIONS)}"
         )
 
 

@@ -55,7 +55,7 @@ class CustomKind(Kind):
                 )
 
     def starts_generation(self, obj: Object, old: Object) -> bool:
-        """Count a change of status too. With the status subresource, such a write never gets here."""
+        """Without the status subresource, `status` is a field like any other, and its changes count."""
         return obj | {"metadata": None} != old | {"metadata": None}
 
     def field_values(self, obj: Object) -> dict[str, str]:

@@ -74,10 +74,10 @@ def _check_below(
         return
     if ObjectTypes(()).declare("selfType", schema) is None:
         problem = (
-            f"Internal error: internal error: failed to construct type information for {RULES} rules: "
+            f"internal error: failed to construct type information for {RULES} rules: "
             "unable to convert structural schema to CEL declarations"
         )
-        yield Cause("InternalError", f"{path}.{RULES}", problem)
+        yield causes.internal(f"{path}.{RULES}", problem)
         return
     if count is None:
         count = LARGEST_REQUEST // (smallest_json(schema) + 1)
