@@ -102,6 +102,11 @@ def wrong_namespace() -> StatusError:
     )
 
 
+def internal_error(problem: str) -> StatusError:
+    about = {"causes": [{"message": problem}]}
+    return StatusError(500, "InternalError", f"Internal error occurred: {problem}", about)
+
+
 def no_such_route() -> StatusError:
     return StatusError(404, "NotFound", "the server could not find the requested resource", {})
 
