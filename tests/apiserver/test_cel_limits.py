@@ -57,6 +57,7 @@ async def test_a_stored_rule_that_does_not_compile_keeps_its_objects_readable_an
     definition = crd(
         "example.com", crd_version(schema=ANYTHING | {"x-kubernetes-validations": [{"rule": "self.a"}]})
     )
+    definition["spec"]["conversion"] = {"strategy": "Webhook", "webhook": {"clientConfig": {"url": "none"}}}
     resource = rig.server.registry.catalog["customresourcedefinitions.apiextensions.k8s.io"]
     definition = resource.decode(definition | {"status": {"storedVersions": ["v1"]}})
     await store_unchecked(rig, resource.name, definition)
@@ -68,6 +69,8 @@ async def test_a_stored_rule_that_does_not_compile_keeps_its_objects_readable_an
     await rig.delete("widgets", "a")
     await rig.patch("widgets", "a", {"metadata": {"finalizers": None}})
     assert await rig.items("widgets") == []
+    await rig.delete("customresourcedefinitions", "widgets.example.com")
+    await rig.until_gone("customresourcedefinitions", "widgets.example.com")
 
 
 async def test_a_stored_webhook_without_defaults_or_an_address_fails_with_a_message(rig):
@@ -75,7 +78,6 @@ async def test_a_stored_webhook_without_defaults_or_an_address_fails_with_a_mess
         "name": "a.example.com",
         "clientConfig": {},
         "rules": [rule("configmaps")],
-        "admissionReviewVersions": ["v1"],
     }
     plural = "validatingwebhookconfigurations.admissionregistration.k8s.io"
     await store_unchecked(rig, plural, configuration("Validating", "a", webhook))

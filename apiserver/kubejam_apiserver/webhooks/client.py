@@ -130,7 +130,7 @@ def _type_of(review: Object) -> str:
 
 def review_version(accepted: list[str] | None) -> str:
     """Return the first version of a review that both the webhook and the server know."""
-    for version in accepted or ():
+    for version in accepted or ("v1",):  # An earlier release stored webhooks that name none.
         if version in ("v1", "v1beta1"):
             return version
     raise CallFailed("webhook does not accept known review versions (v1, v1beta1)")

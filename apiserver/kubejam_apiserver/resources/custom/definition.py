@@ -7,7 +7,7 @@ from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.custom.keywords import KEEPS_UNKNOWN, walk
-from kubejam_apiserver.resources.kinds.base import Kind
+from kubejam_apiserver.resources.kinds.base import BuiltinKind
 from kubejam_apiserver.resources.kinds.metadata import check_syntax
 from kubejam_wire.kube.objects import Object, condition_is_true, dig, timestamp
 
@@ -18,10 +18,9 @@ _APPROVAL = "api-approved.kubernetes.io"
 _APPROVAL_HELP = "see https://github.com/kubernetes/enhancements/pull/1111"
 
 
-class Definition(Kind):
+class Definition(BuiltinKind):
     has_generation = True
     needs_version_to_update = True
-    forgives_stored_faults = True
 
     def default(self, obj: Object) -> None:
         spec = obj["spec"]
