@@ -206,6 +206,7 @@ class Run:
                 if steps:
                     display.phase("setting up the next step")
                 steps.append(await self._measure_step(client, coordinator, broadcast, scale, display))
+                coordinator.forget_step()
                 unfinished = None
                 display.step(steps[-1])
                 if steps[-1].verdict != "passed":

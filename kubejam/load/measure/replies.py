@@ -16,6 +16,11 @@ class _Object(msgspec.Struct):
     metadata: Metadata
 
 
+class _Status(msgspec.Struct):
+    code: int = 500
+    message: str = "the watch sent an ERROR event"
+
+
 class _Event(msgspec.Struct):
     type: str
     object: msgspec.Raw
@@ -36,7 +41,8 @@ def read_event(event: bytes, wanted: tuple[str, ...], *, protobuf: bool) -> Meta
     else:
         event_type, raw = msgspec.structs.astuple(_decode_event(event))
     if event_type == "ERROR":
-        return ApiError.from_status(media.decode_event(event, protobuf=protobuf)[1])
+        status = msgspec.convert(media.decode_event(event, protobuf=protobuf)[1], _Status)
+        return ApiError(status.code, status.message)
     if event_type not in wanted:
         return None
     if protobuf:

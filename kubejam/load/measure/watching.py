@@ -109,6 +109,8 @@ class WatchCall(Call):
         for event in events:
             if self.stream is None or self.stream.ended:
                 return
+            if not self.wanted and b"ERROR" not in event:
+                continue
             try:
                 found = read_event(event, self.wanted, protobuf=self.protobuf)
             except ValueError:

@@ -35,8 +35,11 @@ class ShardCoordinator:
             self._replies[index] = reply
             self._replied.set()
 
-    async def prepare(self, broadcast: Broadcast, scale: float) -> None:
+    def forget_step(self) -> None:
+        """Drop the last step's tallies, which `stop` would otherwise return."""
         self._replies = {index: each for index, each in self._replies.items() if isinstance(each, Failure)}
+
+    async def prepare(self, broadcast: Broadcast, scale: float) -> None:
         await broadcast(messages.Prepare(scale))
         await self._wait_for_all(messages.Ready)
 
