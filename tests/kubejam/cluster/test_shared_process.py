@@ -1,11 +1,13 @@
 """A cluster shares its process with tests that freeze time or fork."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import anyio
 import freezegun
@@ -40,6 +42,16 @@ def check_that_time_runs(cluster, name, real_start):
     cluster.wait(lambda: renewed(cluster) > before)
     assert cluster.wait("node/node-0", "Ready", timeout=0)
     assert cluster.client().get("/version").is_success
+    assert -1 <= cluster.journal(path="/version")[-1].time - real_start < 120
+
+
+def test_no_code_inside_a_cluster_reads_a_clock_that_a_test_can_freeze():
+    root = Path(__file__).parents[3]
+    packages = ("apiserver", "base", "etcdshim", "kubelet", "wire", "kubejam/cluster")
+    freezable = re.compile(r"(?<![.\w`])time\.(monotonic|time|time_ns)\(|datetime\.now\(")
+    files = (file for package in packages for file in (root / package).rglob("*.py"))
+    readers = {file.name for file in files if freezable.search(file.read_text())}
+    assert readers <= {"lag.py", "plugin.py"}, "use kubejam_base.realtime"  # A Cluster uses neither.
 
 
 @pytest.mark.parametrize("freezer", FREEZERS)
