@@ -1,6 +1,5 @@
 """The page /metrics. It counts requests as they pass, and asks its sources for the rest when scraped."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 from kubejam_apiserver import status
@@ -10,6 +9,7 @@ from kubejam_apiserver.metrics import readings
 from kubejam_apiserver.metrics.labels import Labeller
 from kubejam_apiserver.metrics.requests import RequestCounts
 from kubejam_apiserver.resources.catalog import Catalog
+from kubejam_base import realtime
 from kubejam_base.metrics import CONTENT_TYPE, Family, render
 
 _READS = ("get", "list", "watch")
@@ -30,13 +30,13 @@ class Metrics:
             return
         labels = self.labeller.labels(request, self._catalog())
         kind = "readOnly" if request.verb in _READS else "mutating"
-        started = time.monotonic()
+        started = realtime.monotonic()
         self._in_flight[kind] += 1
         try:
             await proceed(request)
         finally:
             self._in_flight[kind] -= 1
-            self._requests.record(labels, request, time.monotonic() - started)
+            self._requests.record(labels, request, realtime.monotonic() - started)
 
     async def serve(self, request: Request) -> None:
         if request.verb != "get":

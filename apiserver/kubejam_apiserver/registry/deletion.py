@@ -1,12 +1,11 @@
 """What a DELETE does to an object: it removes the object, or marks it for finalizers and the kubelet."""
 
-import time
-
 from kubejam_apiserver import status
 from kubejam_apiserver.registry.options import Deletion
 from kubejam_apiserver.resources.kinds.base import Kind
 from kubejam_apiserver.resources.kinds.metadata import FOREGROUND, ORPHAN
 from kubejam_apiserver.resources.resource import Resource
+from kubejam_base import realtime
 from kubejam_wire.kube.objects import Object, parse_timestamp, timestamp
 
 _FINALIZERS = {"Orphan": ORPHAN, "Foreground": FOREGROUND, "Background": None}
@@ -56,7 +55,7 @@ def mark(rules: Kind, obj: Object, deletion: Deletion) -> None:
     elif "deletionTimestamp" not in meta:
         grace = rules.grace_period(obj, deletion.grace_period)
         if grace is not None or rules.holds_deletion(obj):
-            _set_deadline(meta, time.time(), grace or 0)
+            _set_deadline(meta, realtime.time(), grace or 0)
             if meta.get("generation"):
                 meta["generation"] += 1
 

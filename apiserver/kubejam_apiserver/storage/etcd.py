@@ -1,7 +1,6 @@
 """One resource's objects in etcd, under `PREFIX/RESOURCE/[NAMESPACE/]NAME`."""
 
 import asyncio
-import time
 from collections.abc import Callable, Iterator, Sequence
 
 from kubejam_apiserver import status
@@ -10,6 +9,7 @@ from kubejam_apiserver.storage.paging import Continuation, ContinuationExpired, 
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
 from kubejam_apiserver.storage.watching import Change, Sink, Subscription, WatchEvent, as_added
+from kubejam_base import realtime
 from kubejam_etcdshim import api as etcd
 
 Follower = Callable[[str, Record], object]
@@ -150,7 +150,7 @@ class EtcdStorage:
             request = etcd.Range(following, request.end, request.limit * 2, revision)
 
     async def _shared_lease(self, ttl: float) -> int:
-        now = time.monotonic()
+        now = realtime.monotonic()
         spent = self._lease_uses >= _LEASE_REUSE_OBJECTS
         if not self._lease or spent or now - self._lease_granted > _LEASE_REUSE_SECONDS:
             try:

@@ -4,13 +4,13 @@ A watch sees an object that enters its selection as ADDED, and one that leaves i
 its last matching state but at the new revision.
 """
 
-import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
+from kubejam_base import realtime
 
 WatchEvent = tuple[str, Record]
 
@@ -43,7 +43,7 @@ class Change:
 
     def __init__(self, revision: int, previous: Record | None, current: Record | None) -> None:
         self.revision = revision
-        self.time = time.monotonic()
+        self.time = realtime.monotonic()
         self.current = current
         self.departed = previous and previous.at(revision)
 

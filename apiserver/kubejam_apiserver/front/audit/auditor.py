@@ -11,7 +11,6 @@ A blocking backend holds the request at its first stage, and the response at tho
 """
 
 import asyncio
-import time
 from typing import Self
 
 from kubejam_apiserver.front.audit import origin
@@ -25,6 +24,7 @@ from kubejam_apiserver.front.audit.trail import Audited
 from kubejam_apiserver.front.chain import Handler
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.status import StatusError
+from kubejam_base import realtime
 from kubejam_base.clock import Clock
 from kubejam_wire.framing import ErrorCode
 from kubejam_wire.server.gate import ResponseGate
@@ -109,9 +109,9 @@ class Auditor:
 
     def _deadline(self, request: Request) -> float:
         try:
-            return time.monotonic() + request.timeout(self._request_timeout)
+            return realtime.monotonic() + request.timeout(self._request_timeout)
         except StatusError:  # The request will be refused for it, and that is audited too.
-            return time.monotonic() + self._request_timeout
+            return realtime.monotonic() + self._request_timeout
 
     async def _record_arrival(self, request: Request, trail: Audited, deadline: float) -> bool:
         """Emit the first stage. Return false if a strict backend rejects it, which ends the audit."""
@@ -160,5 +160,5 @@ def _failed(trail: Audited, error: StatusError) -> None:
 async def _in_time(deliveries: Deliveries, deadline: float) -> bool:
     if not deliveries:
         return True
-    _, pending = await asyncio.wait(deliveries, timeout=max(0, deadline - time.monotonic()))
+    _, pending = await asyncio.wait(deliveries, timeout=max(0, deadline - realtime.monotonic()))
     return not pending

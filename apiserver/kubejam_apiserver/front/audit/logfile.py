@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from kubejam_apiserver.front.audit.settings import LogSettings
+from kubejam_base import realtime
 from kubejam_base.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -65,7 +66,7 @@ class LogFile:
 
     def _rotate(self) -> None:
         backups = self._backups()
-        when = max((datetime.now(UTC), *(made + timedelta(milliseconds=1) for made, _ in backups)))
+        when = max((realtime.utc_now(), *(made + timedelta(milliseconds=1) for made, _ in backups)))
         path = self._path
         backup = path.with_name(f"{path.stem}-{when.strftime(_STAMP)[:-3]}{path.suffix}")
         with suppress(FileNotFoundError):  # Someone has moved it already.
@@ -80,7 +81,7 @@ class LogFile:
 
     def _tidy(self) -> None:
         settings = self._settings
-        now = datetime.now(UTC)
+        now = realtime.utc_now()
         for newer, (made, backup) in enumerate(self._backups()):
             if 0 < settings.maxbackup <= newer or 0 < settings.maxage <= (now - made).days:
                 backup.unlink()

@@ -2,7 +2,6 @@
 
 # ruff: noqa: RUF009 (`key` gives a dataclass field)
 
-import time
 from dataclasses import dataclass
 
 from kubejam_apiserver.calls import Send, WebhookReply
@@ -11,6 +10,7 @@ from kubejam_apiserver.front.faults.fault import Fault, Scope, Target
 from kubejam_apiserver.front.faults.rule import Rule
 from kubejam_apiserver.front.faults.values import key
 from kubejam_apiserver.front.request import Request
+from kubejam_base import realtime
 from kubejam_wire.framing import ErrorCode
 from kubejam_wire.server.http2 import Http2
 
@@ -54,7 +54,7 @@ class Disconnect(Fault):
     refuse_for: float = key(values.seconds, 0.0)
 
     def apply(self, target: Target) -> None:
-        if (now := time.monotonic()) >= target.rule.refusing_until:
+        if (now := realtime.monotonic()) >= target.rule.refusing_until:
             target.rule.refusing_until = now + self.refuse_for
         if self.mode == "rst":
             target.link.reset()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,6 +19,7 @@ from kubejam_apiserver.front.journal.connections import record_of
 from kubejam_apiserver.front.journal.entry import Record
 from kubejam_apiserver.front.journal.index import MatchIndex
 from kubejam_apiserver.front.request import Request
+from kubejam_base import realtime
 from kubejam_base.errors import BadInput
 from kubejam_wire.server.link import Link
 
@@ -155,7 +155,7 @@ class Faults:
             self._index = MatchIndex((rule, fault.match) for rule, fault in self._in_force.items())
         matches = []
         for rule in self._index.find(record):
-            if rule.active or time.monotonic() < rule.refusing_until:
+            if rule.active or realtime.monotonic() < rule.refusing_until:
                 matches.append((rule, self._in_force[rule]))
             else:
                 self._retire(rule)

@@ -1,6 +1,5 @@
 """Applies a fault at its point: at once, when a response's gate reaches the point, or by a timer."""
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -9,6 +8,7 @@ from kubejam_apiserver.front.faults.fault import Fault, Scope, Target
 from kubejam_apiserver.front.faults.rule import Rule
 from kubejam_apiserver.front.journal.connections import open_records
 from kubejam_apiserver.front.request import Request
+from kubejam_base import realtime
 from kubejam_wire.server.link import Link
 
 Action = Callable[[], None]
@@ -16,7 +16,7 @@ Action = Callable[[], None]
 
 async def apply_to_request(fault: Fault, target: Target, request: Request) -> None:
     """Apply the fault to a new request that it matches, or arrange that for a later point."""
-    if time.monotonic() < target.rule.refusing_until:
+    if realtime.monotonic() < target.rule.refusing_until:
         target.note_in_journal()
         fault.apply(target)
     elif not target.rule.active or not fault.can_apply(target) or _already_applied(fault, target):
@@ -116,7 +116,7 @@ def _when_response_idles(target: Target, idle: float, fire: Action) -> None:
     sent_before = gate.last_sent
 
     def check() -> None:
-        if (left := gate.last_sent + idle - time.monotonic()) > 0 and gate.last_sent != sent_before:
+        if (left := gate.last_sent + idle - realtime.monotonic()) > 0 and gate.last_sent != sent_before:
             gate.call_later(target.rule, left, check)
         else:
             fire()
@@ -130,7 +130,7 @@ def _when_connection_idles(fault: Fault, context: FaultContext, rule: Rule, link
     def check() -> None:
         if link.closing:
             return
-        if (left := link.last_sent + idle - time.monotonic()) > 0:
+        if (left := link.last_sent + idle - realtime.monotonic()) > 0:
             rule.call_later(link, left, check)
         elif not rule.try_fire():
             rule.links.discard(link)

@@ -4,7 +4,6 @@
 
 import asyncio
 import re
-import time
 from bisect import bisect_right
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from kubejam_apiserver.front.faults.rule import Rule
 from kubejam_apiserver.front.faults.values import key
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.status import StatusError
+from kubejam_base import realtime
 from kubejam_base.errors import BadInput
 from kubejam_wire.framing import Buffer
 from kubejam_wire.kube.objects import Object
@@ -146,14 +146,14 @@ class Throttle(Fault):
 class _Rate:
     def __init__(self, bytes_per_second: int) -> None:
         self._rate = bytes_per_second
-        self._paid_until = time.monotonic()
+        self._paid_until = realtime.monotonic()
 
     def allow(self, data: Buffer) -> int:
         return max(1, int(self._rate * _SLICE))
 
     def pause(self, sent: int, whole: bool) -> float | None:
         # A late timer is made up for, but a long idle time does not allow a burst afterwards.
-        now = time.monotonic()
+        now = realtime.monotonic()
         self._paid_until = max(self._paid_until, now - _MOST_CREDIT) + sent / self._rate
         return self._paid_until - now if self._paid_until > now else None
 

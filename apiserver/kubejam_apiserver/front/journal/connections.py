@@ -1,12 +1,12 @@
 """The open connections, and the requests that hold their streams."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
 
 from kubejam_apiserver.front.journal.entry import Client, Entry, Record, current_epoch
+from kubejam_base import realtime
 from kubejam_wire.server.exchange import Exchange
 from kubejam_wire.server.link import Link
 
@@ -38,7 +38,7 @@ def open_records(link: Link) -> list[Record]:
 
 
 def describe(clients: Iterable[tuple[Link, Client]], *, streams: bool) -> list[Connection]:
-    now = time.monotonic()
+    now = realtime.monotonic()
     epoch = current_epoch()
     described = []
     for link, client in clients:

@@ -10,6 +10,7 @@ import msgspec
 from kubejam_apiserver.calls import WebhookCall
 from kubejam_apiserver.front.query import parse_query
 from kubejam_apiserver.front.request import Request
+from kubejam_base import realtime
 from kubejam_wire.server.exchange import Exchange
 
 # Any other parameter could be a credential, or a command line that holds one.
@@ -128,7 +129,7 @@ class Record:
         self.faults: tuple[str, ...] = ()
         self._target = target[:_LONGEST_TARGET]
         self._status = 0
-        self._started = time.monotonic()
+        self._started = realtime.monotonic()
         self._ended = 0.0
 
     @classmethod
@@ -160,7 +161,7 @@ class Record:
     def finish_call(self, outcome: str, status: int = 0) -> None:
         self.state = outcome
         self._status = status
-        self._ended = time.monotonic()
+        self._ended = realtime.monotonic()
 
     def note_fault(self, name: str) -> None:
         if name not in self.faults:
@@ -193,7 +194,7 @@ class Record:
         return next((value for field, _, value in terms if field == "metadata.name"), "")
 
     def entry(self, epoch: float) -> Entry:
-        """`epoch` is the Unix time at which `time.monotonic()` was 0."""
+        """`epoch` is the Unix time at which `realtime.monotonic()` was 0."""
         client = self.client
         action = self.action
         query = self.query
@@ -217,14 +218,14 @@ class Record:
             name=self.object_name,
             resource_version=query.get("resourceVersion", ""),
             status=self.status,
-            duration=round((self._ended or time.monotonic()) - self._started, 6),
+            duration=round((self._ended or realtime.monotonic()) - self._started, 6),
             state=self.state,
             faults=list(self.faults),
         )
 
 
 def current_epoch() -> float:
-    return time.time() - time.monotonic()
+    return realtime.time() - realtime.monotonic()
 
 
 def client_of(request: Request, known: Client | None) -> Client:

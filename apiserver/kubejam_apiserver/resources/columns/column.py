@@ -1,9 +1,9 @@
 """A column of a Table, and the ways in which many cells are written."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from kubejam_base import realtime
 from kubejam_wire.kube.objects import Object, dig, parse_timestamp
 
 Cell = Callable[[Object], Any]
@@ -59,7 +59,7 @@ def duration(seconds: float) -> str:
 
 
 def since(moment: str | None, absent: str = "<unknown>") -> str:
-    return duration(time.time() - parse_timestamp(moment)) if moment else absent
+    return duration(realtime.time() - parse_timestamp(moment)) if moment else absent
 
 
 def joined(items: Iterable[object], absent: str = NONE) -> str:

@@ -1,7 +1,5 @@
 """The kinds that make pods."""
 
-import time
-
 from kubejam_apiserver.resources.columns.column import (
     AGE,
     NAME,
@@ -17,6 +15,7 @@ from kubejam_apiserver.resources.columns.column import (
     wide,
 )
 from kubejam_apiserver.selectors import format_label_selector
+from kubejam_base import realtime
 from kubejam_wire.kube.objects import Object, condition_is_true, dig, parse_timestamp
 
 
@@ -46,7 +45,9 @@ def _completions(job: Object) -> str:
 
 def _job_duration(job: Object) -> str:
     start, end = job["status"].get("startTime"), job["status"].get("completionTime")
-    return duration((parse_timestamp(end) if end else time.time()) - parse_timestamp(start)) if start else ""
+    return (
+        duration((parse_timestamp(end) if end else realtime.time()) - parse_timestamp(start)) if start else ""
+    )
 
 
 def _revision_owner(revision: Object) -> str:
