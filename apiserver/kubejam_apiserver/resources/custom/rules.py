@@ -1,6 +1,6 @@
 """Compiles and runs the CEL rules of `x-kubernetes-validations`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from kubejam_apiserver import causes
 from kubejam_apiserver.causes import Cause
@@ -65,14 +65,14 @@ class RuleRunner:
     def __init__(self) -> None:
         self._compiled: dict[int, list[Rule]] = {}
 
-    def run(self, places: Iterable[Place]) -> Iterator[tuple[Cause, bool]]:
+    def run(self, places: list[Place]) -> Iterator[tuple[Cause, bool]]:
         """Yield each failure, and whether it is forgiven because the update leaves that value unchanged."""
-        budget = None
-        converter = Converter()
         for place in places:
             if id(place.schema) not in self._compiled:
                 self._compiled[id(place.schema)] = compile_rules(place.schema)
-            budget = budget or Budget()
+        budget = Budget()  # It starts now, so that the time spent compiling does not count.
+        converter = Converter()
+        for place in places:
             kind = place.schema.get("type", "")
             for rule in self._compiled[id(place.schema)]:
                 try:

@@ -46,7 +46,7 @@ class SchemaValidator:
         if self._ruled.finds_any and any(cause.reason in _BLOCK_RULES for cause in found):
             found.append(causes.invalid("", None, _RULES_SKIPPED))
         elif self._ruled.finds_any:
-            for cause, is_forgiven in self._rules.run(self._ruled.find(root)):
+            for cause, is_forgiven in self._rules.run(list(self._ruled.find(root))):
                 (forgiven if is_forgiven else found).append(cause)
         return Findings([cause._replace(field=cause.field or "<nil>") for cause in found], forgiven)
 
