@@ -106,7 +106,10 @@ class Server:
 
     def template(self, sample):
         """Return the stored object with placeholders, so that an edit means the same on either server."""
-        return _substitute(self.stored[sample], _own_values(self.stored[sample]))
+        obj = _substitute(self.stored[sample], _own_values(self.stored[sample]))
+        if obj["kind"] in STATUS_WRITTEN_BY_SERVER:
+            obj["status"] = {"conditions": [{"type": "Checked", "status": "True"}]}
+        return obj
 
     def attempt(self, mutation):
         """Send the mutation, and return the reply. The stored objects stay as they were."""

@@ -60,8 +60,12 @@ def _item_step(item: Any, shape: Array, *, strict: bool) -> str:
     if not shape.keys or type(item) is not dict:
         return "v:" + _encode(item).decode()
     fields = shape.item.fields if isinstance(shape.item, Struct) else {}
-    key = {name: item.get(name, name in fields and fields[name].default) for name in shape.keys}
-    key = {name: value for name, value in key.items() if name in item or value}
+    key = {}
+    for name in shape.keys:
+        if name in item:
+            key[name] = item[name]
+        elif (known := fields.get(name)) and (default := known.default or known.default_as_key) is not None:
+            key[name] = default
     if strict and not key:
         raise Unmergeable(f"a list item omits its key field {', '.join(shape.keys)}")
     return "k:" + _encode(key).decode()

@@ -94,6 +94,7 @@ def _build_struct(type_name: str, definition: Object) -> None:
             pointer=go.get("pointer", False) and not isinstance(shape, Array | Map),
             always=go.get("always", False),
             default=constants.get(name, described.get("default") or None),
+            default_as_key=described.get("default"),
             replaced=described.get("x-kubernetes-patch-strategy") == "replace",
         )
     if type_name == META + "ObjectMeta":

@@ -5,6 +5,7 @@ They are listed by Go type, so that a container gets the same defaults in a Pod 
 fields whose default depends on another field. Defaults that OpenAPI publishes are not repeated here.
 """
 
+import re
 from collections.abc import Callable
 
 from kubejam_apiserver.quantity import canonical_quantity
@@ -20,6 +21,7 @@ _MATCH_EVERYTHING = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "obje
 _WEBHOOK = _MATCH_EVERYTHING | {"failurePolicy": "Fail", "timeoutSeconds": 10}
 _HTTPS = {"port": 443}
 _TCP = {"protocol": "TCP"}
+_REPOSITORY = "[a-z0-9]+(([._/]|__|-+)[a-z0-9]+)*"
 
 CONSTANT: dict[str, Object] = {
     "admissionregistration.v1.MatchResources": _MATCH_EVERYTHING,
@@ -102,11 +104,23 @@ CONSTANT: dict[str, Object] = {
 }
 
 
+def _is_image_reference(name: str) -> bool:
+    """Return whether a container runtime could parse this image name, which has no digest."""
+    registry, slash, path = name.partition("/")
+    if not slash or (registry.islower() and registry != "localhost" and not set(registry) & {".", ":"}):
+        registry, path = "docker.io/library", name
+    repository = path.partition(":")[0]
+    looks_like_id = re.fullmatch("[0-9a-f]{64}", name)
+    return (
+        len(registry + repository) < 255 and not looks_like_id and bool(re.fullmatch(_REPOSITORY, repository))
+    )
+
+
 def _container(container: Object) -> None:
     image = container.get("image", "")
     name, _, digest = image.partition("@")
     tag = name.rpartition("/")[2].partition(":")[2]
-    floating = tag == "latest" or (image and not tag and not digest)
+    floating = (tag == "latest" or not (tag or digest)) and _is_image_reference(name)
     container.setdefault("imagePullPolicy", "Always" if floating else "IfNotPresent")
 
 

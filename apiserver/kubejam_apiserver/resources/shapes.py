@@ -253,6 +253,8 @@ class Field:
     pointer: bool = False
     always: bool = False
     default: Any = None
+    default_as_key: Any = None
+    """The value that identifies a list item which omits this key field, if it differs from `default`."""
     replaced: bool = False
     """Whether a strategic merge patch replaces the value instead of merging it."""
 

@@ -1,13 +1,10 @@
-"""HorizontalPodAutoscaler. Version 1 is a view of version 2 that shows only the CPU target."""
+"""HorizontalPodAutoscaler. Both of its versions are validated in the form of version 2."""
 
-from contextlib import suppress
-
-import msgspec
+from collections.abc import Collection
 
 from kubejam_apiserver import causes
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.quantity import parse_quantity
-from kubejam_apiserver.resources import builtin
 from kubejam_apiserver.resources.checks import (
     DNS_LABEL,
     NOT_NEGATIVE,
@@ -23,21 +20,17 @@ from kubejam_apiserver.resources.checks import (
     required,
     unless_empty,
 )
-from kubejam_apiserver.resources.kinds.base import BuiltinKind
+from kubejam_apiserver.resources.kinds.autoscaler_v1 import (
+    DEFAULT_TARGET,
+    SPEC_ANNOTATIONS,
+    STATUS_ANNOTATIONS,
+    cpu_metric,
+    from_version_1,
+    to_version_1,
+)
+from kubejam_apiserver.resources.kinds.base import BuiltinKind, without
 from kubejam_apiserver.resources.kinds.compute import check_container_resource
-from kubejam_apiserver.resources.shapes import Reading, ShapeError, Struct
-from kubejam_wire.kube.objects import Object, dig
-
-_KEPT = "kubejam/autoscaling-v2"
-"""This annotation carries what version 1 has no field for, so that a write through it loses nothing."""
-_TARGET = "targetCPUUtilizationPercentage"
-_CURRENT = "currentCPUUtilizationPercentage"
-_DEFAULT_TARGET = 80
-
-
-def _cpu_metric(percent: int) -> Object:
-    target = {"type": "Utilization", "averageUtilization": percent}
-    return {"type": "Resource", "resource": {"name": "cpu", "target": target}}
+from kubejam_wire.kube.objects import Object
 
 
 def _check_api_version(path: str, reference: Object) -> Causes:
@@ -179,54 +172,27 @@ class Autoscaler(BuiltinKind):
     def default(self, obj: Object) -> None:
         obj["spec"].setdefault("minReplicas", 1)
         if obj["apiVersion"] == "autoscaling/v2":
-            obj["spec"].setdefault("metrics", [_cpu_metric(_DEFAULT_TARGET)])
-
-
-def to_version_1(obj: Object) -> Object:
-    spec = dict(obj["spec"])
-    status = obj["status"]
-    kept: Object = {"behavior": spec.pop("behavior", None), "metrics": []}
-    for metric in spec.pop("metrics", ()):
-        percent = dig(metric, "resource", "target", "averageUtilization")
-        if metric == _cpu_metric(percent) and _TARGET not in spec:
-            spec[_TARGET] = percent
+            obj["spec"].setdefault("metrics", [cpu_metric(DEFAULT_TARGET)])
         else:
-            kept["metrics"].append(metric)
-    meta = dict(obj["metadata"])
-    if any(kept.values()):
-        meta["annotations"] = meta.get("annotations", {}) | {_KEPT: msgspec.json.encode(kept).decode()}
-    shown = {key: value for key, value in status.items() if key not in ("conditions", "currentMetrics")}
-    for metric in status.get("currentMetrics") or ():
-        percent = dig(metric, "resource", "current", "averageUtilization")
-        if percent is not None and metric["resource"]["name"] == "cpu":
-            shown[_CURRENT] = percent
-    parts = {"metadata": meta, "spec": spec, "status": {"currentReplicas": 0} | shown}
-    return obj | {"apiVersion": "autoscaling/v1"} | parts
+            obj.update(to_version_1(from_version_1(obj)))
+
+    def prepare_create(self, obj: Object) -> None:
+        _copy_annotations(obj, {"metadata": {}}, STATUS_ANNOTATIONS)
+
+    def prepare_update(self, obj: Object, old: Object) -> None:
+        _copy_annotations(obj, old, STATUS_ANNOTATIONS)
+
+    def prepare_status(self, obj: Object, old: Object) -> None:
+        _copy_annotations(obj, old, SPEC_ANNOTATIONS)
 
 
-def from_version_1(obj: Object) -> Object:
-    meta = dict(obj["metadata"])
-    spec = dict(obj["spec"])
-    status = dict(obj["status"])
-    kept: Object = {}
-    annotations = meta["annotations"] = dict(meta.get("annotations", {}))
-    with suppress(msgspec.DecodeError, RecursionError, ShapeError):
-        given = msgspec.json.decode(annotations.pop(_KEPT, "{}"))
-        kept = _version_2("Spec").read(given, None, Reading())
-    metrics = kept.get("metrics", [])
-    if _TARGET in spec or not metrics:
-        metrics.append(_cpu_metric(spec.pop(_TARGET, _DEFAULT_TARGET)))
-    spec |= {"metrics": metrics, "behavior": kept.get("behavior")}
-    if _CURRENT in status:
-        current = {"name": "cpu", "current": {"averageUtilization": status.pop(_CURRENT)}}
-        status["currentMetrics"] = [{"type": "Resource", "resource": current}]
-    converted = obj | {"apiVersion": "autoscaling/v2", "metadata": meta, "spec": spec, "status": status}
-    result: Object = _version_2("").read(converted, None, Reading())
-    return result
-
-
-def _version_2(part: str) -> Struct:
-    return builtin.struct(f"io.k8s.api.autoscaling.v2.HorizontalPodAutoscaler{part}")
+def _copy_annotations(obj: Object, old: Object, keys: Collection[str]) -> None:
+    """Restore the annotations in which version 1 carries the part that this write does not change."""
+    meta = obj["metadata"]
+    stored = old["metadata"].get("annotations", {})
+    kept = without(meta.pop("annotations", {}), *keys) | {key: stored[key] for key in keys if key in stored}
+    if kept:
+        meta["annotations"] = kept
 
 
 KINDS = {"horizontalpodautoscalers": Autoscaler()}

@@ -11,9 +11,9 @@ from kubejam_apiserver.resources.checks import (
     NOT_NEGATIVE,
     POSITIVE,
     QUALIFIED_NAME,
+    all_of,
     each,
     fields,
-    first_of,
     must,
     reported_as,
     required,
@@ -28,12 +28,11 @@ CONTENT_FINALIZER = "kubernetes"
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 _HIGHEST_USER_PRIORITY = 1_000_000_000
+_FINALIZER = all_of(QUALIFIED_NAME, check_finalizer_domain)
 
 
 class Namespace(BuiltinKind):
-    checks = staticmethod(
-        fields(spec=fields(finalizers=each(first_of(QUALIFIED_NAME, check_finalizer_domain), indexed=False)))
-    )
+    checks = staticmethod(fields(spec=fields(finalizers=each(_FINALIZER, indexed=False))))
     fields = {"status.phase": ""}
     subresource_paths = {"finalize": ("spec", "finalizers")}
     name_rule = staticmethod(names.dns_label)
@@ -50,6 +49,12 @@ class Namespace(BuiltinKind):
 
     def prepare_update(self, obj: Object, old: Object) -> None:
         obj["spec"] = old["spec"]
+
+    def validate_change(self, obj: Object, old: Object, subresource: str) -> Causes:
+        if subresource == "finalize":
+            yield from each(_FINALIZER)("spec.finalizers", obj["spec"].get("finalizers", []))
+        else:
+            yield from super().validate_change(obj, old, subresource)
 
     def validate_status(self, obj: Object, old: Object) -> Causes:
         phase = obj["status"]["phase"]

@@ -1,12 +1,14 @@
 """The names and amounts of compute resources, as containers, nodes, quotas and limit ranges use them."""
 
 from fractions import Fraction
+from typing import Literal
 
 from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
+from kubejam_apiserver.pod_resources import pod_resources
 from kubejam_apiserver.quantity import format_quantity, parse_quantity
 from kubejam_apiserver.resources.checks import AMOUNT, QUALIFIED_NAME, Check, first_of, must
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, containers
 
 HUGE_PAGES = "hugepages-"
 CONTAINER_RESOURCES = ("cpu", "memory", "ephemeral-storage")
@@ -116,23 +118,14 @@ def check_overhead(path: str, overhead: Object) -> Causes:
     yield from CONTAINER_REQUIREMENTS(path, {"limits": overhead})
 
 
-def container_totals(spec: Object, side: str) -> dict[str, str]:
-    """Return the most that a pod's containers need at one time. `side` is `requests` or `limits`.
-
-    Sidecars run until the end, and each other init container runs alone beside the sidecars before it.
-    """
-    spelling: dict[str, str] = {}
-    running: dict[str, Fraction] = {}
-    peak: dict[str, Fraction] = {}
-    for field in ("initContainers", "containers"):
-        for container in spec.get(field) or ():
-            for name, amount in container["resources"].get(side, {}).items():
-                spelling.setdefault(name, amount)
-                total = running.get(name, 0) + parse_quantity(amount)
-                peak[name] = max(total, peak.get(name, total))
-                if field == "containers" or container.get("restartPolicy") == "Always":
-                    running[name] = total
-    return {name: format_quantity(total, spelling[name]) for name, total in peak.items()}
+def container_totals(spec: Object, side: Literal["requests", "limits"]) -> dict[str, str]:
+    """Return the most that a pod's containers need at one time, without the pod's own resources."""
+    lists = {field: spec.get(field) for field in ("initContainers", "containers")}
+    totals = pod_resources(lists, side)
+    named = {
+        name: amount for each in containers(lists) for name, amount in each["resources"].get(side, {}).items()
+    }
+    return {name: format_quantity(Fraction(totals[name], 1000), like) for name, like in named.items()}
 
 
 def qos_class(spec: Object) -> str:

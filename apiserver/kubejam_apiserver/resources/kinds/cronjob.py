@@ -8,9 +8,8 @@ from contextlib import suppress
 from kubejam_apiserver import causes
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.checks import NOT_NEGATIVE, fields, invalid, one_of, required
-from kubejam_apiserver.resources.kinds.base import BuiltinKind, below
 from kubejam_apiserver.resources.kinds.jobspec import JOB_SPEC
-from kubejam_apiserver.resources.kinds.podspec.spec import DISABLED_IN_POD_SPEC
+from kubejam_apiserver.resources.kinds.podspec.disabled import PodSpecKind
 from kubejam_apiserver.resources.kinds.podspec.warnings import name_warnings, pod_warnings
 from kubejam_base.durations import parse_duration
 from kubejam_wire.kube.objects import Object
@@ -54,10 +53,10 @@ _SPEC = fields(
 )
 
 
-class CronJob(BuiltinKind):
+class CronJob(PodSpecKind):
     has_generation = True
     checks = staticmethod(fields(spec=_SPEC))
-    disabled = below("spec.jobTemplate.spec.template.spec", DISABLED_IN_POD_SPEC)
+    pod_spec_path = ("spec", "jobTemplate", "spec", "template", "spec")
 
     def validate_create(self, obj: Object) -> Causes:
         if len(name := obj["metadata"].get("name", "")) > _LONGEST_NAME:

@@ -52,19 +52,11 @@ _REQUEST = fields(
 _MATCHED_ATTRIBUTE = all_of(
     devices.check_attribute_name, must(lambda name: not name or "/" in name, "must include a domain")
 )
-_DISABLED_IN_SPEC = below(
-    "devices",
-    (
-        *(
-            f"requests.{field}.{name}"
-            for field in ("exactly", "firstAvailable")
-            for name in ("tolerations", "capacity")
-        ),
-        "constraints.distinctAttribute",
-    ),
+_DISABLED_IN_SPEC = (
+    *below("devices.requests.exactly", ("tolerations", "capacity")),
+    *below("devices.requests.firstAvailable", ("tolerations", "capacity")),
 )
 _DISABLED_IN_RESULT = (
-    "tolerations",
     "bindingConditions",
     "bindingFailureConditions",
     "consumedCapacity",
@@ -89,7 +81,12 @@ def _request_reference(spec: Object) -> Check:
 
 def _check_spec(path: str, spec: Object) -> Causes:
     references = listing(32, _request_reference(spec), key="")
-    constraint = fields(requests=references, matchAttribute=present(_MATCHED_ATTRIBUTE))
+    constraint = fields(
+        when(lambda given: "distinctAttribute" not in given, fields(matchAttribute=present())),
+        requests=references,
+        matchAttribute=_MATCHED_ATTRIBUTE,
+        distinctAttribute=_MATCHED_ATTRIBUTE,
+    )
     yield from fields(
         requests=listing(32, _REQUEST, key="name"),
         constraints=listing(32, constraint),

@@ -53,11 +53,29 @@ def check_attribute_name(path: str, name: str) -> Causes:
         yield from _IDENTIFIER(path, identifier)
 
 
+def _check_expression(path: str, expression: str) -> Causes:
+    """Compile a selector. Its `device` is left untyped, and one that uses the macro `cel.bind` is not checked."""
+    from kubejam_apiserver.cel.program import CompileError, Environment
+    from kubejam_apiserver.cel.schemas import ObjectTypes
+
+    if "cel.bind" in expression:
+        return
+    try:
+        result = Environment({"device": "dyn"}, ObjectTypes([expression])).compile(expression).result_type
+    except CompileError as error:
+        yield causes.invalid(path, expression, str(error))
+    else:
+        if result not in ("bool", "dyn"):
+            yield causes.invalid(path, expression, f"must evaluate to bool or the unknown type, not {result}")
+
+
 POOL_NAME = required(
     max_bytes(253), lambda path, name: each(DNS_SUBDOMAIN, indexed=False)(path, name.split("/"))
 )
 JSON_OBJECT = must(lambda value: isinstance(value, dict), "parameters must be a valid JSON object")
-SELECTORS = listing(32, fields(cel=present(fields(expression=max_bytes(10 << 10)))))
+SELECTORS = listing(
+    32, fields(cel=present(fields(expression=first_of(max_bytes(10 << 10), _check_expression))))
+)
 CONFIGURATION = fields(opaque=present(fields(driver=check_driver_name, parameters=present(JSON_OBJECT))))
 
 _ATTRIBUTE = fields(

@@ -24,7 +24,7 @@ from kubejam_apiserver.resources.checks import (
     unique,
     unless_empty,
 )
-from kubejam_apiserver.resources.kinds.base import BuiltinKind
+from kubejam_apiserver.resources.kinds.base import BuiltinKind, without
 from kubejam_wire.kube.objects import Object
 
 
@@ -96,6 +96,10 @@ class EndpointSlice(BuiltinKind):
     checks = staticmethod(_SLICE)
     immutable = ("addressType",)
     disabled = ("endpoints.deprecatedTopology",)
+
+    def validate_change(self, obj: Object, old: Object, subresource: str) -> Causes:
+        unchanged = ("endpoints",) if obj["endpoints"] == old["endpoints"] else ()
+        return super().validate_change(without(obj, *unchanged), old, subresource)
 
     def starts_generation(self, obj: Object, old: Object) -> bool:
         return super().starts_generation(obj, old) or obj["metadata"].get("labels") != old["metadata"].get(

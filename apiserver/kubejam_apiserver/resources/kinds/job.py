@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from kubejam_apiserver import causes, names, selectors
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.checks import fields, present
-from kubejam_apiserver.resources.kinds.base import BuiltinKind, below, without
+from kubejam_apiserver.resources.kinds.base import below, without
 from kubejam_apiserver.resources.kinds.jobspec import JOB_SPEC
 from kubejam_apiserver.resources.kinds.jobstatus import check_status
 from kubejam_apiserver.resources.kinds.metadata import LABEL_SELECTOR
-from kubejam_apiserver.resources.kinds.podspec.spec import DISABLED_IN_POD_SPEC
+from kubejam_apiserver.resources.kinds.podspec.disabled import PodSpecKind
 from kubejam_apiserver.resources.kinds.podspec.warnings import name_warnings, pod_warnings
 from kubejam_apiserver.resources.kinds.workloads import check_selects_template
 from kubejam_wire.kube.objects import Object
@@ -17,12 +17,11 @@ from kubejam_wire.kube.objects import Object
 _UID_LABEL = "batch.kubernetes.io/controller-uid"
 
 
-class Job(BuiltinKind):
+class Job(PodSpecKind):
     checks = staticmethod(fields(spec=(JOB_SPEC, fields(selector=present(LABEL_SELECTOR)))))
     fields = {"status.successful": "0"}
     has_generation = True
     orphans_by_default = True
-    disabled = below("spec.template.spec", DISABLED_IN_POD_SPEC)
     immutable = below(
         "spec",
         (

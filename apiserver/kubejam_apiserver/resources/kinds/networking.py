@@ -113,6 +113,7 @@ _CIDRS = first_of(
 
 
 class ServiceCIDR(BuiltinKind):
+    keeps_status_on_create = True
     unowned = {"": ()}
 
     def validate_create(self, obj: Object) -> Causes:

@@ -7,16 +7,16 @@ from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.checks import each, fields
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.kinds import compute, podchanges
-from kubejam_apiserver.resources.kinds.base import BuiltinKind, below
 from kubejam_apiserver.resources.kinds.podspec import annotations
 from kubejam_apiserver.resources.kinds.podspec.containers import TRIMMED_IMAGE
-from kubejam_apiserver.resources.kinds.podspec.spec import DISABLED_IN_POD_SPEC, POD_SPEC, check_template
+from kubejam_apiserver.resources.kinds.podspec.disabled import PodSpecKind
+from kubejam_apiserver.resources.kinds.podspec.spec import POD_SPEC, check_template
 from kubejam_apiserver.resources.kinds.podspec.warnings import affinity_terms, name_warnings, pod_warnings
-from kubejam_apiserver.resources.kinds.podstatus import DISABLED_IN_POD_STATUS, check_status
+from kubejam_apiserver.resources.kinds.podstatus import check_status, drop_disabled_status
 from kubejam_wire.kube.objects import Object, containers, dig, pod_is_finished
 
 
-class Pod(BuiltinKind):
+class Pod(PodSpecKind):
     checks = staticmethod(
         fields(spec=(POD_SPEC, fields(containers=each(TRIMMED_IMAGE), initContainers=each(TRIMMED_IMAGE))))
     )
@@ -38,7 +38,7 @@ class Pod(BuiltinKind):
         "resize": ("spec", "containers"),
     }
     metadata_fixed_in_status = ("ownerReferences", "deletionTimestamp")
-    disabled = below("spec", DISABLED_IN_POD_SPEC) + below("status", DISABLED_IN_POD_STATUS)
+    pod_spec_path = ("spec",)
 
     def default(self, obj: Object) -> None:
         spec, status = obj["spec"], obj["status"]
@@ -74,6 +74,7 @@ class Pod(BuiltinKind):
     def prepare_status(self, obj: Object, old: Object) -> None:
         """Keep the fields that an older client would drop because it does not know them."""
         status, was = obj["status"], old["status"]
+        drop_disabled_status(status)
         for field in was.keys() & {"qosClass", "observedGeneration"}:
             status.setdefault(field, was[field])
         observed = {
@@ -126,11 +127,11 @@ class Pod(BuiltinKind):
         return int(obj["spec"]["terminationGracePeriodSeconds"]) if requested is None else requested
 
 
-class PodTemplate(BuiltinKind):
+class PodTemplate(PodSpecKind):
     has_generation = True
     returns_deleted = True
     checks = staticmethod(fields(template=check_template))
-    disabled = below("template.spec", DISABLED_IN_POD_SPEC)
+    pod_spec_path = ("template", "spec")
 
     def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
         if old is None or obj["template"] != old["template"]:

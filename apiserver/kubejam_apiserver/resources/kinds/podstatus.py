@@ -21,10 +21,13 @@ _OWN_CONDITIONS = frozenset(
     ("PodScheduled", "Ready", "Initialized", "ContainersReady", "PodReadyToStartContainers")
 )
 
-DISABLED_IN_POD_STATUS = (
-    "extendedResourceClaimStatus",
-    *(f"{field}.allocatedResourcesStatus" for field in _STATUS_LISTS),
-)
+
+def drop_disabled_status(status: Object) -> None:
+    """Remove the fields whose feature gate is off by default."""
+    status.pop("extendedResourceClaimStatus", None)
+    for field in _STATUS_LISTS:
+        for container in status.get(field, ()):
+            container.pop("allocatedResourcesStatus", None)
 
 
 def _check_addresses(path: str, entries: list[Object]) -> Causes:

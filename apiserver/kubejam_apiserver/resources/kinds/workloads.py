@@ -17,10 +17,11 @@ from kubejam_apiserver.resources.checks import (
     present,
     unless_empty,
 )
-from kubejam_apiserver.resources.kinds.base import BuiltinKind, below, without
+from kubejam_apiserver.resources.kinds.base import BuiltinKind, without
 from kubejam_apiserver.resources.kinds.claims import CLAIM_SPEC, claim_warnings
 from kubejam_apiserver.resources.kinds.metadata import LABEL_SELECTOR
-from kubejam_apiserver.resources.kinds.podspec.spec import DISABLED_IN_POD_SPEC, check_template
+from kubejam_apiserver.resources.kinds.podspec.disabled import PodSpecKind
+from kubejam_apiserver.resources.kinds.podspec.spec import check_template
 from kubejam_apiserver.resources.kinds.podspec.warnings import name_warnings, pod_warnings
 from kubejam_wire.kube.objects import Object
 
@@ -34,10 +35,10 @@ _STATEFUL_MUTABLE = (
 _COUNTS = fields(replicas=NOT_NEGATIVE, minReadySeconds=NOT_NEGATIVE)
 
 
-class _Workload(BuiltinKind):
+class _Workload(PodSpecKind):
     has_generation = True
     immutable: tuple[str, ...] = ("spec.selector",)
-    disabled = (*below("spec.template.spec", DISABLED_IN_POD_SPEC), "status.terminatingReplicas")
+    disabled: tuple[str, ...] = ("status.terminatingReplicas",)
     at_most_replicas: tuple[str, ...] = ()
     """The counts in the status that cannot exceed `status.replicas`."""
     name_is_in_pod_names = False
@@ -250,7 +251,7 @@ _FIXED_STATEFUL_SPEC = fields(
 class StatefulSet(_Workload):
     name_rule = staticmethod(names.dns_label)
     checks = staticmethod(fields(spec=_STATEFUL_SPEC))
-    disabled = (*_Workload.disabled, "spec.updateStrategy.rollingUpdate.maxUnavailable")
+    disabled = ("spec.updateStrategy.rollingUpdate.maxUnavailable",)
     at_most_replicas = ("currentReplicas", "updatedReplicas", "readyReplicas", "availableReplicas")
 
     def default(self, obj: Object) -> None:

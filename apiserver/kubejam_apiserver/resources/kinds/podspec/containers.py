@@ -162,14 +162,9 @@ _ANY_CONTAINER = fields(
 _ONLY_FOR_SIDECARS = forbidden("may not be set for init containers without restartPolicy=Always")
 _NOT_EPHEMERAL = forbidden("cannot be set for an Ephemeral Container")
 
-CONTAINER = all_of(
-    _ANY_CONTAINER,
-    _PROBES_AND_HOOKS,
-    fields(restartPolicy=forbidden("may not be set for non-init containers")),
-)
+CONTAINER = all_of(_ANY_CONTAINER, _PROBES_AND_HOOKS)
 INIT_CONTAINER = all_of(
     _ANY_CONTAINER,
-    fields(restartPolicy=one_of("Always")),
     by_value(
         "restartPolicy",
         {"Always": _PROBES_AND_HOOKS},
@@ -180,7 +175,7 @@ EPHEMERAL_CONTAINER = all_of(
     _ANY_CONTAINER,
     TRIMMED_IMAGE,
     fields(
-        **dict.fromkeys(("ports", "resizePolicy", "restartPolicy", "lifecycle", *PROBES), _NOT_EPHEMERAL),
+        **dict.fromkeys(("ports", "resizePolicy", "lifecycle", *PROBES), _NOT_EPHEMERAL),
         resources=unless_empty(_NOT_EPHEMERAL),
         volumeMounts=each(fields(subPath=_NOT_EPHEMERAL, subPathExpr=_NOT_EPHEMERAL)),
     ),

@@ -44,18 +44,6 @@ from kubejam_apiserver.resources.kinds.scheduling import (
 )
 from kubejam_wire.kube.objects import Object, dig
 
-DISABLED_IN_POD_SPEC = (
-    "hostnameOverride",
-    "volumes.image",
-    "volumes.projected.sources.clusterTrustBundle",
-    "volumes.projected.sources.podCertificate",
-    *(
-        f"{field}.{path}"
-        for field in ("containers", "initContainers", "ephemeralContainers")
-        for path in ("restartPolicyRules", "lifecycle.stopSignal", "env.valueFrom.fileKeyRef")
-    ),
-)
-
 _CONTAINER_CHECKS = {
     "containers": CONTAINER,
     "initContainers": INIT_CONTAINER,
