@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
 import yaml
 
 from kubejam_apiserver.resources import builtin
@@ -79,7 +80,7 @@ class Reply(NamedTuple):
 
     def outcome(self):
         """Return the part of the reply on which the servers must agree."""
-        if self.code >= 300:
+        if not 200 <= self.code < 300:
             return self.code, self.body.get("reason"), self.causes("field", "reason")
         body = without_allocations(self.body)
         if body.get("kind") == "CertificateSigningRequest":  # The two servers' admins have different UIDs.
@@ -114,11 +115,13 @@ class Server:
     def attempt(self, mutation):
         """Send the mutation, and return the reply. The stored objects stay as they were."""
         sample = mutation.sample
-        if sample.obj["kind"] != "Service":
+        # The real server tries every address in turn for a Service whose name is invalid.
+        renamed = any(edit.path == ("metadata", "name") for edit in mutation.edits)
+        if sample.obj["kind"] != "Service" or renamed:
             return self._write(mutation, dryRun="All")
         # A dry run skips some of the checks on addresses and node ports.
         reply = self._write(mutation)
-        if reply.code < 300:
+        if reply.code in (200, 201):
             name = reply.body["metadata"]["name"]
             release = {"headers": {"Content-Type": "application/merge-patch+json"}}
             self.http.patch(f"{sample.collection}/{name}", json={"metadata": {"finalizers": None}}, **release)
@@ -149,7 +152,10 @@ class Server:
         return reply
 
     def send(self, method, path, body, **params):
-        response = self.http.request(method, path, json=body, params={"fieldManager": "test", **params})
+        try:
+            response = self.http.request(method, path, json=body, params={"fieldManager": "test", **params})
+        except httpx.RemoteProtocolError as error:  # The real server closes the connection when it panics.
+            return Reply(0, {"message": str(error)}, [])
         warnings = [text for text in response.headers.get_list("Warning") if "kubejam" not in text]
         return Reply(response.status_code, response.json(), sorted(map(without_allocations, warnings)))
 
@@ -219,7 +225,7 @@ class Result:
     def __str__(self):
         sample, action, edits = self.mutation
         lines = [f"{self.label}: {action} of {sample}: {edits}"]
-        if self.real.code == self.ours.code < 300:
+        if 200 <= self.real.code == self.ours.code < 300:
             lines += differences(self.real.outcome()[1], self.ours.outcome()[1])
         else:
             shared = set(self.real.causes("field", "reason")) & set(self.ours.causes("field", "reason"))

@@ -1,4 +1,4 @@
-"""A column of a Table, and the ways in which many cells are written."""
+"""Defines a column of a Table, and the cell formats that many columns share."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -9,10 +9,11 @@ from kubejam_wire.kube.objects import Object, dig, parse_timestamp
 Cell = Callable[[Object], Any]
 
 NONE = "<none>"
+UNSET = "<unset>"
 
 _MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
 _SUFFIXES = {1: "s", _MINUTE: "m", _HOUR: "h", _DAY: "d", _YEAR: "y"}
-# Up to which age, in which unit, and the smaller unit for the remainder.
+# Each row holds the age below which it applies, the unit, and the smaller unit for the remainder.
 _PRECISIONS = (
     (2 * _MINUTE, 1, None),
     (10 * _MINUTE, _MINUTE, 1),
@@ -30,7 +31,7 @@ class Column(NamedTuple):
     cell: Cell
     type: str = "string"
     priority: int = 0
-    """Above 0, only `-o wide` shows it."""
+    """A column with a priority above 0 is shown only by `-o wide`."""
     format: str = ""
     description: str = ""
 
@@ -43,13 +44,22 @@ def count(name: str, path: str) -> Column:
     return Column(name, at(path, 0), "integer")
 
 
+def flag(name: str, path: str) -> Column:
+    return Column(name, at(path, False), "boolean")
+
+
+def size(*paths: str) -> Cell:
+    """Return the cell that counts the items in these lists or maps."""
+    return lambda obj: sum(len(dig(obj, *path.split(".")) or ()) for path in paths)
+
+
 def at(path: str, absent: Any = "") -> Cell:
     keys = path.split(".")
     return lambda obj: absent if (value := dig(obj, *keys)) in (None, "") else value
 
 
 def duration(seconds: float) -> str:
-    """Two or three significant figures, as kubectl shows an age."""
+    """Return a duration to two or three significant figures, as kubectl shows an age."""
     if seconds < -1:
         return "<invalid>"
     whole = max(0, int(seconds))
@@ -62,8 +72,13 @@ def since(moment: str | None, absent: str = "<unknown>") -> str:
     return duration(realtime.time() - parse_timestamp(moment)) if moment else absent
 
 
-def joined(items: Iterable[object], absent: str = NONE) -> str:
-    return ",".join(map(str, items)) or absent
+def joined(items: Iterable[object], absent: str = NONE, *, separator: str = ",") -> str:
+    return separator.join(map(str, items)) or absent
+
+
+def first_few(items: list[str], absent: str, *, most: int = 3, separator: str = ",") -> str:
+    rest = f" + {len(items) - most} more..." if len(items) > most else ""
+    return joined(items[:most], absent, separator=separator) + rest
 
 
 def labels_text(labels: Mapping[str, str] | None) -> str:

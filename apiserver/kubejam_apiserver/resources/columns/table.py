@@ -14,25 +14,21 @@ from kubejam_apiserver.resources.columns.column import (
     at,
     count,
     joined,
-    labels_text,
     since,
+    size,
     wide,
 )
+from kubejam_apiserver.resources.columns.network import NETWORK
 from kubejam_apiserver.resources.columns.pods import POD
+from kubejam_apiserver.resources.columns.policies import POLICIES
+from kubejam_apiserver.resources.columns.storage import STORAGE
 from kubejam_apiserver.resources.columns.workloads import WORKLOADS
 from kubejam_apiserver.resources.jsonpath import JsonPath
 from kubejam_apiserver.resources.kinds.base import field_text
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.selectors import format_label_selector
 from kubejam_wire.kube.objects import Object, condition, dig
 
 _ROLE_LABEL = "node-role.kubernetes.io/"
-_ACCESS_MODES = {
-    "ReadWriteOnce": "RWO",
-    "ReadOnlyMany": "ROX",
-    "ReadWriteMany": "RWX",
-    "ReadWriteOncePod": "RWOP",
-}
 
 
 def _node_status(node: Object) -> str:
@@ -52,27 +48,6 @@ def _node_address(kind: str) -> Cell:
         return next((a["address"] for a in node["status"].get("addresses", ()) if a["type"] == kind), NONE)
 
     return cell
-
-
-def _balancer_addresses(obj: Object) -> list[str]:
-    entries = dig(obj, "status", "loadBalancer", "ingress") or ()
-    return sorted({entry.get("ip") or entry.get("hostname", "") for entry in entries})
-
-
-def _external_address(service: Object) -> str:
-    spec = service["spec"]
-    if spec["type"] == "ExternalName":
-        return str(spec["externalName"])
-    if spec["type"] == "LoadBalancer":
-        return joined([*_balancer_addresses(service), *spec.get("externalIPs", ())], "<pending>")
-    return joined(spec.get("externalIPs", ()))
-
-
-def _service_ports(service: Object) -> str:
-    return joined(
-        ":".join(str(port[key]) for key in ("port", "nodePort") if key in port) + f"/{port['protocol']}"
-        for port in service["spec"].get("ports", ())
-    )
 
 
 def _first_seen(event: Object) -> str:
@@ -103,15 +78,6 @@ def _subjects(kind: str) -> Cell:
     return cell
 
 
-def _size(*fields: str) -> Cell:
-    return lambda obj: sum(len(obj.get(field, ())) for field in fields)
-
-
-def _access_modes(claim: Object) -> str:
-    modes = claim["status"].get("accessModes", ()) if "volumeName" in claim["spec"] else ()
-    return joined((short for mode, short in _ACCESS_MODES.items() if mode in modes), "")
-
-
 _EVENT = (
     Column("Last Seen", _last_seen),
     Column("Type", at("type")),
@@ -134,11 +100,14 @@ _DEFAULT = (NAME, Column("Created At", at("metadata.creationTimestamp"), "date")
 
 _COLUMNS: dict[str, Sequence[Column]] = {
     **WORKLOADS,
+    **NETWORK,
+    **STORAGE,
+    **POLICIES,
     "pods": POD,
     "events": _EVENT,
-    "configmaps": (NAME, Column("Data", _size("data", "binaryData")), AGE),
-    "secrets": (NAME, Column("Type", at("type")), Column("Data", _size("data")), AGE),
-    "serviceaccounts": (NAME, Column("Secrets", _size("secrets")), AGE),
+    "configmaps": (NAME, Column("Data", size("data", "binaryData")), AGE),
+    "secrets": (NAME, Column("Type", at("type")), Column("Data", size("data")), AGE),
+    "serviceaccounts": (NAME, Column("Secrets", size("secrets")), AGE),
     "namespaces": (NAME, Column("Status", at("status.phase")), AGE),
     "nodes": (
         NAME,
@@ -152,42 +121,7 @@ _COLUMNS: dict[str, Sequence[Column]] = {
         wide("Kernel-Version", at("status.nodeInfo.kernelVersion", "<unknown>")),
         wide("Container-Runtime", at("status.nodeInfo.containerRuntimeVersion", "<unknown>")),
     ),
-    "services": (
-        NAME,
-        Column("Type", at("spec.type")),
-        Column("Cluster-IP", at("spec.clusterIP", NONE)),
-        Column("External-IP", _external_address),
-        Column("Port(s)", _service_ports),
-        AGE,
-        wide("Selector", lambda obj: labels_text(obj["spec"].get("selector"))),
-    ),
-    "persistentvolumeclaims": (
-        NAME,
-        Column("Status", at("status.phase")),
-        Column("Volume", at("spec.volumeName")),
-        Column("Capacity", at("status.capacity.storage")),
-        Column("Access Modes", _access_modes),
-        Column("StorageClass", at("spec.storageClassName")),
-        Column("VolumeAttributesClass", at("spec.volumeAttributesClassName", "<unset>")),
-        AGE,
-        wide("VolumeMode", at("spec.volumeMode")),
-    ),
     "leases.coordination.k8s.io": (NAME, Column("Holder", at("spec.holderIdentity")), AGE),
-    "ingresses.networking.k8s.io": (
-        NAME,
-        Column("Class", at("spec.ingressClassName", NONE)),
-        Column(
-            "Hosts", lambda obj: joined((r["host"] for r in obj["spec"].get("rules", ()) if "host" in r), "*")
-        ),
-        Column("Address", lambda obj: joined(_balancer_addresses(obj), "")),
-        Column("Ports", lambda obj: "80, 443" if "tls" in obj["spec"] else "80"),
-        AGE,
-    ),
-    "networkpolicies.networking.k8s.io": (
-        NAME,
-        Column("Pod-Selector", lambda obj: format_label_selector(obj["spec"]["podSelector"]) or NONE),
-        AGE,
-    ),
     "poddisruptionbudgets.policy": (
         NAME,
         Column("Min Available", lambda obj: str(obj["spec"].get("minAvailable", "N/A"))),

@@ -1,4 +1,6 @@
-"""The kinds that make pods."""
+"""The columns of the kinds that make pods or scale them."""
+
+from itertools import chain, repeat
 
 from kubejam_apiserver.resources.columns.column import (
     AGE,
@@ -9,6 +11,7 @@ from kubejam_apiserver.resources.columns.column import (
     at,
     count,
     duration,
+    first_few,
     joined,
     labels_text,
     since,
@@ -58,6 +61,26 @@ def _revision_owner(revision: Object) -> str:
     return NONE
 
 
+def _metric_target(metric: Object, current: Object | None) -> str:
+    """Return one metric of an autoscaler as its current value over its target."""
+    source = metric["type"][:1].lower() + metric["type"][1:]
+    target = dig(metric, source, "target") or {}
+    field = next((name for name in ("averageValue", "averageUtilization") if name in target), "value")
+    unit = "%" if field == "averageUtilization" else ""
+    value = dig(current, source, "current", field)
+    text = f"{'<unknown>' if value is None else f'{value}{unit}'}/{target.get(field)}{unit}"
+    if name := dig(metric, source, "name"):
+        return f"{name}: {text}"
+    return f"{text} (avg)" if field == "averageValue" and source != "pods" else text
+
+
+def _metric_targets(scaler: Object) -> str:
+    currents = chain(scaler["status"].get("currentMetrics") or (), repeat(None))
+    return first_few(
+        list(map(_metric_target, scaler["spec"].get("metrics", ()), currents)), NONE, most=2, separator=", "
+    )
+
+
 _TEMPLATE = _template_columns("spec")
 _READY = Column("Ready", lambda obj: f"{obj['status'].get('readyReplicas', 0)}/{obj['spec']['replicas']}")
 _REPLICAS = (
@@ -99,6 +122,20 @@ WORKLOADS: dict[str, tuple[Column, ...]] = {
         NAME,
         Column("Controller", _revision_owner),
         Column("Revision", at("revision")),
+        AGE,
+    ),
+    "podtemplates": (
+        NAME,
+        *(column._replace(priority=0) for column in _template_columns()[:2]),
+        Column("Pod Labels", lambda obj: labels_text(obj["template"]["metadata"].get("labels"))),
+    ),
+    "horizontalpodautoscalers.autoscaling": (
+        NAME,
+        Column("Reference", lambda obj: "{kind}/{name}".format_map(obj["spec"]["scaleTargetRef"])),
+        Column("Targets", _metric_targets),
+        Column("MinPods", lambda obj: str(obj["spec"]["minReplicas"])),
+        Column("MaxPods", at("spec.maxReplicas")),
+        Column("Replicas", at("status.currentReplicas", 0)),
         AGE,
     ),
     "jobs.batch": (

@@ -20,7 +20,11 @@ from kubejam_apiserver.resources.checks import (
 )
 from kubejam_apiserver.resources.kinds.base import BuiltinKind, without
 from kubejam_apiserver.resources.kinds.compute import check_amount_of, check_overhead
-from kubejam_apiserver.resources.kinds.metadata import LABELS, check_finalizer_domain
+from kubejam_apiserver.resources.kinds.metadata import (
+    LABELS,
+    check_finalizer_domain,
+    validate_finalizer_domains,
+)
 from kubejam_apiserver.resources.kinds.scheduling import PREEMPTION_POLICY, TAINT_EFFECT, TOLERATIONS
 from kubejam_wire.kube.objects import Object, timestamp
 
@@ -52,6 +56,7 @@ class Namespace(BuiltinKind):
 
     def validate_change(self, obj: Object, old: Object, subresource: str) -> Causes:
         if subresource == "finalize":
+            yield from validate_finalizer_domains(obj["metadata"])
             yield from each(_FINALIZER)("spec.finalizers", obj["spec"].get("finalizers", []))
         else:
             yield from super().validate_change(obj, old, subresource)
@@ -147,11 +152,11 @@ def _check_node_resources(status: Object) -> Causes:
 
 class PriorityClass(BuiltinKind):
     has_generation = True
-    checks = staticmethod(fields(preemptionPolicy=PREEMPTION_POLICY))
     immutable = ("preemptionPolicy",)
 
     def validate_create(self, obj: Object) -> Causes:
         name = obj["metadata"].get("name", "")
+        yield from PREEMPTION_POLICY("preemptionPolicy", obj["preemptionPolicy"])
         if not name.startswith("system-"):
             if obj["value"] > _HIGHEST_USER_PRIORITY:
                 problem = f"maximum allowed value of a user defined priority is {_HIGHEST_USER_PRIORITY}"

@@ -6,7 +6,9 @@ from kubejam_apiserver.resources.addresses import CIDR
 from kubejam_apiserver.resources.checks import (
     DNS_LABEL,
     DNS_SUBDOMAIN,
+    LABEL_VALUE,
     POSITIVE,
+    QUALIFIED_NAME,
     Check,
     all_of,
     by_value,
@@ -35,10 +37,21 @@ _ALLOCATION_MODES = {
     "All": fields(count=invalid("must not be specified when allocationMode is 'All'")),
     "ExactCount": fields(count=POSITIVE),
 }
+_TOLERATION_OPERATORS = {
+    "Equal": fields(value=LABEL_VALUE),
+    "Exists": fields(value=invalid("must be empty for operator `Exists`")),
+}
+_TOLERATION = fields(
+    by_value("operator", _TOLERATION_OPERATORS),
+    key=QUALIFIED_NAME,
+    operator=one_of(*_TOLERATION_OPERATORS),
+    effect=one_of("NoExecute", "NoSchedule"),
+)
 _ASKED_DEVICES = fields(
     by_value("allocationMode", _ALLOCATION_MODES),
     deviceClassName=required(DNS_SUBDOMAIN),
     selectors=devices.SELECTORS,
+    tolerations=each(_TOLERATION),
     allocationMode=one_of(*_ALLOCATION_MODES),
 )
 _ONE_WAY = "exactly one of `exactly` or `firstAvailable` is required"
@@ -53,8 +66,8 @@ _MATCHED_ATTRIBUTE = all_of(
     devices.check_attribute_name, must(lambda name: not name or "/" in name, "must include a domain")
 )
 _DISABLED_IN_SPEC = (
-    *below("devices.requests.exactly", ("tolerations", "capacity")),
-    *below("devices.requests.firstAvailable", ("tolerations", "capacity")),
+    "devices.requests.exactly.capacity",
+    "devices.requests.firstAvailable.capacity",
 )
 _DISABLED_IN_RESULT = (
     "bindingConditions",
@@ -67,7 +80,7 @@ _DISABLED_IN_RESULT = (
 def _request_reference(spec: Object) -> Check:
     """Return the check of a name that refers to one of the claim's requests or subrequests."""
     known = set()
-    for request in spec["devices"].get("requests", ()):
+    for request in spec["devices"]["requests"] or ():
         known |= {
             request["name"],
             *(f"{request['name']}/{sub['name']}" for sub in request.get("firstAvailable", ())),
@@ -82,10 +95,13 @@ def _request_reference(spec: Object) -> Check:
 def _check_spec(path: str, spec: Object) -> Causes:
     references = listing(32, _request_reference(spec), key="")
     constraint = fields(
-        when(lambda given: "distinctAttribute" not in given, fields(matchAttribute=present())),
+        by_value(
+            "distinctAttribute",
+            {None: fields(matchAttribute=present())},
+            by_value("matchAttribute", {None: fields(distinctAttribute=_MATCHED_ATTRIBUTE)}),
+        ),
         requests=references,
         matchAttribute=_MATCHED_ATTRIBUTE,
-        distinctAttribute=_MATCHED_ATTRIBUTE,
     )
     yield from fields(
         requests=listing(32, _REQUEST, key="name"),
@@ -104,7 +120,7 @@ _DEVICE_STATUS = fields(
     ),
 )
 _STATUS = fields(
-    reservedFor=(listing(256, needs("resource", "name", "uid")), unique("uid", blame_item=True)),
+    reservedFor=(listing(256, needs("resource", "name", "uid")), unique("uid")),
     devices=each(_DEVICE_STATUS),
 )
 
@@ -162,7 +178,7 @@ class ResourceClaim(BuiltinKind):
                     f"status.devices[{index}]", device, "must be an allocated device in the claim"
                 )
             if device in seen:
-                yield causes.duplicate(f"status.devices[{index}]", device)
+                yield causes.duplicate(f"status.devices[{index}].deviceID", device)
             seen.add(device)
         if "allocation" not in status:
             if "reservedFor" in status:

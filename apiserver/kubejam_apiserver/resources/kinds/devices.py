@@ -54,7 +54,7 @@ def check_attribute_name(path: str, name: str) -> Causes:
 
 
 def _check_expression(path: str, expression: str) -> Causes:
-    """Compile a selector. Its `device` is left untyped, and one that uses the macro `cel.bind` is not checked."""
+    """Compile a selector, with `device` left untyped. One that uses the macro `cel.bind` is not checked."""
     from kubejam_apiserver.cel.program import CompileError, Environment
     from kubejam_apiserver.cel.schemas import ObjectTypes
 

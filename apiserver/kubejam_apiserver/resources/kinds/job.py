@@ -53,7 +53,8 @@ class Job(PodSpecKind):
         if not spec["manualSelector"]:
             own, uid = _own_labels(meta), meta["uid"]
             template = spec["template"]["metadata"]
-            if meta.get("labels") == template.get("labels"):
+            # A Job without labels takes its template's, but the real server validates them only there.
+            if meta.get("labels") == template.get("labels") and not names.label_value(own["job-name"]):
                 meta["labels"] = own | meta.get("labels", {})
             template["labels"] = own | template.get("labels", {})
             selector = spec.setdefault("selector", {})

@@ -30,7 +30,7 @@ from kubejam_apiserver.resources.checks import (
     when,
 )
 from kubejam_apiserver.resources.kinds.base import BuiltinKind
-from kubejam_apiserver.resources.kinds.metadata import LABEL_SELECTOR
+from kubejam_apiserver.resources.kinds.metadata import LABEL_SELECTOR, USER_METADATA
 from kubejam_wire.kube.objects import Object
 
 _PEER_LISTS = {"ingress": "from", "egress": "to"}
@@ -114,6 +114,7 @@ _CIDRS = first_of(
 
 class ServiceCIDR(BuiltinKind):
     keeps_status_on_create = True
+    metadata_fixed_in_status = USER_METADATA
     unowned = {"": ()}
 
     def validate_create(self, obj: Object) -> Causes:
