@@ -41,8 +41,8 @@ def forbidden(field: str, detail: str) -> Cause:
     return _cause("FieldValueForbidden", field, "Forbidden", detail)
 
 
-def duplicate(field: str, value: Any) -> Cause:
-    return _cause("FieldValueDuplicate", field, "Duplicate value", show(value))
+def duplicate(field: str, value: Any, detail: str = "") -> Cause:
+    return _cause("FieldValueDuplicate", field, "Duplicate value", show(value), detail)
 
 
 def not_found(field: str, value: Any, detail: str = "") -> Cause:

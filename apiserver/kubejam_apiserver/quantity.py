@@ -17,10 +17,10 @@ _SYNTAX = "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinum
 
 def _parse(text: str) -> tuple[Fraction, re.Match[str]]:
     parts = _PATTERN.fullmatch(text.strip())
-    if parts is None or not (parts["whole"] or parts["fraction"]):
+    if parts is None or not text.strip():
         raise ValueError(_SYNTAX)
     fraction = parts["fraction"] or ""
-    value = Fraction(int(parts["whole"] + fraction), 10 ** len(fraction))
+    value = Fraction(int(parts["whole"] + fraction or 0), 10 ** len(fraction))
     if parts["binary"]:
         value = min(value * 1024 ** _BINARY.index(parts["binary"]), Fraction(2**63 - 1))
     else:
@@ -55,13 +55,17 @@ def _spell(value: Fraction, parts: re.Match[str], digits: int) -> str:
     if value == 0:
         return "0"
     if parts["binary"] and value.denominator == 1 and value >= 1024:
-        number, power = int(value), 0
+        number = int(value)
+        power = 0
         while number % 1024 == 0:
-            number, power = number // 1024, power + 1
+            number //= 1024
+            power += 1
         return f"{sign}{number}{_BINARY[power]}"
-    number, exponent = int(value * 10**9), -9
+    number = int(value * 10**9)
+    exponent = -9
     while number % 1000 == 0 and (parts["exponent"] or exponent < 18):
-        number, exponent = number // 1000, exponent + 3
+        number //= 1000
+        exponent += 3
     if parts["exponent"]:
         return f"{sign}{number}e{exponent}" if exponent else f"{sign}{number}"
     return f"{sign}{number}{_DECIMAL_SUFFIX[exponent]}"

@@ -1,4 +1,4 @@
-"""Label and field selectors, from query strings and from objects."""
+"""Parses label and field selectors, from query strings and from objects, and matches them."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -57,7 +57,9 @@ def all_hold(requirements: Requirements, pairs: Mapping[str, str] | None) -> boo
 
 def parse_labels(text: str) -> Requirements:
     _check_length(text)
-    requirements, position, text = [], 0, text.strip()
+    text = text.strip()
+    requirements = []
+    position = 0
     while position < len(text):
         term = _LABEL_TERM.match(text, position)
         if term is None:

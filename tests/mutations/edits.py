@@ -213,7 +213,8 @@ def choose_edit(rng, obj, type_name, *, in_status):
     nodes = list(walk(obj, named_schema(type_name)))
     meant = [node for node in nodes if (node.path[:1] == ("status",)) == in_status]
     while True:
-        operator, candidates = rng.choice(OPERATORS), meant if meant and rng.random() < 0.9 else nodes
+        operator = rng.choice(OPERATORS)
+        candidates = meant if meant and rng.random() < 0.9 else nodes
         for node in rng.sample(candidates, len(candidates)):
             found = operator(rng, node, nodes)
             if found and found[0] not in ((), ("metadata",)):

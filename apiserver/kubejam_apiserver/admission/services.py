@@ -1,4 +1,4 @@
-"""Hands out cluster IPs and node ports. What is in use follows from the stored Services."""
+"""Hands out cluster IPs and node ports. It learns which are in use by watching the stored Services."""
 
 import ipaddress
 from collections.abc import Hashable, Iterator

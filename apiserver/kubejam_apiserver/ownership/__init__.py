@@ -1,1 +1,1 @@
-"""managedFields and server-side apply: who owns which field."""
+"""Tracks which manager owns which field, for managedFields and server-side apply."""

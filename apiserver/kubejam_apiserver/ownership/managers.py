@@ -1,4 +1,4 @@
-"""Keeps `metadata.managedFields` true through updates and applies.
+"""Maintains `metadata.managedFields` through updates and applies.
 
 - An update takes whatever it adds or changes away from every other manager.
 - An apply owns exactly what it states. Changing a field that another manager owns is a conflict,
@@ -54,12 +54,12 @@ def track_update(resource: Resource, old: Object | None, obj: Object, name: str,
     """Set the managedFields of `obj`, which `name` writes to the subresource `part`, if any."""
     stored = dig(old, "metadata", "managedFields") or []
     given = stored if part else obj["metadata"].get("managedFields", stored)
-    if given in ([], [{}]):  # How a client clears them.
+    if given in ([], [{}]):  # This is how a client clears them.
         given = []
     elif given != stored and not all(map(_is_well_formed, given)):
         given = stored
     entries = _read(given)
-    if entries or old is None:  # An object that has lost its managers is left without.
+    if entries or old is None:  # Tracking stays off for an object whose managers were cleared.
         manager = _Manager("Update", name, part, resource.api_version)
         _update(entries, manager, _compare(resource, old, obj, part))
     _write(obj, entries)
@@ -68,12 +68,13 @@ def track_update(resource: Resource, old: Object | None, obj: Object, name: str,
 def apply(
     resource: Resource, live: Object | None, config: Object, name: str, part: str, *, force: bool
 ) -> Object:
-    """The object that results, not yet defaulted. Raises a 409 for conflicts."""
+    """Return the object that an apply produces, without defaults. Raise 409 if there are conflicts."""
     entries = _read(dig(live, "metadata", "managedFields") or [])
     if live is not None and not entries:
         first = _Manager("Update", "before-first-apply", part, resource.api_version)
         _update(entries, first, _compare(resource, None, live, part))
-    manager, shape = _Manager("Apply", name, part, ""), resource.shape
+    manager = _Manager("Apply", name, part, "")
+    shape = resource.shape
     previous = entries.pop(manager, _Entry({}, "", None))
     stated = field_set(_ownable(resource, config, part), shape)
     owned = reduce(sets.union, (entry.fields for entry in entries.values()), stated)
@@ -114,7 +115,7 @@ def track_scale(resource: Resource, obj: Object, name: str, replicas: int) -> No
 
 
 def same_but_for_times(obj: Object, old: Object) -> bool:
-    """A write that would only move managers' timestamps changes nothing."""
+    """Return whether two objects differ at most in their managers' timestamps."""
     return obj | {"metadata": None} == old | {"metadata": None} and _timeless(obj) == _timeless(old)
 
 
@@ -125,7 +126,7 @@ def _timeless(obj: Object) -> Object:
 
 
 def _ownable(resource: Resource, obj: Object, part: str) -> Object:
-    """Without identity, and without what a write to this subresource cannot change."""
+    """Return the object without its identity, and without what this subresource cannot change."""
     meta = {key: value for key, value in (obj.get("metadata") or {}).items() if key not in _NEVER_OWNED}
     if part == "status":
         fixed = () if resource.custom else resource.rules.metadata_fixed_in_status
@@ -191,7 +192,7 @@ def _describe(manager: _Manager) -> str:
 
 
 def _from_client_side_apply(resource: Resource, live: Object) -> FieldSet:
-    """What `kubectl apply` set before, and nobody has changed since, passes to it unopposed."""
+    """Return the fields that are still as a client-side `kubectl apply` set them. They never conflict."""
     try:
         last = msgspec.json.decode(dig(live, "metadata", "annotations", LAST_APPLIED) or "", type=Object)
         stated = field_set(last, resource.shape)
@@ -221,7 +222,8 @@ def _is_well_formed(item: Object) -> bool:
 def _read(listed: list[Object]) -> _Entries:
     entries = {}
     for item in listed:
-        operation, version = item["operation"], item["apiVersion"]
+        operation = item["operation"]
+        version = item["apiVersion"]
         identifying = version if operation == "Update" else ""
         manager = _Manager(operation, item.get("manager", ""), item.get("subresource", ""), identifying)
         entries[manager] = _Entry(item.get("fieldsV1") or {}, version, item.get("time"))

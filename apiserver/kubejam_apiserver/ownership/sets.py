@@ -20,7 +20,7 @@ def is_member(node: FieldSet | None) -> bool:
 
 
 def make_node(member: bool, children: FieldSet) -> FieldSet | None:
-    """None where nothing at or below the step is in the set."""
+    """Return the node for a step, or None if nothing at or below the step is in the set."""
     if not children:
         return {} if member else None
     return {ITSELF: {}, **children} if member else children
@@ -53,7 +53,7 @@ def _combine(a: FieldSet, b: FieldSet, keep: Callable[[bool, bool], bool]) -> Fi
 
 
 def paths(fields: FieldSet, prefix: str = "") -> Iterator[str]:
-    """As conflicts name them: `.spec.containers[name="a"].image`."""
+    """Yield each path as a conflict names it, such as `.spec.containers[name="a"].image`."""
     for step, node in sorted(fields.items()):
         if step != ITSELF:
             path = prefix + _spell(step)
@@ -63,14 +63,15 @@ def paths(fields: FieldSet, prefix: str = "") -> Iterator[str]:
 
 
 def _spell(step: str) -> str:
-    kind, text = step[0], step[2:]
+    kind = step[0]
+    text = step[2:]
     if kind == "k":
         return "[" + ",".join(f"{k}={json.dumps(v)}" for k, v in json.loads(text).items()) + "]"
     return f".{text}" if kind == "f" else f"[={text}]"
 
 
 def is_well_formed(value: Any) -> bool:
-    """For a set that a client has sent."""
+    """Return whether a value that a client has sent is a field set."""
     return isinstance(value, dict) and all(
         (step == ITSELF or step[:2] in ("f:", "k:", "v:", "i:")) and is_well_formed(node)
         for step, node in value.items()

@@ -1,6 +1,6 @@
-"""Values seen through their shapes: as one field, or as parts that can have different owners.
+"""Splits values into the parts that can have different owners, and compares and merges those parts.
 
-Structs and maps come apart by key, and lists of type `map` or `set` by item. Everything else is
+Structs and maps are split by key, and lists of type `map` or `set` by item. Everything else is
 atomic: it is owned, compared and replaced whole.
 """
 
@@ -21,11 +21,11 @@ class Part(NamedTuple):
     value: Any
     shape: Shape
     named: bool
-    """A field that the schema declares, as opposed to a map's key or a list's item."""
+    """Whether the schema declares this field. It does not declare a map's key or a list's item."""
 
 
 class Unmergeable(Exception):
-    pass
+    """An applied list has an item without a key, or two items with the same key."""
 
 
 class _Repeated(list[Any]):
@@ -33,7 +33,7 @@ class _Repeated(list[Any]):
 
 
 def _parts(value: Any, shape: Shape, *, strict: bool = False) -> dict[str, Part] | None:
-    """By step, or None for a value that does not come apart."""
+    """Return the value's parts by their step in a field set, or None if the value is atomic."""
     if type(value) is dict and shape.granular:
         return {f"f:{key}": Part(item, *shape.child(key)) for key, item in value.items()}
     if type(value) is not list or not isinstance(shape, Array) or shape.list_type == "atomic":
@@ -72,7 +72,7 @@ def _item_step(item: Any, shape: Array, *, strict: bool) -> str:
 
 
 def field_set(value: Any, shape: Shape) -> FieldSet:
-    """What a manager comes to own by applying a value. Raises Unmergeable."""
+    """Return the fields that a manager owns after applying a value, or raise Unmergeable."""
     result = {}
     for step, (item, child, named) in (_parts(value, shape, strict=True) or {}).items():
         member = not named or item == {} or _parts(item, child) is None
@@ -83,7 +83,7 @@ def field_set(value: Any, shape: Shape) -> FieldSet:
 
 class Comparison(NamedTuple):
     changed: FieldSet
-    """Added or modified."""
+    """The fields that were added or modified."""
     removed: FieldSet
 
 
@@ -110,7 +110,7 @@ def compare(old: Any, new: Any, shape: Shape) -> Comparison:
 
 
 def _same_sort(a: Any, b: Any, shape: Shape) -> bool:
-    """Whether both come apart in the same way, with null standing for an empty one."""
+    """Return whether both values are split in the same way. Null stands for an empty value."""
     if a is None or b is None:
         return bool(_parts(b if a is None else a, shape))
     return type(a) is type(b) and _parts(type(a)(), shape) is not None
@@ -124,10 +124,11 @@ def _everything(value: Any, shape: Shape) -> FieldSet:
 
 
 def merge(live: Any, applied: Any, shape: Shape) -> Any:
-    """The live value with the applied one laid over it."""
+    """Return the live value with the applied one merged into it."""
     if not _same_sort(live, applied, shape) or live is None:
         return applied
-    before, given = _parts(live, shape) or {}, _parts(applied, shape) or {}
+    before = _parts(live, shape) or {}
+    given = _parts(applied, shape) or {}
     merged = {step: part.value for step, part in before.items()}
     for step, (value, child, _) in given.items():
         merged[step] = merge(merged[step], value, child) if step in merged else value
@@ -137,10 +138,12 @@ def merge(live: Any, applied: Any, shape: Shape) -> Any:
 
 
 def _interleave(live: list[str], applied: list[str]) -> list[str]:
-    """Applied items come in their order. The others stay before the shared item they preceded."""
-    wanted, present = set(applied), set(live)
+    """Return the applied items in their order, with each other item before the one it preceded."""
+    wanted = set(applied)
+    present = set(live)
     shared = deque(step for step in applied if step in present)
-    rest, order = deque(live), []
+    rest = deque(live)
+    order = []
     for step in applied:
         while rest and not (shared and rest[0] == shared[0]):
             if (other := rest.popleft()) not in wanted:
@@ -154,7 +157,7 @@ def _interleave(live: list[str], applied: list[str]) -> list[str]:
 
 
 def prune(value: Any, shape: Shape, dropped: FieldSet, owned: FieldSet) -> Any:
-    """Remove what is in `dropped` and in nobody's `owned`.
+    """Return the value without the fields that are in `dropped` but not in `owned`.
 
     A declared field counts as being in a set if anything below it is.
     """
@@ -163,7 +166,8 @@ def prune(value: Any, shape: Shape, dropped: FieldSet, owned: FieldSet) -> Any:
         return value
     kept = {}
     for step, (item, child, named) in parts.items():
-        gone, held = dropped.get(step), owned.get(step)
+        gone = dropped.get(step)
+        held = owned.get(step)
         if gone is None:
             kept[step] = item
         elif (held is not None) if named else (is_member(held) or not is_member(gone)):

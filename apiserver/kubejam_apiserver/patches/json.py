@@ -1,4 +1,4 @@
-"""JSON merge patch (RFC 7386) and JSON Patch (RFC 6902)."""
+"""Applies a JSON merge patch (RFC 7386) or a JSON Patch (RFC 6902)."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def merge_patch(target: Any, patch: Any) -> Any:
 
 
 def json_patch(target: Object, operations: list[Object]) -> Any:
-    """Changes `target`."""
+    """Return the patched object. This may change `target` in place."""
     import jsonpatch
     import jsonpointer
 
@@ -32,7 +32,8 @@ def json_patch(target: Object, operations: list[Object]) -> Any:
         raise status.too_large(
             f"The allowed maximum operations in a JSON patch is {MAX_OPERATIONS}, got {len(operations)}"
         )
-    copied, result = 0, target
+    copied = 0
+    result = target
     for number, operation in enumerate(operations):
         try:
             if operation.get("op") == "copy":  # Each copy could double the object.

@@ -51,7 +51,8 @@ def strategic_merge_patch(target: Any, patch: Object, shape: Shape) -> Object:
         if key.startswith(_ORDER) and (field := key.removeprefix(_ORDER)) in merged:
             child = _child(shape, field)[0]
             merge_key = child.merge_key if isinstance(child, Array) else None
-            elements, old = _existing(merged[field]), _existing(before.get(field))
+            elements = _existing(merged[field])
+            old = _existing(before.get(field))
             merged[field] = _order(elements, _as_list(key, order), old, merge_key)
     return merged
 

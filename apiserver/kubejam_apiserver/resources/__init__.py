@@ -1,1 +1,1 @@
-"""Resources as data: the generated table, the shapes of their objects, and each kind's rules."""
+"""Describes each resource: the generated tables, the shape of its objects, and its kind's rules."""

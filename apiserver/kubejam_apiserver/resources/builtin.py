@@ -1,4 +1,4 @@
-"""The generated tables of Kubernetes 1.34. A type is parsed when it is first used."""
+"""Reads the generated tables of Kubernetes 1.34. A type is parsed when it is first used."""
 
 import copy
 import threading
@@ -41,7 +41,7 @@ def _table(name: str) -> dict[str, msgspec.Raw]:
 
 @cache
 def discovery() -> dict[str, list[Object]]:
-    """Each group version's resources and subresources, as a real server lists them."""
+    """Return each group version's resources and subresources, as a real server lists them."""
     return {version: msgspec.json.decode(raw) for version, raw in _table("resources.json").items()}
 
 
@@ -79,7 +79,7 @@ def _named(type_name: str) -> Shape:
 
 
 def _build_struct(type_name: str, definition: Object) -> None:
-    # Registered before its fields are, since a type may contain itself.
+    # The type is registered before its fields are built, because it may contain itself.
     built = _shapes[type_name] = Struct(type_name.rpartition(".")[2], atomic=_atomic(definition))
     short_name = ".".join(type_name.split(".")[-3:])
     built.message = short_name
@@ -91,7 +91,7 @@ def _build_struct(type_name: str, definition: Object) -> None:
         shape = _inline(described)
         built.fields[name] = Field(
             shape,
-            pointer=go.get("pointer", False) and not isinstance(shape, Array | Map),
+            pointer=go.get("pointer", False) and not isinstance(shape, Array | Map | shapes.Bytes),
             always=go.get("always", False),
             default=constants.get(name, described.get("default") or None),
             default_as_key=described.get("default"),

@@ -1,10 +1,10 @@
-"""Conditions in an object's status."""
+"""Writes the conditions in an object's status."""
 
 from kubejam_wire.kube.objects import Object, timestamp
 
 
 def set_condition(status: Object, kind: str, value: str, **fields: str) -> None:
-    """Replace or add one. Its transition time moves only when its value does."""
+    """Replace or add a condition. Its transition time changes only when its value does."""
     conditions = status["conditions"] = status.get("conditions") or []
     fresh: Object = {"type": kind, "status": value, "lastTransitionTime": timestamp(), **fields}
     for index, old in enumerate(conditions):

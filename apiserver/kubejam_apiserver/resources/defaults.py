@@ -107,8 +107,11 @@ CONSTANT: dict[str, Object] = {
 def _is_image_reference(name: str) -> bool:
     """Return whether a container runtime could parse this image name, which has no digest."""
     registry, slash, path = name.partition("/")
-    if not slash or (registry.islower() and registry != "localhost" and not set(registry) & {".", ":"}):
-        registry, path = "docker.io/library", name
+    if not (slash and registry) or (
+        registry.islower() and registry != "localhost" and not set(registry) & {".", ":"}
+    ):
+        registry = "docker.io/library"
+        path = name
     repository = path.partition(":")[0]
     looks_like_id = re.fullmatch("[0-9a-f]{64}", name)
     return (
@@ -171,6 +174,8 @@ def _rolling(**limits: object) -> Defaulter:
     def finish(strategy: Object) -> None:
         if strategy.setdefault("type", "RollingUpdate") == "RollingUpdate":
             strategy["rollingUpdate"] = limits | strategy.get("rollingUpdate", {})
+        elif "rollingUpdate" in strategy:
+            strategy["rollingUpdate"] = dict.fromkeys(limits, 0) | strategy["rollingUpdate"]
 
     return finish
 

@@ -1,4 +1,4 @@
-"""The JSONPath of printer columns: `.a.b`, `[0]`, `[*]` and `[?(@.k=="v")]`."""
+"""Evaluates the JSONPath that printer columns use: `.a.b`, `[0]`, `[*]` and `[?(@.k=="v")]`."""
 
 import re
 from typing import Any
@@ -27,7 +27,7 @@ class JsonPath:
         self._steps = steps if whole else None
         names = [_key(step) for step in steps]
         self.keys = [name for name in names if name] if whole and all(names) else None
-        """The field names, if the path is nothing else."""
+        """The names of the path's fields, or None if the path has any other kind of step."""
 
     def first(self, value: Any) -> Any:
         if self._steps is None:

@@ -26,7 +26,7 @@ Path = tuple["Path", str | int] | None
 
 MAX_DEPTH = 100
 MAX_VALUES = 100_000
-"""In one object. A body of 3 MiB could hold a million, and keep every other client waiting for a minute."""
+"""The most values in one object. A 3 MiB body could hold a million, and block other clients for a minute."""
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII)
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool"}
@@ -48,23 +48,26 @@ class ShapeError(Exception):
 @dataclass(slots=True)
 class Reading:
     partial: bool = False
-    """Keep exactly the fields that were given, as server-side apply needs them."""
+    """Whether to keep exactly the fields that were given, as server-side apply needs."""
     unknown: list[str] = field(default_factory=list)
 
 
 def check_size(value: dict[str, Any] | list[Any], depth: int = 0) -> None:
-    level, values = [value], 0
+    """Raise ShapeError if the value nests too deeply or holds too many values."""
+    level = [value]
+    values = 0
     while level:
         if depth > MAX_DEPTH:
             raise ShapeError(None, f"values nest more than {MAX_DEPTH} deep")
         if (values := values + sum(map(len, level))) > MAX_VALUES:
             raise ShapeError(None, f"it holds more than {MAX_VALUES} values")
         items = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
-        level, depth = [item for item in items if type(item) is dict or type(item) is list], depth + 1
+        level = [item for item in items if type(item) is dict or type(item) is list]
+        depth += 1
 
 
 class Shape:
-    """Any JSON value at all. The subclasses narrow it."""
+    """The shape of any JSON value. Each subclass accepts only some values."""
 
     name = "any"
     omitted_when_empty = False
@@ -78,11 +81,11 @@ class Shape:
         return None
 
     def for_null(self, reading: Reading) -> Any:
-        """What Go makes of null where it has no pointer."""
+        """Return the value that Go gives a null when the field is not a pointer."""
         return self.zero()
 
     def child(self, key: str) -> tuple["Shape", bool]:
-        """The shape under a key of an object, and whether the schema names that key."""
+        """Return the shape under a key of an object, and whether the schema names that key."""
         return ANY, False
 
     def _mismatch(self, value: Any, path: Path) -> ShapeError:
@@ -192,7 +195,7 @@ class Time(Shape):
 
 
 class SchemaOr(Shape):
-    """In a CustomResourceDefinition: a schema, or else a bool or an array."""
+    """A field of a CustomResourceDefinition that holds either a schema, or a bool or an array."""
 
     def __init__(self, name: str, schema: Shape) -> None:
         self.name = name
@@ -283,7 +286,7 @@ class Struct(Shape):
         self.message = ""
         """The name of its protobuf message, if it is a built-in type."""
         self.finish: Callable[[dict[str, Any]], None] | None = None
-        """Sets the defaults that depend on other fields."""
+        """The function that sets the defaults which depend on other fields."""
 
     def child(self, key: str) -> tuple[Shape, bool]:
         return (self.fields[key].shape, True) if key in self.fields else (ANY, False)
@@ -291,7 +294,8 @@ class Struct(Shape):
     def read(self, value: Any, path: Path, reading: Reading) -> Any:
         if type(value) is not dict:
             raise self._mismatch(value, path)
-        result, fields = {}, self.fields
+        result = {}
+        fields = self.fields
         for name, given in value.items():
             known = fields.get(name)
             if known is None:
@@ -314,7 +318,7 @@ class Struct(Shape):
         return self.read({}, None, reading)
 
     def zero(self) -> Any:
-        """Without defaults, as a bookmark carries it."""
+        """Return the empty object without its defaults, as a bookmark carries it."""
         return {
             name: None if known.pointer else known.shape.zero()
             for name, known in self.fields.items()

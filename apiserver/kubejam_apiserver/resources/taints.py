@@ -1,4 +1,4 @@
-"""Taints, and the tolerations that answer them."""
+"""Decides whether a pod's tolerations match a node's taint."""
 
 from collections.abc import Iterable
 

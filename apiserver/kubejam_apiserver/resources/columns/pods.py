@@ -11,7 +11,8 @@ def _sidecars(pod: Object) -> set[str]:
 
 def _lasting(pod: Object) -> list[Object]:
     """The statuses of the containers that run for as long as the pod does."""
-    inits, sidecars = pod["status"].get("initContainerStatuses", ()), _sidecars(pod)
+    inits = pod["status"].get("initContainerStatuses", ())
+    sidecars = _sidecars(pod)
     return [*(s for s in inits if s["name"] in sidecars), *pod["status"].get("containerStatuses", ())]
 
 
@@ -29,7 +30,8 @@ def _trouble(state: Object) -> str | None:
 
 
 def _initializing(pod: Object) -> str | None:
-    sidecars, total = _sidecars(pod), len(pod["spec"].get("initContainers", ()))
+    sidecars = _sidecars(pod)
+    total = len(pod["spec"].get("initContainers", ()))
     for index, status in enumerate(pod["status"].get("initContainerStatuses", ())):
         done = dig(status["state"], "terminated", "exitCode") == 0
         if not done and not (status["name"] in sidecars and status.get("started")):

@@ -1,4 +1,4 @@
-"""Which columns each resource has. One that is not listed shows its name and creation time."""
+"""Lists the columns of each resource. A resource that is not listed shows its name and creation time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -135,7 +135,7 @@ _COLUMNS: dict[str, Sequence[Column]] = {
 
 
 def columns_of(resource: Resource) -> Sequence[Column]:
-    """Their cells read the stored form of a built-in kind, and the served form of a custom one."""
+    """Return the columns, whose cells read a built-in object as stored and a custom one as served."""
     if resource.custom is None:
         return _COLUMNS.get((resource.stored_as or resource).name, _DEFAULT)
     age = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
@@ -143,13 +143,14 @@ def columns_of(resource: Resource) -> Sequence[Column]:
 
 
 def _printer_column(column: Object) -> Column:
-    path, kind = JsonPath(column["jsonPath"]), column["type"]
+    path = JsonPath(column["jsonPath"])
+    kind = column["type"]
     about = {key: column[key] for key in ("priority", "format", "description") if key in column}
     return Column(column["name"], lambda obj: _typed(path.first(obj), kind), kind, **about)
 
 
 def _typed(value: Any, kind: str) -> Any:
-    """None for a value that does not fit the column."""
+    """Return the value as the column's type, or None if it does not fit that type."""
     match kind, value:
         case _, None:
             return None

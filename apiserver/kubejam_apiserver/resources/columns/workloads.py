@@ -41,13 +41,15 @@ def _job_status(job: Object) -> str:
 
 
 def _completions(job: Object) -> str:
-    spec, succeeded = job["spec"], job["status"].get("succeeded", 0)
+    spec = job["spec"]
+    succeeded = job["status"].get("succeeded", 0)
     queue = f" of {spec['parallelism']}" if "completions" not in spec and spec["parallelism"] > 1 else ""
     return f"{succeeded}/{spec.get('completions', 1)}{queue}"
 
 
 def _job_duration(job: Object) -> str:
-    start, end = job["status"].get("startTime"), job["status"].get("completionTime")
+    start = job["status"].get("startTime")
+    end = job["status"].get("completionTime")
     return (
         duration((parse_timestamp(end) if end else realtime.time()) - parse_timestamp(start)) if start else ""
     )

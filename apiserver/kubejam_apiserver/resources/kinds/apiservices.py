@@ -27,8 +27,8 @@ _SPEC = fields(
     service=fields(namespace=required(), name=required(), port=SERVICE_PORT),
 )
 _LOCAL = fields(
-    caBundle=invalid("local APIs may not have a caBundle"),
-    insecureSkipTLSVerify=invalid("local APIs may not have insecureSkipTLSVerify"),
+    caBundle=invalid("local APIServices may not have a caBundle"),
+    insecureSkipTLSVerify=invalid("local APIServices may not have insecureSkipTLSVerify"),
 )
 
 
@@ -45,7 +45,8 @@ class APIService(BuiltinKind):
             set_condition(obj["status"], "Available", "True", reason="Local", message=message)
 
     def validate(self, obj: Object) -> Causes:
-        spec, name = obj["spec"], obj["metadata"].get("name", "")
+        spec = obj["spec"]
+        name = obj["metadata"].get("name", "")
         expected = f"{spec.get('version', '')}.{spec.get('group', '')}"
         if name and name != expected:
             yield causes.invalid(

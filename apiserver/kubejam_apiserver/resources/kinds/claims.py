@@ -117,7 +117,7 @@ class Claim(BuiltinKind):
         if "dataSourceRef" not in was and dig(spec, "dataSourceRef", "namespace"):
             del spec["dataSourceRef"]
         if (source := spec.get("dataSource")) and "dataSourceRef" not in spec:
-            known = (source.get("apiGroup", ""), source["kind"]) in _ORIGINAL_SOURCES
+            known = (source["apiGroup"] or "", source["kind"]) in _ORIGINAL_SOURCES
             if known or "dataSource" in was or "dataSourceRef" in was:
                 spec["dataSourceRef"] = dict(source)
             else:

@@ -88,7 +88,7 @@ def _check_taints(path: str, taints: list[Object]) -> Causes:
         at = f"metadata.taints[{index}]"  # The real server names this path, not the one in the spec.
         yield from fields(key=QUALIFIED_NAME, value=LABEL_VALUE, effect=required(TAINT_EFFECT))(at, taint)
         if (taint["key"], taint["effect"]) in seen:
-            yield causes.duplicate(at, taint)
+            yield causes.duplicate(at, taint, "taints must be unique by key and effect pair")
         seen.add((taint["key"], taint["effect"]))
 
 
@@ -116,7 +116,10 @@ class Node(BuiltinKind):
         self.prepare_create(obj)
 
     def validate_create(self, obj: Object) -> Causes:
-        return _check_node_resources(obj["status"])
+        yield from _check_node_resources(obj["status"])
+        yield from fields(capacity=POSITIVE)(
+            "metadata.nodeSwapStatus", obj["status"]["nodeInfo"].get("swap", {})
+        )
 
     def validate_status(self, obj: Object, old: Object) -> Causes:
         yield from _check_node_resources(obj["status"])
@@ -146,8 +149,6 @@ def _check_node_resources(status: Object) -> Causes:
     for field in ("capacity", "allocatable"):
         for name, amount in status.get(field, {}).items():
             yield from check_amount_of(name, f"status.{field}.{name}", amount)
-    if "swap" in status["nodeInfo"]:
-        yield from fields(capacity=POSITIVE)("metadata.nodeSwapStatus", status["nodeInfo"]["swap"])
 
 
 class PriorityClass(BuiltinKind):
@@ -171,6 +172,9 @@ class PriorityClass(BuiltinKind):
         if obj["value"] != old["value"]:
             yield causes.forbidden("value", "may not be changed in an update.")
         yield from super().validate_update(obj, old)
+
+    def starts_generation(self, obj: Object, old: Object) -> bool:
+        return False
 
     def check_delete(self, obj: Object) -> str | None:
         is_system = obj["metadata"]["name"] in SYSTEM_PRIORITIES

@@ -73,7 +73,8 @@ def requirements(check_name: Check) -> Check:
     """Return the check of a pair of `limits` and `requests`, given the check of a resource's name."""
 
     def run(path: str, resources: Object) -> Causes:
-        limits, requests = resources.get("limits", {}), resources.get("requests", {})
+        limits = resources.get("limits", {})
+        requests = resources.get("requests", {})
         for side, amounts in (("limits", limits), ("requests", requests)):
             for name, amount in amounts.items():
                 at = f"{path}.{side}[{name}]"

@@ -13,6 +13,7 @@ from kubejam_wire.kube.objects import Object, dig
 
 _MAX_BYTES = 1 << 20
 _ACCOUNT_ANNOTATION = "kubernetes.io/service-account.name"
+_PEM_KEYS = {"tls.crt": "certificate", "tls.key": "key"}
 _REQUIRED_KEYS = {
     "kubernetes.io/dockercfg": (".dockercfg",),
     "kubernetes.io/dockerconfigjson": (".dockerconfigjson",),
@@ -24,7 +25,8 @@ _REQUIRED_KEYS = {
 class ConfigMap(BuiltinKind):
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)
-        text, binary = obj.get("data", {}), obj.get("binaryData", {})
+        text = obj.get("data", {})
+        binary = obj.get("binaryData", {})
         yield from _check_keys("data", text)
         yield from _check_keys("binaryData", binary)
         for key in text.keys() & binary.keys():
@@ -45,7 +47,8 @@ class Secret(BuiltinKind):
 
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)
-        data, kind = obj.get("data", {}), obj["type"]
+        data = obj.get("data", {})
+        kind = obj["type"]
         yield from _check_keys("data", data)
         if _size(data) > _MAX_BYTES:
             yield causes.too_long("data", _MAX_BYTES)
@@ -64,6 +67,12 @@ class Secret(BuiltinKind):
     def validate_update(self, obj: Object, old: Object) -> Causes:
         yield from causes.check_unchanged("type", obj["type"], old["type"])
         yield from _check_immutable(obj, old)
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterator[str]:
+        for key, what in _PEM_KEYS.items() if obj["type"] == "kubernetes.io/tls" else ():
+            if b"-----BEGIN " not in base64.b64decode(obj.get("data", {}).get(key, "")):
+                yield f"tls: failed to find any PEM data in {what} input"
+                return
 
 
 class ServiceAccount(BuiltinKind):

@@ -171,7 +171,8 @@ class ResourceClaim(BuiltinKind):
     def validate_status(self, obj: Object, old: Object) -> Causes:
         yield from super().validate_status(obj, old)
         status, was = obj["status"], old["status"]
-        allocated, seen = _allocated(obj), set()
+        allocated = _allocated(obj)
+        seen = set()
         for index, device in enumerate(map(_device_id, status.get("devices", ()))):
             if device not in allocated:
                 yield causes.invalid(

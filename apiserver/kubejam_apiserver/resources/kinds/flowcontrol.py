@@ -92,9 +92,7 @@ _RULE = fields(
     subjects=required(each(_check_subject), detail="subjects must contain at least one value"),
     resourceRules=each(_RESOURCE_RULE),
     nonResourceRules=each(
-        fields(
-            verbs=_listing("verbs", _check_verbs), nonResourceURLs=_listing("non-resource URLs", each(_URL))
-        )
+        fields(verbs=_listing("verbs", _check_verbs), nonResourceURLs=_listing("nonResourceURLs", each(_URL)))
     ),
 )
 _SCHEMA_SPEC = fields(
@@ -117,7 +115,9 @@ def _check_schema(path: str, schema: Object) -> Causes:
 
 
 def _check_hand_size(path: str, queuing: Object) -> Causes:
-    at, hand, queues = f"{path}.handSize", queuing["handSize"], queuing["queues"]
+    at = f"{path}.handSize"
+    hand = queuing["handSize"]
+    queues = queuing["queues"]
     if hand <= 0:
         yield causes.invalid(at, hand, "must be positive")
     elif hand > queues:
@@ -169,9 +169,7 @@ def _check_level(path: str, level: Object) -> Causes:
 class _FlowControl(BuiltinKind):
     has_generation = True
     metadata_fixed_in_status = USER_METADATA
-    status_checks = staticmethod(
-        fields(conditions=(unique("type"), each(fields(type=required(detail="must not be empty")))))
-    )
+    status_checks = staticmethod(fields(conditions=(unique("type"), each(fields(type=required())))))
 
 
 KINDS = {

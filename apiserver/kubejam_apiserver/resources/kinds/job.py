@@ -49,9 +49,11 @@ class Job(PodSpecKind):
             obj["metadata"].setdefault("labels", dict(labels))
 
     def prepare_create(self, obj: Object) -> None:
-        meta, spec = obj["metadata"], obj["spec"]
+        meta = obj["metadata"]
+        spec = obj["spec"]
         if not spec["manualSelector"]:
-            own, uid = _own_labels(meta), meta["uid"]
+            own = _own_labels(meta)
+            uid = meta["uid"]
             template = spec["template"]["metadata"]
             # A Job without labels takes its template's, but the real server validates them only there.
             if meta.get("labels") == template.get("labels") and not names.label_value(own["job-name"]):
@@ -62,7 +64,8 @@ class Job(PodSpecKind):
 
     def validate(self, obj: Object) -> Causes:
         yield from super().validate(obj)
-        spec, name = obj["spec"], obj["metadata"].get("name", "")
+        spec = obj["spec"]
+        name = obj["metadata"].get("name", "")
         if not spec["manualSelector"] and "selector" in spec:
             yield from _validate_generated(obj)
         if not any(LABEL_SELECTOR("", spec.get("selector", {}))):
@@ -100,7 +103,8 @@ class Job(PodSpecKind):
 
 
 def _own_labels(meta: Object) -> dict[str, str]:
-    name, uid = meta.get("name", ""), meta["uid"]
+    name = meta.get("name", "")
+    uid = meta["uid"]
     return {"batch.kubernetes.io/job-name": name, "job-name": name, _UID_LABEL: uid, "controller-uid": uid}
 
 

@@ -45,7 +45,8 @@ def parse_indexes(text: str, completions: int) -> list[range]:
                 raise ValueError(f'cannot convert string to integer for index: "{end}"')
             if int(end) >= completions:
                 raise ValueError(f'too large index: "{end}"')
-        first, last = int(ends[0]), int(ends[-1])
+        first = int(ends[0])
+        last = int(ends[-1])
         if len(ends) == 2 and first >= last:
             raise ValueError(f"non-increasing order, previous: {first}, current: {last}")
         if intervals and first < intervals[-1].stop:
@@ -85,7 +86,8 @@ def _check_indexes(path: str, spec: Object) -> Causes:
     if spec.get("completions", 0) > _MANY_INDEXES and "backoffLimitPerIndex" in spec:
         yield from _MANY_RETRIED_INDEXES(path, spec)
     if "successPolicy" in spec:
-        at, rules = f"{path}.successPolicy.rules", spec["successPolicy"]["rules"] or []
+        at = f"{path}.successPolicy.rules"
+        rules = spec["successPolicy"]["rules"] or []
         yield from required(
             max_items(20), detail="at least one rules must be specified when the successPolicy is specified"
         )(at, rules)
@@ -143,7 +145,8 @@ _FAILURE_RULE = fields(
 
 
 def _check_failure_policy(path: str, spec: Object) -> Causes:
-    policy, pod = spec.get("podFailurePolicy"), spec["template"]["spec"]
+    policy = spec.get("podFailurePolicy")
+    pod = spec["template"]["spec"]
     if "podReplacementPolicy" in spec:
         choices = ("Failed", "TerminatingOrFailed") if policy is None else ("Failed",)
         yield from one_of(*choices)(f"{path}.podReplacementPolicy", spec["podReplacementPolicy"])

@@ -27,7 +27,9 @@ _FINISHED = fields(
 
 
 def check_status(job: Object, old: Object) -> Causes:
-    status, was, spec = job["status"], old["status"], job["spec"]
+    status = job["status"]
+    was = old["status"]
+    spec = job["spec"]
     yield from _COUNTS("status", status)
     if "ready" in status and status["ready"] > status.get("active", 0):
         yield causes.invalid("status.ready", status["ready"], "cannot set more ready pods than active")
@@ -70,7 +72,9 @@ def _check_conditions(status: Object, was: Object) -> Causes:
 
 
 def _check_times(status: Object, was: Object, spec: Object) -> Causes:
-    start, end, now = status.get("startTime"), status.get("completionTime"), _true_conditions(status)
+    start = status.get("startTime")
+    end = status.get("completionTime")
+    now = _true_conditions(status)
     never_ran = spec["suspend"] and spec.get("completions") == 0
     if now & _PRECEDED_BY.keys() and not start and not never_ran:
         yield causes.required("status.startTime", "startTime is required for finished job")
@@ -88,7 +92,8 @@ def _check_times(status: Object, was: Object, spec: Object) -> Causes:
 
 
 def _check_index_lists(status: Object, was: Object, spec: Object) -> Causes:
-    completed, failed = status.get("completedIndexes", ""), status.get("failedIndexes")
+    completed = status.get("completedIndexes", "")
+    failed = status.get("failedIndexes")
     if (completed, failed) == (was.get("completedIndexes", ""), was.get("failedIndexes")):
         return
     if completed and spec["completionMode"] != "Indexed":

@@ -64,8 +64,8 @@ CONDITIONS = all_of(
             type=QUALIFIED_NAME,
             status=CONDITION_STATUS,
             observedGeneration=NOT_NEGATIVE,
-            lastTransitionTime=required(detail="must be set"),
-            reason=required(syntax(_condition_reason), max_bytes(1024), detail="must be set"),
+            lastTransitionTime=required(),
+            reason=required(syntax(_condition_reason), max_bytes(1024)),
             message=max_bytes(32768),
         )
     ),

@@ -39,7 +39,9 @@ _PEER_LISTS = {"ingress": "from", "egress": "to"}
 def _check_port_range(path: str, port: Object) -> Causes:
     if "endPort" not in port:
         return
-    at, start, end = f"{path}.endPort", port.get("port"), port["endPort"]
+    at = f"{path}.endPort"
+    start = port.get("port")
+    end = port["endPort"]
     if start is None:
         yield causes.invalid(at, end, "may not be specified when `port` is not specified")
     elif isinstance(start, str):

@@ -41,7 +41,8 @@ class Pod(PodSpecKind):
     pod_spec_path = ("spec",)
 
     def default(self, obj: Object) -> None:
-        spec, status = obj["spec"], obj["status"]
+        spec = obj["spec"]
+        status = obj["status"]
         spec.setdefault("enableServiceLinks", True)
         if spec["terminationGracePeriodSeconds"] < 0:
             spec["terminationGracePeriodSeconds"] = 1
@@ -153,7 +154,8 @@ def _default_pod_resources(spec: Object) -> None:
 
 
 def _add_label_keys_to_selectors(pod: Object) -> None:
-    labels, spec = pod["metadata"].get("labels", {}), pod["spec"]
+    labels = pod["metadata"].get("labels", {})
+    spec = pod["spec"]
     for term in (*(term for _, term in affinity_terms("", spec)), *spec.get("topologySpreadConstraints", ())):
         for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
             for key in term.get(field, ()):
@@ -163,7 +165,8 @@ def _add_label_keys_to_selectors(pod: Object) -> None:
 
 
 def _copy_app_armor_annotations(pod: Object) -> None:
-    given, spec = pod["metadata"]["annotations"], pod["spec"]
+    given = pod["metadata"]["annotations"]
+    spec = pod["spec"]
     for container in containers(spec) if dig(spec, "os", "name") != "windows" else ():
         profile = annotations.app_armor_profile(given.get(annotations.APP_ARMOR + container["name"], ""))
         if profile and profile != spec["securityContext"].get("appArmorProfile"):

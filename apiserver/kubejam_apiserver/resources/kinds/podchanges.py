@@ -59,7 +59,9 @@ def _check_narrowed_placement(spec: Object, was: Object) -> Causes:
         problem = "only additions to spec.nodeSelector are allowed (no mutations or deletions)"
         yield causes.invalid("spec.nodeSelector", spec.get("nodeSelector"), problem)
     keys = ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
-    path, terms, old_terms = ".".join(("spec", *keys)), dig(spec, *keys) or [], dig(was, *keys) or []
+    path = ".".join(("spec", *keys))
+    terms = dig(spec, *keys) or []
+    old_terms = dig(was, *keys) or []
     if old_terms and len(terms) != len(old_terms):
         yield causes.invalid(
             path, terms, "no additions/deletions to non-empty NodeSelectorTerms list are allowed"

@@ -48,7 +48,10 @@ _STATUS = fields(
     ),
     nominatedNodeName=DNS_SUBDOMAIN,
     observedGeneration=NOT_NEGATIVE,
-    resourceClaimStatuses=(unique("name"), each(fields(resourceClaimName=DNS_SUBDOMAIN))),
+    resourceClaimStatuses=(
+        unique("name"),
+        each(fields(resourceClaimName=reported_as("name", DNS_SUBDOMAIN))),
+    ),
     podIPs=_check_addresses,
     hostIPs=_check_addresses,
     **dict.fromkeys(_STATUS_LISTS, _CONTAINER_STATUSES),
@@ -57,7 +60,9 @@ _STATUS = fields(
 
 def check_status(pod: Object, old: Object) -> Causes:
     """Yield what is wrong with the new status. Fields that have not changed are known to be valid."""
-    status, was, spec = pod["status"], old["status"], old["spec"]
+    status = pod["status"]
+    was = old["status"]
+    spec = old["spec"]
     yield from _STATUS("status", {field: value for field, value in status.items() if value != was.get(field)})
     yield from causes.check_unchanged("status.qosClass", status.get("qosClass"), was.get("qosClass"))
     if "hostIPs" in status and (first := status["hostIPs"][0]["ip"]) != status.get("hostIP", ""):
@@ -77,11 +82,11 @@ def _check_stays_terminated(field: str, statuses: list[Object], old: Object) -> 
     spec = old["spec"]
     sidecars = {c["name"] for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always"}
     retries = spec["restartPolicy"] == "OnFailure" and field != "ephemeralContainerStatuses"
-    for before in old["status"][field]:
+    running = {status["name"] for status in statuses if "terminated" not in status["state"]}
+    for index, before in enumerate(old["status"][field]):
         code = dig(before, "state", "terminated", "exitCode")
-        if code is None or (code and retries) or before["name"] in sidecars:
-            continue
-        for index, status in enumerate(statuses):
-            if status["name"] == before["name"] and "terminated" not in status["state"]:
-                problem = "may not be transitioned to non-terminated state"
-                yield causes.forbidden(f"status.{field}[{index}].state", problem)
+        restartable = code is None or (code and retries) or before["name"] in sidecars
+        if before["name"] in running and not restartable:
+            yield causes.forbidden(
+                f"status.{field}[{index}].state", "may not be transitioned to non-terminated state"
+            )

@@ -65,7 +65,7 @@ _VALIDATION = fields(
 )
 _VARIABLE_NAME = must(
     lambda name: re.fullmatch("[_a-zA-Z][_a-zA-Z0-9]*", name) and name not in _RESERVED_WORDS.split(),
-    "name is not a valid CEL identifier",
+    "must be a valid CEL identifier",
 )
 _POLICY_SPEC = fields(
     failurePolicy=FAILURE_POLICY,
@@ -75,12 +75,14 @@ _POLICY_SPEC = fields(
     ),
     matchConstraints=present(_MATCH_RESOURCES, fields(resourceRules=required())),
     matchConditions=MATCH_CONDITIONS,
-    variables=each(fields(name=first_of(EXPRESSION, _VARIABLE_NAME), expression=EXPRESSION)),
+    variables=each(
+        fields(name=required(_VARIABLE_NAME, detail="name is not specified"), expression=EXPRESSION)
+    ),
     validations=each(_VALIDATION),
     auditAnnotations=(max_items(20), each(fields(valueExpression=EXPRESSION)), unique("key")),
 )
 _POLICY_STATUS = fields(
-    typeChecking=fields(expressionWarnings=each(fields(warning=required(), fieldRef=EXPRESSION))),
+    typeChecking=fields(expressionWarnings=each(fields(warning=required(), fieldRef=required()))),
     conditions=CONDITIONS,
 )
 

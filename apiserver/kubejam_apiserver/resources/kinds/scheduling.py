@@ -63,7 +63,8 @@ NODE_SELECTOR = fields(
 
 def _check_label_keys(path: str, term: Object) -> Causes:
     """Check the keys whose values a pod takes from its own labels and adds to the term's selector."""
-    selector, keys = term.get("labelSelector"), term.get("matchLabelKeys", [])
+    selector = term.get("labelSelector")
+    keys = term.get("matchLabelKeys", [])
     for field in ("matchLabelKeys", "mismatchLabelKeys"):
         if field in term and selector is None:
             yield causes.forbidden(f"{path}.{field}", "must not be specified when labelSelector is not set")
@@ -135,7 +136,8 @@ TOPOLOGY_SPREAD = all_of(
 
 
 def _check_toleration(path: str, toleration: Object) -> Causes:
-    operator, value = toleration.get("operator", ""), toleration.get("value", "")
+    operator = toleration.get("operator", "")
+    value = toleration.get("value", "")
     if "key" not in toleration and operator != "Exists":
         problem = 'operator must be Exists when `key` is empty, which means "match all values and all keys"'
         yield causes.invalid(f"{path}.operator", operator, problem)

@@ -66,7 +66,8 @@ class Service(BuiltinKind):
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         spec, was = obj["spec"], old["spec"]
-        types, addresses = {spec["type"], was["type"]}, (spec.get("clusterIP"), was.get("clusterIP"))
+        types = {spec["type"], was["type"]}
+        addresses = (spec.get("clusterIP"), was.get("clusterIP"))
         fixed = ("clusterIPs",) if "None" in addresses else ("clusterIPs", "ipFamilies")
         for field in fixed if "ExternalName" not in types else ():
             if field in was and spec.get(field, [])[:1] != was[field][:1]:

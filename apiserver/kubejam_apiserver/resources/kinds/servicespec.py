@@ -54,7 +54,8 @@ def is_external(spec: Object) -> bool:
 
 def check_cluster_ips(spec: Object) -> Causes:
     """Check that `clusterIP`, `clusterIPs` and `ipFamilies` are well formed and agree."""
-    path, addresses = "spec.clusterIPs", spec.get("clusterIPs", [])
+    path = "spec.clusterIPs"
+    addresses = spec.get("clusterIPs", [])
     if "clusterIP" not in spec:
         if addresses:
             yield causes.invalid(path, addresses, "must be empty when `clusterIP` is not specified")
@@ -63,26 +64,32 @@ def check_cluster_ips(spec: Object) -> Causes:
     elif addresses[0] != spec["clusterIP"]:
         yield causes.invalid(path, addresses, "first value must match `clusterIP`")
     yield from _FAMILIES("spec", spec)
-    if addresses[:1] == ["None"]:
-        if len(addresses) > 1:
-            yield causes.invalid(path, addresses, "'None' must be the first and only value")
-    elif problems := list(each(IP)(path, addresses)):
-        yield from problems
+    if len(addresses) > 2:
+        yield causes.invalid(path, addresses, "may only hold up to 2 values")
+    headless = addresses[:1] == ["None"]
+    malformed = [cause for cause in each(IP)(path, addresses) if not headless or cause.field != f"{path}[0]"]
+    if headless and len(addresses) > 1:
+        yield causes.invalid(path, addresses, "'None' must be the first and only value")
+    if malformed or headless:
+        yield from malformed
     elif len(addresses) > 1 and not is_dual_stack(addresses):
         yield causes.invalid(path, addresses, "may specify no more than one IP for each IP family")
     else:
         for index, (address, family) in enumerate(zip(addresses, spec.get("ipFamilies", ()), strict=False)):
             if family == ("IPv4" if ":" in address else "IPv6"):
-                problem = f"expected an {family} address as indicated by `ipFamilies[{index}]`"
+                problem = f"expected an {family} value as indicated by `ipFamilies[{index}]`"
                 yield causes.invalid(f"{path}[{index}]", address, problem)
 
 
 def _check_ports(path: str, spec: Object) -> Causes:
-    ports, seen = spec.get("ports", ()), set[object]()
+    ports = spec.get("ports", ())
+    seen = set[object]()
     if not ports and spec.get("clusterIP") != "None" and spec["type"] != "ExternalName":
         yield causes.required(f"{path}.ports")
     for index, port in enumerate(ports):
-        at, name, protocol = f"{path}.ports[{index}]", port.get("name"), port["protocol"]
+        at = f"{path}.ports[{index}]"
+        name = port.get("name")
+        protocol = port["protocol"]
         if len(ports) > 1 and not name:
             yield causes.required(f"{at}.name")
         elif name and name in seen:

@@ -305,7 +305,7 @@ KINDS = {
     "volumeattributesclasses": _Class(
         checks=fields(
             driverName=_PROVISIONER,
-            parameters=required(_check_parameters, detail="must have at least one key/value pair"),
+            parameters=required(_check_parameters, detail="must contain at least one key/value pair"),
         ),
         fixed=("driverName", "parameters"),
     ),

@@ -30,7 +30,7 @@ FAILURE_POLICY = one_of("Fail", "Ignore")
 MATCHING = fields(
     matchPolicy=one_of("Equivalent", "Exact"), namespaceSelector=LABEL_SELECTOR, objectSelector=LABEL_SELECTOR
 )
-EXPRESSION = or_else("", when(lambda text: not text.strip(), missing()))
+EXPRESSION = or_else("", when(lambda text: not text.strip(), missing("expression is not specified")))
 
 _URL_FORM = "; desired format: https://host[/path]"
 

@@ -25,7 +25,7 @@ from kubejam_apiserver.resources.kinds.podspec.spec import check_template
 from kubejam_apiserver.resources.kinds.podspec.warnings import name_warnings, pod_warnings
 from kubejam_wire.kube.objects import Object
 
-__all__ = ["KINDS", "check_amount", "scaled"]
+__all__ = ["KINDS", "check_selects_template", "scaled"]
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _STATEFUL_MUTABLE = (
@@ -148,7 +148,8 @@ def _check_deployment_strategy(path: str, strategy: Object) -> Causes:
 
 
 def _check_progress_deadline(path: str, spec: Object) -> Causes:
-    at, deadline = f"{path}.progressDeadlineSeconds", spec["progressDeadlineSeconds"]
+    at = f"{path}.progressDeadlineSeconds"
+    deadline = spec["progressDeadlineSeconds"]
     yield from NOT_NEGATIVE(at, deadline)
     if deadline <= spec.get("minReadySeconds", 0):
         yield causes.invalid(at, deadline, "must be greater than minReadySeconds")

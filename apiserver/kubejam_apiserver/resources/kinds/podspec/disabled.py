@@ -15,14 +15,18 @@ class PodSpecKind(BuiltinKind):
         if spec is None or spec == dig(old, *self.pod_spec_path):
             return
         spec.pop("hostnameOverride", None)
+        images = {volume["name"] for volume in spec.get("volumes", ()) if "image" in volume}
+        if images:
+            _remove_named(spec, "volumes", images)
         for volume in spec.get("volumes", ()):
-            volume.pop("image", None)
             for source in dig(volume, "projected", "sources") or ():
                 source.pop("clusterTrustBundle", None)
                 source.pop("podCertificate", None)
         for field in ("containers", "initContainers", "ephemeralContainers"):
             for container in spec.get(field) or ():
                 container.pop("restartPolicyRules", None)
+                if images:
+                    _remove_named(container, "volumeMounts", images)
                 if field != "initContainers" or container.get("restartPolicy") != "Always":
                     container.pop("restartPolicy", None)
                 if "stopSignal" in container.get("lifecycle", ()):
@@ -31,3 +35,8 @@ class PodSpecKind(BuiltinKind):
                         del container["lifecycle"]
                 for variable in container.get("env", ()):
                     variable.get("valueFrom", {}).pop("fileKeyRef", None)
+
+
+def _remove_named(owner: Object, field: str, names: set[str]) -> None:
+    if kept := [item for item in owner.pop(field, ()) if item["name"] not in names]:
+        owner[field] = kept

@@ -22,7 +22,8 @@ _BYTE_DIVISORS = ("1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", 
 
 def _field_reference(*allowed: str) -> Check:
     def run(path: str, reference: Object) -> Causes:
-        text, version = reference["fieldPath"], reference["apiVersion"]
+        text = reference["fieldPath"]
+        version = reference["apiVersion"]
         at = f"{path}.fieldPath"
         subscripted = re.fullmatch(r"(.+?)\['(.*)'\]", text)
         field = subscripted[1] if subscripted else {"spec.host": "spec.nodeName"}.get(text, text)
@@ -46,7 +47,8 @@ FIELD_IN_FILE = _field_reference(*_MAPS, *_IDENTITY)
 
 
 def check_resource_reference(path: str, reference: Object, *, in_file: bool = False) -> Causes:
-    resource, divisor = reference["resource"], reference["divisor"]
+    resource = reference["resource"]
+    divisor = reference["divisor"]
     side, _, name = resource.partition(".")
     known = resource in _RESOURCES or (side in _SIDES and name.startswith(HUGE_PAGES))
     if in_file and "containerName" not in reference:

@@ -111,7 +111,7 @@ POD_SECURITY = fields(
     sysctls=first_of(each(fields(name=required(_SYSCTL_NAME))), unique("name")),
     fsGroupChangePolicy=one_of("Always", "OnRootMismatch"),
     supplementalGroupsPolicy=one_of("Merge", "Strict"),
-    seLinuxChangePolicy=one_of("Recursive"),
+    seLinuxChangePolicy=one_of("MountOption", "Recursive"),
 )
 
 

@@ -61,7 +61,8 @@ def _check_containers(path: str, spec: Object) -> Causes:
     for field, check in _CONTAINER_CHECKS.items():
         targets = frozenset(seen)
         for index, container in enumerate(spec.get(field) or ()):
-            at, name = f"{path}.{field}[{index}]", container["name"]
+            at = f"{path}.{field}[{index}]"
+            name = container["name"]
             yield from check(at, container)
             if name in seen and (name or field != "initContainers"):
                 yield causes.duplicate(f"{at}.name", name)
@@ -92,7 +93,9 @@ def _check_containers(path: str, spec: Object) -> Causes:
 def _check_claim_uses(path: str, uses: list[Object], claims: Collection[str]) -> Causes:
     requests_by_claim: dict[str, set[str]] = {}
     for index, use in enumerate(uses):
-        at, name, request = f"{path}[{index}]", use["name"], use.get("request", "")
+        at = f"{path}[{index}]"
+        name = use["name"]
+        request = use.get("request", "")
         if not name:
             yield causes.required(at)
             continue
@@ -134,7 +137,8 @@ def _check_host_ports(path: str, containers: list[Object], host_network: bool = 
 def _check_claims(path: str, claims: list[Object]) -> Causes:
     yield from unique("name", skip_empty=True)(path, claims)
     for index, claim in enumerate(claims):
-        at, choices = f"{path}[{index}]", "`resourceClaimName`, `resourceClaimTemplateName`"
+        at = f"{path}[{index}]"
+        choices = "`resourceClaimName`, `resourceClaimTemplateName`"
         sources = claim.keys() - {"name"}
         yield from required(DNS_LABEL)(f"{at}.name", claim["name"])
         if len(sources) != 1:
@@ -159,7 +163,8 @@ def _check_pod_resources(path: str, spec: Object) -> Causes:
     """Check the resources of the pod as a whole, which must cover those of its containers."""
     if "resources" not in spec or dig(spec, "os", "name") == "windows":
         return
-    at, own = f"{path}.resources", spec["resources"]
+    at = f"{path}.resources"
+    own = spec["resources"]
     yield from _POD_REQUIREMENTS(at, own)
     claims = {claim["name"] for claim in spec.get("resourceClaims", ())}
     yield from _check_claim_uses(f"{at}.claims", own.get("claims", []), claims)
@@ -237,7 +242,8 @@ POD_SPEC = all_of(
 
 
 def check_template(path: str, template: Object) -> Causes:
-    meta, spec = template["metadata"], template["spec"]
+    meta = template["metadata"]
+    spec = template["spec"]
     yield from validate_labels(f"{path}.labels", meta.get("labels"))
     if annotations := meta.get("annotations"):
         yield from validate_annotations(f"{path}.annotations", annotations)

@@ -102,7 +102,6 @@ _POD_SOURCES: dict[str, Check] = SOURCES | {
         volumeClaimTemplate=present(fields(metadata=check_template_metadata, spec=CLAIM_SPEC))
     ),
     "gitRepo": fields(repository=required(), directory=RELATIVE_PATH),
-    "image": fields(),
     "persistentVolumeClaim": needs("claimName"),
     "projected": fields(_check_projected_paths, defaultMode=_MODE, sources=each(_PROJECTION)),
     "secret": fields(secretName=required(), defaultMode=_MODE, items=_KEYS),
@@ -112,7 +111,7 @@ _ORDER = (
     "emptyDir hostPath gitRepo gcePersistentDisk awsElasticBlockStore secret nfs iscsi glusterfs flocker "
     "persistentVolumeClaim rbd cinder cephfs quobyte downwardAPI fc flexVolume configMap azureFile "
     "vsphereVolume photonPersistentDisk portworxVolume azureDisk storageos projected scaleIO csi "
-    "ephemeral image"
+    "ephemeral"
 )
 _VOLUME = fields(one_source({name: _POD_SOURCES[name] for name in _ORDER.split()}), name=required(DNS_LABEL))
 
@@ -133,9 +132,12 @@ def check_volumes(path: str, volumes: list[Object]) -> Generator[Cause, None, di
 def check_mounts(path: str, container: Object, volumes: Collection[str]) -> Causes:
     """Check a container's `volumeMounts`. `path` is the path of that list."""
     devices = {device["name"]: device["devicePath"] for device in container.get("volumeDevices", ())}
-    device_paths, seen = set(devices.values()), set()
+    device_paths = set(devices.values())
+    seen = set()
     for index, mount in enumerate(container["volumeMounts"]):
-        at, name, place = f"{path}[{index}]", mount["name"], mount["mountPath"]
+        at = f"{path}[{index}]"
+        name = mount["name"]
+        place = mount["mountPath"]
         if not name:
             yield causes.required(f"{at}.name")
         if name not in volumes:
@@ -183,9 +185,13 @@ _MOUNT_OPTIONS = fields(
 def check_devices(path: str, container: Object, volumes: dict[str, Object]) -> Causes:
     """Check a container's `volumeDevices`. `path` is the path of that list."""
     mounts = {mount["name"]: mount["mountPath"] for mount in container.get("volumeMounts", ())}
-    mount_paths, seen_names, seen_paths = set(mounts.values()), set(), set()
+    mount_paths = set(mounts.values())
+    seen_names = set()
+    seen_paths = set()
     for index, device in enumerate(container["volumeDevices"]):
-        at, name, place = f"{path}[{index}]", device["name"], device["devicePath"]
+        at = f"{path}[{index}]"
+        name = device["name"]
+        place = device["devicePath"]
         yield from needs("name", "devicePath")(at, device)
         if name in seen_names:
             yield causes.invalid(f"{at}.name", name, "must be unique")

@@ -50,7 +50,8 @@ def name_warnings(obj: Object, use: str) -> Iterator[str]:
 
 def pod_warnings(prefix: str, pod: Object) -> Iterator[str]:
     """Yield the warnings for a pod or a template. `prefix` is its path with a final dot, or empty."""
-    path, spec = f"{prefix}spec", pod["spec"]
+    path = f"{prefix}spec"
+    spec = pod["spec"]
     yield from _placement_warnings(path, spec)
     for key in pod["metadata"].get("annotations", ()):
         at = f"{prefix}metadata.annotations[{key}]"
@@ -100,6 +101,11 @@ def _container_warnings(path: str, spec: Object) -> Iterator[str]:
             )
         for index, port in enumerate(container.get("ports", ())):
             here = f"{at}.ports[{index}]"
+            if "hostIP" in port and "hostPort" not in port:
+                shown = (
+                    "Name:{name} HostPort:0 ContainerPort:{containerPort} Protocol:{protocol} HostIP:{hostIP}"
+                )
+                yield f"{here}: hostIP set without hostPort: {{{shown.format_map({'name': ''} | port)}}}"
             binding = tuple(map(port.get, ("containerPort", "protocol", "hostIP", "hostPort")))
             if (first := bindings.setdefault(binding, here)) != here:
                 yield f"{here}: duplicate port definition with {first}"
@@ -127,7 +133,8 @@ def _placement_warnings(path: str, spec: Object) -> Iterator[str]:
 def affinity_terms(path: str, spec: Object) -> Iterator[tuple[str, Object]]:
     """Yield the path and the value of every node selector term and pod affinity term."""
     for kind, affinity in spec.get("affinity", {}).items():
-        at, of_nodes = f"{path}.affinity.{kind}", kind == "nodeAffinity"
+        at = f"{path}.affinity.{kind}"
+        of_nodes = kind == "nodeAffinity"
         terms = dig(affinity, REQUIRED, "nodeSelectorTerms") if of_nodes else affinity.get(REQUIRED)
         for index, term in enumerate(terms or ()):
             yield f"{at}.{REQUIRED}{'.nodeSelectorTerms' if of_nodes else ''}[{index}]", term
