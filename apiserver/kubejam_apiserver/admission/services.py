@@ -49,9 +49,9 @@ class ServiceAllocation(Plugin):
             services.storage.follow(self._on_service)
         spec = attributes.obj["spec"]
         old = attributes.old
-        if spec["type"] == "ExternalName":
-            return
         was = old["spec"] if old else {}
+        if spec["type"] == "ExternalName" or spec == was:
+            return
         for step in (_choose_families(spec), self._assign_address(spec, was), self._assign_ports(spec, was)):
             status.refuse_invalid("", "Service", attributes.name, step)
 

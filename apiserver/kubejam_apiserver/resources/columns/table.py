@@ -73,7 +73,9 @@ def _event_source(event: Object) -> str:
 def _subjects(kind: str) -> Cell:
     def cell(binding: Object) -> str:
         chosen = (s for s in binding.get("subjects", ()) if s["kind"] == kind)
-        return ", ".join("/".join(filter(None, (s.get("namespace"), s["name"]))) for s in chosen)
+        return ", ".join(
+            f"{s.get('namespace', '')}/{s['name']}" if kind == "ServiceAccount" else s["name"] for s in chosen
+        )
 
     return cell
 

@@ -114,11 +114,13 @@ class Claim(BuiltinKind):
     def prepare_update(self, obj: Object, old: Object) -> None:
         """Make `dataSource` and `dataSourceRef` agree, and drop a source that the server does not know."""
         spec, was = obj["spec"], old["spec"]
+        if ("dataSource" in was) != ("dataSourceRef" in was):
+            return  # An earlier release stored only one of them, and the spec is immutable.
         if "dataSourceRef" not in was and dig(spec, "dataSourceRef", "namespace"):
             del spec["dataSourceRef"]
         if (source := spec.get("dataSource")) and "dataSourceRef" not in spec:
             known = (source["apiGroup"] or "", source["kind"]) in _ORIGINAL_SOURCES
-            if known or "dataSource" in was or "dataSourceRef" in was:
+            if known or "dataSource" in was:
                 spec["dataSourceRef"] = dict(source)
             else:
                 del spec["dataSource"]
@@ -137,10 +139,6 @@ class Claim(BuiltinKind):
         if "storageClassName" not in mutable or old_annotation is None or annotation is not None:
             path = f"metadata.annotations.{CLASS_ANNOTATION}"
             yield from causes.check_unchanged(path, annotation or "", old_annotation or "")
-        if "dataSourceRef" not in was and "dataSource" in was:  # An earlier release stored only one.
-            mutable += ["dataSource", "dataSourceRef"]
-        if "dataSource" not in was and "dataSourceRef" in was:
-            mutable.append("dataSource")
         size, old_size = (dig(s, "resources", "requests", "storage") or "0" for s in (spec, was))
         if obj["status"]["phase"] == "Bound":
             mutable.append("volumeAttributesClassName")

@@ -110,7 +110,7 @@ class EndpointSlice(BuiltinKind):
         if obj["addressType"] == "FQDN" and old is None:
             yield "spec.addressType: FQDN endpoints are deprecated"
         for index, endpoint in enumerate(obj["endpoints"] or ()):
-            for position, address in enumerate(endpoint["addresses"]):
+            for position, address in enumerate(endpoint["addresses"] or ()):
                 yield from ip_warnings(f"endpoints[{index}].addresses[{position}]", address)
 
 

@@ -107,7 +107,8 @@ def validate_metadata(meta: Object, old: Object) -> Causes:
         yield from validate_annotations("metadata.annotations", meta.get("annotations"))
     if meta.get("ownerReferences") != old.get("ownerReferences"):
         yield from _validate_owners("metadata.ownerReferences", meta.get("ownerReferences") or [])
-    yield from causes.check_not_negative("metadata.generation", meta.get("generation"))
+    if not old:
+        yield from causes.check_not_negative("metadata.generation", meta.get("generation"))
     finalizers = meta.get("finalizers") or ()
     for finalizer in finalizers:
         yield from QUALIFIED_NAME("metadata.finalizers", finalizer)
