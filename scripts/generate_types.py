@@ -48,7 +48,13 @@ METADATA_MESSAGES = {
 }
 
 # Neither the struct tags nor OpenAPI show this of these fields.
-ALSO_WRITTEN_WHEN_EMPTY = {("AllocatedDeviceStatus", "conditions"), ("DeviceClaim", "requests"), ("EndpointSlice", "ports"), ("TypedLocalObjectReference", "apiGroup"), ("TypedObjectReference", "apiGroup")}
+ALSO_WRITTEN_WHEN_EMPTY = {
+    ("AllocatedDeviceStatus", "conditions"),
+    ("DeviceClaim", "requests"),
+    ("EndpointSlice", "ports"),
+    ("TypedLocalObjectReference", "apiGroup"),
+    ("TypedObjectReference", "apiGroup"),
+}
 
 
 async def ask_server(kubeconfig: Path) -> tuple[dict[str, Any], dict[str, Any]]:

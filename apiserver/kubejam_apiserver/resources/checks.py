@@ -14,11 +14,16 @@ an ordinary generator function with the same two parameters.
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import msgspec
+
 from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Cause, Causes
 from kubejam_wire.kube.objects import Object
 
 Check = Callable[[str, Any], Iterable[Cause]]
+
+_MOST_REMEMBERED = 64
+_LONGEST_REMEMBERED = 8192
 
 
 class _EvenIfAbsent:
@@ -107,6 +112,26 @@ def if_set(*checks: Check) -> Check:
 def first_of(*checks: Check) -> Check:
     """Run the checks in turn, and stop after the first one that finds a fault."""
     return lambda path, value: next(filter(None, (list(check(path, value)) for check in checks)), ())
+
+
+def remembered(*checks: Check) -> Check:
+    """Skip the checks for a value that has recently passed them, as the pods of one workload do."""
+    rest = all_of(*checks)
+    passed: set[bytes] = set()
+
+    def check_and_note(path: str, value: Any, key: bytes) -> Causes:
+        valid = True
+        for cause in rest(path, value):
+            valid = False
+            yield cause
+        if valid and len(key) <= _LONGEST_REMEMBERED:
+            if len(passed) >= _MOST_REMEMBERED:
+                passed.clear()
+            passed.add(key)
+
+    return lambda path, value: (
+        () if (key := msgspec.json.encode(value)) in passed else check_and_note(path, value, key)
+    )
 
 
 def reported_as(name: str, *checks: Check) -> Check:

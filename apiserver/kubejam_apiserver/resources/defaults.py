@@ -119,12 +119,16 @@ def _is_image_reference(name: str) -> bool:
     )
 
 
-def _container(container: Object) -> None:
-    image = container.get("image", "")
+def _pull_policy(image: str) -> str:
     name, _, digest = image.partition("@")
     tag = name.rpartition("/")[2].partition(":")[2]
     floating = (tag == "latest" or not (tag or digest)) and _is_image_reference(name)
-    container.setdefault("imagePullPolicy", "Always" if floating else "IfNotPresent")
+    return "Always" if floating else "IfNotPresent"
+
+
+def _container(container: Object) -> None:
+    if "imagePullPolicy" not in container:
+        container["imagePullPolicy"] = _pull_policy(container.get("image", ""))
 
 
 def _round_amounts(owner: Object, *fields: str) -> None:

@@ -307,9 +307,9 @@ class Struct(Shape):
             elif reading.partial:
                 result[name] = None
         if not reading.partial:
-            for name, known in self._never_absent:
+            for name, known, constant in self._never_absent:
                 if name not in result:
-                    result[name] = known.absent_value(reading)
+                    result[name] = known.absent_value(reading) if constant is None else constant
             if self.finish is not None:
                 self.finish(result)
         return result
@@ -326,9 +326,10 @@ class Struct(Shape):
         }
 
     @cached_property
-    def _never_absent(self) -> list[tuple[str, Field]]:
+    def _never_absent(self) -> list[tuple[str, Field, Any]]:
+        """Return the fields that are filled in when absent, each with its value if that is a scalar."""
         return [
-            (name, known)
+            (name, known, known.absent_value(Reading()) if type(known.shape) in (Scalar, Integer) else None)
             for name, known in self.fields.items()
             if known.never_absent or known.default is not None
         ]

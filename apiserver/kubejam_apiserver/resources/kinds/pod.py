@@ -4,22 +4,27 @@ from collections.abc import Iterator
 
 from kubejam_apiserver import causes
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.resources.checks import each, fields
+from kubejam_apiserver.resources.checks import fields
 from kubejam_apiserver.resources.conditions import set_condition
 from kubejam_apiserver.resources.kinds import compute, podchanges
 from kubejam_apiserver.resources.kinds.podspec import annotations
 from kubejam_apiserver.resources.kinds.podspec.containers import TRIMMED_IMAGE
 from kubejam_apiserver.resources.kinds.podspec.disabled import PodSpecKind
-from kubejam_apiserver.resources.kinds.podspec.spec import POD_SPEC, check_template
+from kubejam_apiserver.resources.kinds.podspec.spec import check_pod_spec, check_template
 from kubejam_apiserver.resources.kinds.podspec.warnings import affinity_terms, name_warnings, pod_warnings
 from kubejam_apiserver.resources.kinds.podstatus import check_status, drop_disabled_status
 from kubejam_wire.kube.objects import Object, containers, dig, pod_is_finished
 
 
+def _check_images(path: str, spec: Object) -> Causes:
+    for field in ("containers", "initContainers"):
+        for index, container in enumerate(spec.get(field) or ()):
+            if (image := container.get("image", "")) != image.strip():
+                yield from TRIMMED_IMAGE(f"{path}.{field}[{index}]", container)
+
+
 class Pod(PodSpecKind):
-    checks = staticmethod(
-        fields(spec=(POD_SPEC, fields(containers=each(TRIMMED_IMAGE), initContainers=each(TRIMMED_IMAGE))))
-    )
+    checks = staticmethod(fields(spec=(check_pod_spec, _check_images)))
     fields = {
         "spec.nodeName": "",
         "spec.restartPolicy": "",

@@ -10,7 +10,6 @@ from kubejam_apiserver.resources.checks import (
     DNS_LABEL,
     DNS_SUBDOMAIN,
     QUALIFIED_NAME,
-    all_of,
     between,
     each,
     fields,
@@ -19,6 +18,7 @@ from kubejam_apiserver.resources.checks import (
     missing,
     must,
     one_of,
+    remembered,
     reported_as,
     required,
     syntax,
@@ -44,26 +44,19 @@ from kubejam_apiserver.resources.kinds.scheduling import (
 )
 from kubejam_wire.kube.objects import Object, dig
 
-_CONTAINER_CHECKS = {
-    "containers": CONTAINER,
-    "initContainers": INIT_CONTAINER,
-    "ephemeralContainers": EPHEMERAL_CONTAINER,
-}
 
-
-def _check_containers(path: str, spec: Object) -> Causes:
-    """Check the volumes and the containers, and every reference from a container to the rest of the pod."""
+def _check_references(path: str, spec: Object) -> Causes:
+    """Check the volumes, and every reference from a container to the rest of the pod."""
     volumes = yield from check_volumes(f"{path}.volumes", spec.get("volumes", ()))
     claims = {claim["name"] for claim in spec.get("resourceClaims", ())}
     if not spec["containers"]:
         yield causes.required(f"{path}.containers")
     seen: set[str] = set()
-    for field, check in _CONTAINER_CHECKS.items():
+    for field in ("containers", "initContainers", "ephemeralContainers"):
         targets = frozenset(seen)
         for index, container in enumerate(spec.get(field) or ()):
             at = f"{path}.{field}[{index}]"
             name = container["name"]
-            yield from check(at, container)
             if name in seen and (name or field != "initContainers"):
                 yield causes.duplicate(f"{at}.name", name)
             seen.add(name)
@@ -205,13 +198,15 @@ _DNS_CONFIG = fields(
     ),
     options=each(when(lambda option: "name" not in option, missing("must not be empty"))),
 )
-POD_SPEC = all_of(
-    _check_containers,
+_SETTINGS = remembered(
     fields(
         _check_dns,
         _check_pod_resources,
         check_isolation,
         check_os,
+        containers=each(CONTAINER),
+        initContainers=each(INIT_CONTAINER),
+        ephemeralContainers=each(EPHEMERAL_CONTAINER),
         resourceClaims=_check_claims,
         restartPolicy=one_of("Always", "OnFailure", "Never"),
         dnsPolicy=one_of("ClusterFirstWithHostNet", "ClusterFirst", "Default", "None"),
@@ -226,7 +221,6 @@ POD_SPEC = all_of(
         ),
         topologySpreadConstraints=TOPOLOGY_SPREAD,
         serviceAccountName=DNS_SUBDOMAIN,
-        nodeName=DNS_SUBDOMAIN,
         activeDeadlineSeconds=between(1, 2**31 - 1),
         hostname=DNS_LABEL,
         subdomain=DNS_LABEL,
@@ -241,6 +235,17 @@ POD_SPEC = all_of(
 )
 
 
+def check_pod_spec(path: str, spec: Object) -> Causes:
+    yield from _check_references(path, spec)
+    if "nodeName" in spec:
+        yield from DNS_SUBDOMAIN(f"{path}.nodeName", spec["nodeName"])
+    # The pods of one workload differ in their node and in the name of their token's volume.
+    shared = spec | {"nodeName": None, "volumes": None}
+    for field in spec.keys() & ("containers", "initContainers"):
+        shared[field] = [container | {"volumeMounts": None} for container in spec[field] or ()]
+    yield from _SETTINGS(path, shared)
+
+
 def check_template(path: str, template: Object) -> Causes:
     meta = template["metadata"]
     spec = template["spec"]
@@ -248,7 +253,7 @@ def check_template(path: str, template: Object) -> Causes:
     if annotations := meta.get("annotations"):
         yield from validate_annotations(f"{path}.annotations", annotations)
         yield from check_pod_annotations(f"{path}.annotations", annotations, spec)
-    yield from POD_SPEC(f"{path}.spec", spec)
+    yield from check_pod_spec(f"{path}.spec", spec)
     if "ephemeralContainers" in spec:
         problem = "ephemeral containers not allowed in pod template"
         yield causes.forbidden(f"{path}.spec.ephemeralContainers", problem)

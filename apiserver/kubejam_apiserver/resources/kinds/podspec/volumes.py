@@ -15,6 +15,7 @@ from kubejam_apiserver.resources.checks import (
     must,
     one_of,
     present,
+    remembered,
     reported_as,
     required,
     when,
@@ -103,7 +104,7 @@ _POD_SOURCES: dict[str, Check] = SOURCES | {
     ),
     "gitRepo": fields(repository=required(), directory=RELATIVE_PATH),
     "persistentVolumeClaim": needs("claimName"),
-    "projected": fields(_check_projected_paths, defaultMode=_MODE, sources=each(_PROJECTION)),
+    "projected": remembered(fields(_check_projected_paths, defaultMode=_MODE, sources=each(_PROJECTION))),
     "secret": fields(secretName=required(), defaultMode=_MODE, items=_KEYS),
 }
 # When a volume has several sources, the first in this order is checked and the others are refused.
