@@ -33,6 +33,9 @@ from kubejam_wire.kube.reflector import Reflector, ReflectorContext, Store
 _PING_AFTER = 30.0
 _PING_TIMEOUT = 15.0
 _DEFAULT_TTL = 60.0
+_ADMISSION_DELAY = 0.1
+"""A real server's Node authorizer hears of a pod at the same time as the node, and denies requests for
+it until then. A node that speaks to such a server therefore waits this long before it acts on a new pod."""
 
 
 class Kubelet:
@@ -95,6 +98,7 @@ class Kubelet:
                 PodAddresses(identity.address),
             ),
             required_toleration=identity.taint,
+            admission_delay=_ADMISSION_DELAY if identity.protobuf else 0,
         )
         watches: list[tuple[str, str, Store | None]] = [
             ("/api/v1/pods", f"spec.nodeName={identity.name}", self.pods),

@@ -6,17 +6,27 @@ import re
 
 import pytest
 
+from kubejam_base.clock import Clock
+from kubejam_kubelet.fleet import Fleet
+from kubejam_kubelet.naming import guest_nodes
+from kubejam_kubelet.node.heartbeat import LEASES
+from kubejam_kubelet.releases import RELEASES
+from kubejam_wire.kube.kubeconfig import load_access
+from kubejam_wire.kube.media import PROTOBUF
 from tests.clients import Credentials
 from tests.commands import KUBEJAM, Background, ProxyCommand, kubejam
 from tests.interop.real_apiserver import real_apiserver, server_metric
 from tests.objects import configmap, mounting, names, node, pod
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.interop
 
 LIMIT, PODS = 20, 45  # More watches than two connections can carry.
+DEFAULT = "/api/v1/namespaces/default"
 CREATED = (
     "/api/v1/nodes",
-    "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases",
+    "/apis/storage.k8s.io/v1/csinodes",
+    LEASES,
     "/api/v1/events",
 )
 
@@ -24,7 +34,8 @@ CREATED = (
 @pytest.fixture(scope="module")
 def kubeconfig(tmp_path_factory):
     limit = f"--http2-max-streams-per-connection={LIMIT}"
-    with real_apiserver(tmp_path_factory.mktemp("real"), limit) as path:
+    nodes = "--authorization-mode=Node", "--enable-admission-plugins=NodeRestriction"
+    with real_apiserver(tmp_path_factory.mktemp("real"), limit, *nodes) as path:
         yield path
 
 
@@ -105,6 +116,43 @@ def test_as_1_34_it_opens_more_connections(kubeconfig, http):
         assert len(leftovers(http)) > 2 and "heartbeat failed" not in kubelet.output
         assert kubelet.interrupt() == 0
     assert (leftovers(http), names(http.get("/api/v1/nodes").json())) == ([], ["bystander"])
+
+
+async def test_as_its_own_user_and_in_protobuf_a_node_is_denied_nothing(kubeconfig, http):
+    (guest,) = guest_nodes(1, "own", "run", protobuf=True)
+    # Every pod mounts this with its token. It is large enough for the server to compress its list.
+    root_ca = configmap("kube-root-ca.crt", {"ca.crt": "x" * 200_000})
+    http.post(f"{DEFAULT}/configmaps", json=root_ca).raise_for_status()
+    tolerations = [{"key": "kubejam/fake", "operator": "Exists"}]
+    denied, encodings = [], set()
+
+    def observe(stream, seconds):
+        encodings.add((stream.header(b"content-type"), stream.header(b"content-encoding")))
+        if stream.status in (401, 403, 422):
+            denied.append(f"{stream.status} {stream.request.method} {stream.request.target}")
+
+    def status():
+        return http.get(f"{DEFAULT}/pods/own").json().get("status")
+
+    # The pod comes first, because the Node authorizer learns of it a moment after it is stored.
+    own = pod("own", nodeName=guest.name, tolerations=tolerations)
+    http.post(f"{DEFAULT}/pods", json=own).raise_for_status()
+    async with Fleet(load_access(kubeconfig, None), Clock(10), RELEASES["1.34"], own_names=True) as fleet:
+        fleet._meter.observe = observe
+        await fleet.start([guest])
+        await eventually(lambda: status()["phase"] == "Running")
+        await eventually(lambda: http.get(f"{LEASES}/{guest.name}").is_success)
+        http.delete(f"{DEFAULT}/pods/own").raise_for_status()
+        await eventually(lambda: status() == "Failure")
+    for collection in CREATED:
+        scoped = collection.replace("/api/v1/events", f"{DEFAULT}/events")
+        http.delete(f"{scoped}?labelSelector=kubejam/run").raise_for_status()
+    assert denied == []
+    assert encodings - {(None, None)} == {
+        (PROTOBUF, None),
+        (PROTOBUF, "gzip"),
+        (f"{PROTOBUF};stream=watch", None),
+    }
 
 
 def test_without_a_terminal_it_needs_yes(kubeconfig, http):

@@ -9,10 +9,14 @@ from kubejam_wire.kube.objects import Object
 
 
 class Pods:
-    def __init__(self, context: PodContext, required_toleration: str | None) -> None:
+    def __init__(
+        self, context: PodContext, required_toleration: str | None, admission_delay: float = 0
+    ) -> None:
         """A pod that does not tolerate `required_toleration` by key is never run, but it can be deleted."""
         self.workers: dict[str, PodWorker] = {}
         self._context = context
+        self._admission_delay = admission_delay
+        self._arriving: dict[str, Object] = {}
         self._deleting: set[str] = set()
         self._required_toleration = required_toleration
 
@@ -21,6 +25,7 @@ class Pods:
         return next((w for w in workers if w.subject.name == name and w.subject.namespace == namespace), None)
 
     def replace(self, items: list[Object]) -> None:
+        self._arriving.clear()
         for uid in self.workers.keys() - {pod["metadata"]["uid"] for pod in items}:
             self.workers.pop(uid).remove()
         for pod in items:
@@ -30,8 +35,14 @@ class Pods:
         meta = pod["metadata"]
         uid = meta["uid"]
         if event_type == "DELETED":
+            self._arriving.pop(uid, None)
             if uid in self.workers:
                 self.workers.pop(uid).remove()
+        elif uid in self._arriving:
+            self._arriving[uid] = pod
+        elif event_type == "ADDED" and self._admission_delay:
+            self._arriving[uid] = pod
+            self._context.clock.call_later(self._admission_delay, lambda: self._admit(uid))
         elif self._meant_for_us(pod):
             if uid in self.workers:
                 self.workers[uid].update(pod)
@@ -40,6 +51,10 @@ class Pods:
         elif awaits_deletion(meta) and uid not in self._deleting:
             self._deleting.add(uid)
             self._context.tasks.spawn(self._confirm_deletion(Subject(meta["namespace"], meta["name"], uid)))
+
+    def _admit(self, uid: str) -> None:
+        if pod := self._arriving.pop(uid, None):
+            self.apply("MODIFIED", pod)
 
     async def _confirm_deletion(self, pod: Subject) -> None:
         """The pod has no containers to stop. Without this, it would be Terminating for ever."""

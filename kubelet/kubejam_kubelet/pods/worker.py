@@ -16,10 +16,12 @@ from kubejam_kubelet.pods.context import PodContext
 from kubejam_kubelet.pods.run import KILLED
 from kubejam_kubelet.pods.spec import Role, read_containers, read_pod
 from kubejam_kubelet.pods.state import CREATING, DEADLINE_EXCEEDED, DEADLINE_MESSAGE, INITIALIZING, PodState
+from kubejam_kubelet.pods.status_manager import awaits_deletion
 from kubejam_kubelet.pods.volumes import mount_volumes, refresh
 from kubejam_wire.kube.objects import Object, condition_is_true, pod_is_finished
 
 _SYNC_PERIOD = 60.0
+_REMOVAL_TIME = 1.0
 
 
 class _Shutdown(NamedTuple):
@@ -186,8 +188,10 @@ class PodWorker(PodState):
         grace_period = pod["metadata"].get("deletionGracePeriodSeconds") or 0
         earlier, self._grace_period = self._grace_period, grace_period
         if self.finished:
-            if earlier is None:
-                self.context.statuses.report(self)
+            if earlier is None and awaits_deletion(pod["metadata"]):
+                # Without a grace period the server removes the pod itself, unless its delete was cut off.
+                delay = 0 if grace_period else _REMOVAL_TIME
+                self._sync = self.context.clock.call_later(delay, lambda: self.context.statuses.report(self))
         elif self._shutdown is None:
             self.context.statuses.report_step(self, pod)
             self._shut_down(grace_period)
