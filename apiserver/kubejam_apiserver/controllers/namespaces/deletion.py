@@ -1,4 +1,4 @@
-"""Empties a namespace that is being deleted, and then removes its finalizer."""
+"""Empties a namespace that is being deleted, its pods first, and then removes its finalizer."""
 
 from collections import Counter
 from functools import partial
@@ -61,6 +61,7 @@ class NamespaceDeletion(Controller):
         if namespace not in self._terminating:
             return
         collections = [each for each in self.env.registry.opened() if each.resource.namespaced]
+        collections.sort(key=lambda each: each.resource.name != "pods")
         refusals: list[StatusError] = []
         remaining: dict[str, list[Meta]] = {}
         for collection in collections:
@@ -73,6 +74,8 @@ class NamespaceDeletion(Controller):
             if left := await _contents(collection, namespace):
                 resource = collection.resource
                 remaining[f"{resource.plural}.{resource.group}"] = [summary.metadata for summary in left]
+                if resource.name == "pods":  # They must not outlive the NetworkPolicies that confine them.
+                    break
         self._queue.pace(namespace, sum(map(len, remaining.values())))
         key = "", namespace
         await edit(self._namespaces.collection, key, partial(_report, remaining, refusals), "status")

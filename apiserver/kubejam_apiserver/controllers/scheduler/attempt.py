@@ -12,6 +12,7 @@ from kubejam_apiserver.controllers.scheduler.usage import Demands, Usage
 from kubejam_apiserver.controllers.summaries import Key, Node
 from kubejam_wire.kube.objects import Object
 
+_PREEMPTION = " no new claims to deallocate, preemption: "
 _NOT_HELPFUL = Obstacle(("Preemption is not helpful for scheduling",))
 
 
@@ -66,9 +67,8 @@ class Attempt(NamedTuple):
 
     def refuse(self, problem: str) -> Failure:
         """Describe a problem with the pod's claims, which keeps it from every node."""
-        return Failure(
-            self._message(problem, self._summarize(Counter({_NOT_HELPFUL: len(self.nodes)}))), {"volumes"}
-        )
+        # The real message ends like this, with an internal error of a plugin that did not get to run.
+        return Failure(self._message(problem, " not found"), {"volumes"})
 
     def _fit(self) -> Fit:
         placement = self.candidates.placement
@@ -80,21 +80,20 @@ class Attempt(NamedTuple):
         reasons = _histogram(obstacles)
         hopeful = [node for node, obstacle in rejected if obstacle.preemption_may_help]
         if self.spec.get("preemptionPolicy") == "Never":
-            return Failure(self._message(reasons, "not eligible due to preemptionPolicy=Never."), causes)
+            return Failure(
+                self._message(reasons, f"{_PREEMPTION}not eligible due to preemptionPolicy=Never."), causes
+            )
         outcome = plan_preemption(self.pod.priority, hopeful, self.usage, self._fit)
         if isinstance(outcome, Preemption):
             return Failure(self._message(reasons, ""), causes, outcome)
         remaining = Counter(outcome) + Counter({_NOT_HELPFUL: len(self.nodes) - len(hopeful)})
-        return Failure(self._message(reasons, self._summarize(remaining)), causes)
+        return Failure(self._message(reasons, _PREEMPTION + self._summarize(_histogram(remaining))), causes)
 
-    def _summarize(self, obstacles: Counter[Obstacle]) -> str:
-        return f"0/{len(self.nodes)} nodes are available: {_histogram(obstacles)}."
+    def _summarize(self, reasons: str) -> str:
+        return f"0/{len(self.nodes)} nodes are available: {reasons}."
 
-    def _message(self, reasons: str, preemption: str) -> str:
-        if not self.nodes:
-            return "no nodes available to schedule pods"
-        message = f"0/{len(self.nodes)} nodes are available: {reasons}."
-        return f"{message} no new claims to deallocate, preemption: {preemption}" if preemption else message
+    def _message(self, reasons: str, ending: str) -> str:
+        return self._summarize(reasons) + ending if self.nodes else "no nodes available to schedule pods"
 
 
 def _histogram(obstacles: Counter[Obstacle]) -> str:

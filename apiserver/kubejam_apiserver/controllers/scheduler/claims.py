@@ -21,10 +21,9 @@ from kubejam_apiserver.controllers.volumes.summaries import (
 )
 from kubejam_wire.kube.objects import dig
 
-_IN_USE = Obstacle(
-    ("node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode",),
-    "volumes",
-    True,
+_IN_USE = (
+    "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
+    "already in-use by another pod"
 )
 _VOLUME_IS_GONE = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 _VOLUME_IS_ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
@@ -88,7 +87,7 @@ class ClaimPlanner:
         for claim in self._claims_of(pod):
             users = self._pods.index(by_claim)[claim.metadata.key].values()
             if "ReadWriteOncePod" in claim.spec.access_modes and any(not user.finished for user in users):
-                return _IN_USE
+                return Obstacle((_IN_USE,), "volumes", preemption_may_help=True)
             if not claim.spec.volume_name:
                 if not self._choose(claim, node, taken) and not self._can_provision(claim, node):
                     reasons.add(_NO_VOLUME)

@@ -26,6 +26,8 @@ class Obstacle(NamedTuple):
 
 NOT_SELECTED = Obstacle(("node(s) didn't match Pod's node affinity/selector",))
 
+_CORDONED = Obstacle(("node(s) were unschedulable",))
+_TAINTED = Obstacle(("node(s) had untolerated taint(s)",))
 _CORDON = {"key": UNSCHEDULABLE, "effect": "NoSchedule"}
 _BLOCKING = ("NoSchedule", "NoExecute")
 
@@ -43,13 +45,9 @@ class Placement:
     def repulsion(self, node: Node, effects: tuple[str, ...] = _BLOCKING) -> Obstacle | None:
         """Return the cordon or the taint that keeps the pod away."""
         if node.spec.unschedulable and not tolerated(_CORDON, self.tolerations):
-            return Obstacle(("node(s) were unschedulable",))
-        for taint in node.spec.taints:
-            if taint["effect"] in effects and not tolerated(taint, self.tolerations):
-                return Obstacle(
-                    (f"node(s) had untolerated taint {{{taint['key']}: {taint.get('value', '')}}}",)
-                )
-        return None
+            return _CORDONED
+        taints = (taint for taint in node.spec.taints if taint["effect"] in effects)
+        return None if all(tolerated(taint, self.tolerations) for taint in taints) else _TAINTED
 
     def selects(self, node: Node) -> bool:
         has_labels = selectors.all_hold(self._labels, node.metadata.labels)

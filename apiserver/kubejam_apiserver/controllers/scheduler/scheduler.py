@@ -200,6 +200,8 @@ class Scheduler(Controller):
                     current["status"], "PodScheduled", "False", reason="Unschedulable", message=message
                 )
                 current["status"]["nominatedNodeName"] = nominated
+                if entry := condition(current, "PodScheduled"):
+                    entry["observedGeneration"] = current["metadata"].get("generation")
 
         nominated = preemption.node if preemption else None
         reported = dig(condition(pod, "PodScheduled"), "message"), pod["status"].get("nominatedNodeName")

@@ -14,6 +14,8 @@ from kubejam_wire.kube.objects import Object, dig
 
 REVISION_LABEL = "controller-revision-hash"
 
+_HASH_LABELS = {"DaemonSet": REVISION_LABEL, "StatefulSet": "controller.kubernetes.io/hash"}
+
 
 def template_hash(template: Object, collisions: int = 0) -> str:
     digest = zlib.crc32(msgspec.json.encode([template, collisions], order="sorted"))
@@ -46,7 +48,7 @@ class History:
         ownership = {"ownerReferences": [controller_reference(owner)]}
         current = self._revisions.objects.get(key)
         if current is None:
-            labels = template["metadata"].get("labels", {}) | {REVISION_LABEL: digest}
+            labels = template["metadata"].get("labels", {}) | {_HASH_LABELS[owner["kind"]]: digest}
             own = {"name": key[1], "labels": labels, "annotations": meta.get("annotations"), **ownership}
             data = {"spec": {"template": template | {"$patch": "replace"}}}
             revision = {"metadata": own, "data": data, "revision": number}
