@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -28,7 +29,7 @@ def moment(text):
 )
 def test_each_run_leads_to_the_next_and_back(schedule, zone, runs):
     parsed, times = parse_schedule(schedule), list(map(moment, runs))
-    for earlier, later in zip(times, times[1:], strict=False):
+    for earlier, later in pairwise(times):
         assert parsed.first_after(earlier, zone) == later
         assert parsed.last_between(earlier, later + 59, zone) == later
         assert parsed.last_between(earlier, later - 1, zone) is None

@@ -5,8 +5,10 @@ These are the summaries that several controllers share. One that needs other fie
 
 import msgspec
 
-from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
 from kubejam_wire.kube.objects import Object, dig
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 Key = tuple[str, str]
 """A namespace and a name. The namespace of a cluster-scoped object is empty."""

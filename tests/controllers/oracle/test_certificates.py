@@ -27,7 +27,8 @@ def submit(w, signer, subject, *usages, approve=True, **spec):
 
 def certificate(w):
     def read():
-        assert (encoded := w.requests.get()["status"].get("certificate"))
+        encoded = w.requests.get()["status"].get("certificate")
+        assert encoded
         return x509.load_pem_x509_certificate(base64.b64decode(encoded))
 
     return soon(read)

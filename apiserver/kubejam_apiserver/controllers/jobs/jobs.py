@@ -44,6 +44,10 @@ class Jobs(PodOwner):
             self._streaks.pop(key, None)
         super().on_owner(key, old, new)
 
+    def is_rejected(self, pod: Pod) -> bool:
+        """A Job's pods are meant to end, and it has a back-off of its own for those that fail."""
+        return False
+
     def manages(self, obj: Object) -> bool:
         is_finished = condition_is_true(obj, "Complete") or condition_is_true(obj, "Failed")
         is_ours = obj["spec"].get("managedBy", CONTROLLER_NAME) == CONTROLLER_NAME
@@ -165,7 +169,9 @@ class Jobs(PodOwner):
             await drop_finalizer(self.children.collection, pod.metadata.key, TRACKING_FINALIZER)
             await self.delete_pod(job, pod)
         lacking = wanted - active - (ledger.count("terminating") if waits_for_termination(job) else 0)
-        if lacking > 0 and ("backoffLimitPerIndex" in spec or self._has_backed_off(job, streak)):
+        if lacking <= 0 or not self.may_create(job, ledger):
+            return
+        if "backoffLimitPerIndex" in spec or self._has_backed_off(job, streak):
             indexes = self._due_indexes(job, ledger, progress) if progress.is_indexed else repeat(None)
             for index in list(islice(indexes, min(lacking, MOST_PODS_PER_SYNC))):
                 retry = None if index is None else progress.retries.get(index)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from kubejam_apiserver.controllers.node_selector import NodeSelector
-from kubejam_apiserver.controllers.scheduler.placement import PREFERRED, Obstacle, Placement
+from kubejam_apiserver.controllers.scheduler.placement import Obstacle, Placement
 from kubejam_apiserver.controllers.scheduler.topology import Topology, has_topology_rules
 from kubejam_apiserver.controllers.scheduler.usage import Demands, Usage
-from kubejam_apiserver.controllers.summaries import Key, Node
+from kubejam_apiserver.controllers.summaries import PREFERRED, Key, Node
 from kubejam_apiserver.pod_resources import thousandths
 from kubejam_apiserver.resources.taints import tolerated
 from kubejam_wire.kube.objects import Object, dig

@@ -4,12 +4,9 @@ from typing import Literal, NamedTuple
 
 from kubejam_apiserver import selectors
 from kubejam_apiserver.controllers.node_selector import NodeSelector
-from kubejam_apiserver.controllers.summaries import Node
-from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
+from kubejam_apiserver.controllers.summaries import REQUIRED, Node
 from kubejam_apiserver.resources.taints import UNSCHEDULABLE, tolerated
 from kubejam_wire.kube.objects import Object, dig
-
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 Cause = Literal["node", "pods", "volumes"]
 

@@ -7,10 +7,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from kubejam_apiserver.controllers.scheduler.placement import PREFERRED, Obstacle, Placement
+from kubejam_apiserver.controllers.scheduler.placement import Obstacle, Placement
 from kubejam_apiserver.controllers.scheduler.usage import Term, Usage
-from kubejam_apiserver.controllers.summaries import Key, Meta, Node
-from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
+from kubejam_apiserver.controllers.summaries import PREFERRED, REQUIRED, Key, Meta, Node
 from kubejam_wire.kube.objects import Object, dig
 
 _SPREAD = "node(s) didn't match pod topology spread constraints"

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from kubejam_apiserver import selectors
 from kubejam_apiserver.controllers.informer import Informer
 from kubejam_apiserver.controllers.queue import K
-from kubejam_apiserver.controllers.summaries import Key, Meta, Summary
+from kubejam_apiserver.controllers.summaries import REQUIRED, Key, Meta, Summary
 from kubejam_apiserver.pod_resources import pod_resources
-from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
 from kubejam_apiserver.selectors import Requirements
 from kubejam_wire.kube.objects import Object, dig
 

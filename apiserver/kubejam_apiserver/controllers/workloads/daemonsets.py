@@ -6,12 +6,11 @@ from typing import NamedTuple, cast
 
 from kubejam_apiserver.controllers.actions import update_status
 from kubejam_apiserver.controllers.scheduler.placement import Placement
-from kubejam_apiserver.controllers.summaries import Key, Node, Pod
+from kubejam_apiserver.controllers.summaries import REQUIRED, Key, Node, Pod
 from kubejam_apiserver.controllers.workloads.history import REVISION_LABEL, History, revision_name
 from kubejam_apiserver.controllers.workloads.ledger import Ledger
 from kubejam_apiserver.controllers.workloads.pod_owner import MOST_PODS_PER_SYNC, PodOwner, pod_from_template
-from kubejam_apiserver.resources.kinds.scheduling import REQUIRED
-from kubejam_apiserver.resources.kinds.workloads import scaled
+from kubejam_apiserver.resources.budgets import scaled
 from kubejam_wire.kube.objects import Object, dig
 
 _TOLERATED = {

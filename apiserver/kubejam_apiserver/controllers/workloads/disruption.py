@@ -8,7 +8,7 @@ from kubejam_apiserver.controllers.environment import CONCURRENT_SYNCS, Controll
 from kubejam_apiserver.controllers.labels import Selecting
 from kubejam_apiserver.controllers.summaries import Key, Owner, Pod
 from kubejam_apiserver.registry.eviction import BUDGETS, set_allowance
-from kubejam_apiserver.resources.kinds.workloads import scaled
+from kubejam_apiserver.resources.budgets import scaled
 from kubejam_wire.kube.objects import Object, dig
 
 _DELETION_TIMEOUT = 120

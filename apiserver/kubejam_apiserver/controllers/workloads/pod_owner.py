@@ -38,6 +38,10 @@ class PodOwner(Owner[Pod]):
         """Return what a pod has in common with its replacement. Interchangeable pods share one slot."""
         return ""
 
+    def is_rejected(self, pod: Pod) -> bool:
+        """Say whether the cluster itself has ended a pod, as it may well end the replacement."""
+        return pod.finished or any(entry.reason in _EVICTIONS for entry in pod.status.conditions)
+
     def all_units(self, obj: Object) -> Iterable[str]:
         return map(self.unit_of, self.children.controlled_by(obj["metadata"]["uid"]))
 
@@ -61,7 +65,7 @@ class PodOwner(Owner[Pod]):
                 self.env.clock.forget(new.metadata.uid, "ready")
             elif new.ready and not old.ready:
                 self.ledgers[owner].forget_rejections(self.slot_of(new))
-            elif _is_rejected(new) and not _is_rejected(old):
+            elif self.is_rejected(new) and not self.is_rejected(old):
                 self.ledgers[owner].note_rejection(self.slot_of(new), self.env.clock.now())
         super().on_child(key, old, new)
 
@@ -179,8 +183,3 @@ def deletion_order(pod: Pod) -> tuple[bool, int, bool, int, int, float, str]:
         -parse_timestamp(pod.metadata.creation_timestamp),
         pod.metadata.name,
     )
-
-
-def _is_rejected(pod: Pod) -> bool:
-    """Say whether the cluster itself has ended a pod, as it may well end the replacement."""
-    return pod.finished or any(entry.reason in _EVICTIONS for entry in pod.status.conditions)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kubejam_apiserver.resources.kinds.workloads import scaled
+from kubejam_apiserver.resources.budgets import scaled
 from kubejam_wire.kube.objects import Object
 
 
