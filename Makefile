@@ -20,7 +20,7 @@ PACKAGES.go-current := go-nocgo
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test lint interop docs bench survey programs constraints clean
+.PHONY: demo test lint interop compare-controllers docs bench survey programs constraints clean
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
@@ -41,6 +41,10 @@ interop: $(DEV)/interop-installed programs
 # Runs every example of the manual. A page with slow ones, such as a tutorial, runs in a fresh clone.
 docs: $(DEV)/interop-installed programs
 	KUBEJAM_SLOW_EXAMPLES=1 KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest -m '' tests/docs $(ARGS)
+
+# Runs the controllers' cases on the real controller manager and scheduler. It takes a few minutes.
+compare-controllers: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
+	KUBEJAM_REAL_CONTROLLERS=1 KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest tests/controllers/oracle $(ARGS)
 
 bench: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
 	PYTHONDONTWRITEBYTECODE= KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)

@@ -86,12 +86,16 @@ class EmulatedBackend:
         if self._flow_control is not None:
             self._before_limits.append(await self._flow_control.start(self.registry, self._tasks))
         self._tasks.spawn(self.watches.send_bookmarks())
+        if self._settings.etcd.servers:
+            from kubejam_apiserver.registry.peers import PeerWrites
+
+            self._tasks.spawn(PeerWrites(self.registry, self.etcd.own, self._settings.etcd.prefix).follow())
         if interval := self._settings.etcd.compaction_interval:
             self._tasks.spawn(compact_periodically(self.etcd.own, interval))
 
     async def aclose(self) -> None:
-        await self.registry.aclose()
         await self._tasks.aclose()
+        await self.registry.aclose()
         await self.etcd.aclose()
 
     def limit_with(self, limits: Sequence[Filter]) -> None:

@@ -43,7 +43,7 @@ class Registry:
         self._clients = clients
         self._prefix = prefix
         self._tasks = Tasks()
-        self._first_revision = 0
+        self.first_revision = 0
         self._collections: dict[Resource, Collection] = {}
         self._owners: dict[str, Collection] = {}
         self._storages: dict[str, dict[str, EtcdStorage]] = {}
@@ -54,8 +54,13 @@ class Registry:
 
     async def start(self) -> None:
         fresh = await layout.claim(self._clients.own, self._prefix)
-        self._first_revision = await self.revision()
-        for resource in () if fresh else self.catalog:
+        self.first_revision = await self.revision()
+        if not fresh:
+            await self.open_populated()
+
+    async def open_populated(self) -> None:
+        """Open the storage of each resource that holds objects."""
+        for resource in self.catalog:
             if resource.stored_as is None and (await self._peek(resource.name)).total:
                 await self.collection(resource)
 
@@ -179,7 +184,7 @@ class Registry:
         fresh = {v: self._new_storage(stored) for v in {*wanted} - self._storages.get(name, {}).keys()}
         try:
             for storage in fresh.values():
-                await storage.open(custom.since if custom else self._first_revision)
+                await storage.open(custom.since if custom else self.first_revision)
             if not self._is_defined(stored):
                 return
             storages = self._storages[name] = self._storages.get(name, {}) | fresh
