@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubejam_apiserver import causes, names, selectors
 from kubejam_apiserver.causes import Causes
-from kubejam_apiserver.resources.budgets import check_amount, is_zero, scaled
+from kubejam_apiserver.resources.budgets import check_amount, is_zero
 from kubejam_apiserver.resources.checks import (
     DNS_LABEL,
     NOT_NEGATIVE,
@@ -24,8 +24,6 @@ from kubejam_apiserver.resources.kinds.podspec.disabled import PodSpecKind
 from kubejam_apiserver.resources.kinds.podspec.spec import check_template
 from kubejam_apiserver.resources.kinds.podspec.warnings import name_warnings, pod_warnings
 from kubejam_wire.kube.objects import Object
-
-__all__ = ["KINDS", "check_selects_template", "scaled"]
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 _STATEFUL_MUTABLE = (
