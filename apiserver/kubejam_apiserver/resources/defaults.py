@@ -228,6 +228,7 @@ COMPUTED: dict[str, Defaulter] = {
     "apps.v1.StatefulSetUpdateStrategy": _stateful_strategy,
     "autoscaling.v2.HorizontalPodAutoscalerBehavior": _scaling_behavior,
     "core.v1.Container": _container,
+    "core.v1.ContainerStatus": _rounded("allocatedResources"),
     "core.v1.EphemeralContainer": _container,
     "core.v1.LimitRangeItem": _limit_range_item,
     "core.v1.NodeStatus": _node_status,

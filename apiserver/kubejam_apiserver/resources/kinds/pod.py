@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubejam_apiserver import causes
+from kubejam_apiserver import causes, names
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.resources.checks import fields
 from kubejam_apiserver.resources.conditions import set_condition
@@ -107,11 +107,21 @@ class Pod(PodSpecKind):
         spec = obj["spec"]
         if "ephemeralContainers" in spec:
             yield causes.forbidden("spec.ephemeralContainers", "cannot be set on create")
+        for index, volume in enumerate(spec.get("volumes", ())):
+            if "ephemeral" in volume:
+                claim = f"{obj['metadata'].get('name', '')}-{volume['name']}"
+                for problem in names.dns_subdomain(claim):
+                    yield causes.invalid(
+                        f"spec.volumes[{index}].name", volume["name"], f'PVC name "{claim}": {problem}'
+                    )
         if "nodeName" in spec and "schedulingGates" in spec:
             problem = "cannot be set until all schedulingGates have been cleared"
             yield causes.forbidden("spec.nodeName", problem)
 
     def validate_change(self, obj: Object, old: Object, subresource: str) -> Causes:
+        if subresource == "resize" and (reason := podchanges.why_not_resizable(old)):
+            yield causes.forbidden("[]", reason)
+            return
         yield from annotations.check_pod_annotation_changes(obj, old)
         yield from super().validate_change(obj, old, subresource)
         if subresource in podchanges.ALLOWED_CHANGES:

@@ -113,14 +113,14 @@ def resized(obj: Object, old: Object) -> Object:
     return old | {"metadata": kept_metadata(obj, old), "spec": spec}
 
 
+def why_not_resizable(pod: Object) -> str | None:
+    if MIRROR in pod["metadata"].get("annotations", ()):
+        return "static pods cannot be resized"
+    return "pods with pod-level resources cannot be resized" if pod["spec"].get("resources") else None
+
+
 def _check_resize(obj: Object, old: Object) -> Causes:
     spec, was = obj["spec"], old["spec"]
-    if MIRROR in old["metadata"].get("annotations", ()):
-        yield causes.forbidden("[]", "static pods cannot be resized")
-        return
-    if spec.get("resources"):
-        yield causes.forbidden("[]", "pods with pod-level resources cannot be resized")
-        return
     if old["status"]["qosClass"] != qos_class(spec):
         yield causes.invalid(
             "spec", old["status"]["qosClass"], "Pod QOS Class may not change as a result of resizing"
