@@ -20,7 +20,7 @@ PACKAGES.go-current := go-nocgo
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test lint interop compare-controllers docs bench survey programs constraints clean
+.PHONY: demo test lint interop compare-controllers mutations docs bench survey programs constraints clean
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
@@ -37,6 +37,10 @@ lint: $(DEV)/installed
 
 interop: $(DEV)/interop-installed programs
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest --numprocesses $(JOBS) -m interop $(ARGS)
+
+# Sends 5,000 mutated objects to both servers. KUBEJAM_SEED chooses others.
+mutations: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
+	KUBEJAM_MUTATIONS=5000 KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest -m interop -s --timeout 900 tests/interop/test_mutations.py
 
 # Runs every example of the manual. A page with slow ones, such as a tutorial, runs in a fresh clone.
 docs: $(DEV)/interop-installed programs

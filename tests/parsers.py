@@ -11,8 +11,8 @@ from kubejam_apiserver import selectors
 from kubejam_apiserver.codecs.json import parse_json
 from kubejam_apiserver.patches.json import json_patch, merge_patch
 from kubejam_apiserver.patches.strategic import strategic_merge_patch
+from kubejam_apiserver.quantity import canonical_quantity, parse_quantity
 from kubejam_apiserver.resources import builtin
-from kubejam_apiserver.resources.quantity import canonical_quantity, parse_quantity
 from kubejam_apiserver.resources.shapes import Reading, ShapeError
 from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.paging import Continuation

@@ -1,10 +1,11 @@
 """The objects that every cluster starts with."""
 
-from kubejam_apiserver.admission.scheduling import PRIORITY_CLASSES, SYSTEM_PRIORITIES, USUAL_PREEMPTION
+from kubejam_apiserver.admission.scheduling import PRIORITY_CLASSES, USUAL_PREEMPTION
 from kubejam_apiserver.admission.services import NETWORK
 from kubejam_apiserver.auth.modes import RBAC
 from kubejam_apiserver.registry.options import Write
 from kubejam_apiserver.registry.registry import Registry
+from kubejam_apiserver.resources.kinds.cluster import SYSTEM_PRIORITIES
 from kubejam_apiserver.seeding import seed
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_wire.kube.objects import LEASE_NAMESPACE, Object

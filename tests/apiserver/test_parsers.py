@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kubejam_apiserver.quantity import canonical_quantity, parse_quantity
 from kubejam_apiserver.resources.columns.column import duration
-from kubejam_apiserver.resources.quantity import canonical_quantity, parse_quantity
 from tests.parsers import SAMPLES
 
 quantities = st.from_regex(r"-?[0-9]{1,6}(\.[0-9]{1,3})?(m|k|G|Ki|Gi|e3)?", fullmatch=True)

@@ -10,7 +10,6 @@ from kubejam_apiserver.resources.taints import NOT_READY, UNREACHABLE
 from kubejam_wire.kube.objects import Object, condition_is_true
 
 PRIORITY_CLASSES = "priorityclasses.scheduling.k8s.io"
-SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 USUAL_PREEMPTION = "PreemptLowerPriority"
 
 _TOLERATED_SECONDS = 300
@@ -35,7 +34,7 @@ class SchedulingAdmission(Plugin):
             else:
                 for field in old["spec"].keys() & _DECIDED_ONCE:
                     obj["spec"].setdefault(field, old["spec"][field])
-        elif resource.name == "nodes" and old is None and not condition_is_true(obj, "Ready"):
+        elif resource.name == "nodes" and old is None and not _is_emulated_and_ready(obj):
             taint = {"key": NOT_READY, "effect": "NoSchedule"}
             if taint not in obj["spec"].setdefault("taints", []):
                 obj["spec"]["taints"].append(taint)
@@ -76,6 +75,12 @@ class SchedulingAdmission(Plugin):
                     f"priority admission controller computed {value} from the given PriorityClass name"
                 )
                 raise status.forbidden(attributes.resource, attributes.shown_name, why)
+
+
+def _is_emulated_and_ready(node: Object) -> bool:
+    """An emulated node can take pods at once, even where no controller would remove the taint."""
+    runtime = node["status"]["nodeInfo"]["containerRuntimeVersion"]
+    return condition_is_true(node, "Ready") and runtime.startswith("kubejam://")
 
 
 def _tolerate_outages(spec: Object) -> None:

@@ -79,4 +79,4 @@ def _by_label(node: Node) -> list[Hashable]:
 
 def _by_taints(node: Node) -> list[Hashable]:
     taints = tuple((taint["key"], taint.get("value"), taint["effect"]) for taint in node.spec.taints)
-    return [(node.spec.unschedulable, taints)]
+    return [(node.spec.unschedulable, node.ready, taints)]

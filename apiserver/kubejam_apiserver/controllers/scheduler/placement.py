@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from kubejam_apiserver import selectors
 from kubejam_apiserver.controllers.node_selector import NodeSelector
 from kubejam_apiserver.controllers.summaries import REQUIRED, Node
-from kubejam_apiserver.resources.taints import UNSCHEDULABLE, tolerated
+from kubejam_apiserver.resources.taints import NOT_READY, UNSCHEDULABLE, tolerated
 from kubejam_wire.kube.objects import Object, dig
 
 Cause = Literal["node", "pods", "volumes"]
@@ -25,6 +25,8 @@ NOT_SELECTED = Obstacle(("node(s) didn't match Pod's node affinity/selector",))
 
 _CORDONED = Obstacle(("node(s) were unschedulable",))
 _TAINTED = Obstacle(("node(s) had untolerated taint(s)",))
+# A Ready node takes pods even where no node lifecycle controller runs to remove this taint.
+_FROM_ADMISSION = {"key": NOT_READY, "effect": "NoSchedule"}
 _CORDON = {"key": UNSCHEDULABLE, "effect": "NoSchedule"}
 _BLOCKING = ("NoSchedule", "NoExecute")
 
@@ -44,6 +46,7 @@ class Placement:
         if node.spec.unschedulable and not tolerated(_CORDON, self.tolerations):
             return _CORDONED
         taints = (taint for taint in node.spec.taints if taint["effect"] in effects)
+        taints = (taint for taint in taints if taint != _FROM_ADMISSION or not node.ready)
         return None if all(tolerated(taint, self.tolerations) for taint in taints) else _TAINTED
 
     def selects(self, node: Node) -> bool:
