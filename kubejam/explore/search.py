@@ -15,11 +15,11 @@ from kubejam.explore.judging.baseline import Baseline
 from kubejam.explore.plans import KINDS, Plan, derive_plans, describe
 from kubejam.explore.results import Finding, Outcome, Result
 from kubejam.explore.running.faults import FAULTS
-from kubejam.explore.running.faulty import Faulty
+from kubejam.explore.running.faulty import BRIEF_PATIENCE, Faulty
 from kubejam.explore.running.healthy import Healthy
 from kubejam.explore.running.run import Run, run_on_new_cluster
 from kubejam.explore.spec import Spec
-from kubejam.explore.trace import Difference, Trace
+from kubejam.explore.trace import FEWER, Difference, Trace
 from kubejam_base import realtime
 from kubejam_base.errors import BadInput, CannotRun
 from kubejam_base.tasks import Tasks, together
@@ -27,7 +27,6 @@ from kubejam_base.tasks import Tasks, together
 _QUIET_FACTORS = (2.0, 1.3, 1.0)
 """Each healthy run waits for a different time, so that whatever depends on time differs between them."""
 _STAGGER = 0.6
-_FIRST_PATIENCE = 2.0
 _MOST_RUNS = 6
 _RUNS_PER_CORE = 6
 _MOST_AT_ONCE = 16
@@ -49,12 +48,12 @@ async def explore(spec: Spec, result: Result, replay: Plan | None = None) -> Non
             result.healthy = baseline.runs[-1]
             if baseline.is_usable:
                 await _Search(spec, baseline, result, slots, waiting_slots).try_plans(replay)
-            else:
-                result.obstacle = "the healthy runs disagree too much"
     if baseline is None:
         result.obstacle = "the budget ended during the healthy runs"
     else:
         result.varying = list(baseline.varying.values())
+        if not (baseline.is_usable or result.findings):  # Control runs may have added to the disagreement.
+            result.obstacle = "the healthy runs disagree too much"
     result.findings.sort(key=lambda finding: (KINDS.index(finding.plan.kind), finding.plan.step))
     result.seconds = realtime.monotonic() - began
 
@@ -117,7 +116,7 @@ class _Search:
 
     async def _try(self, plan: Plan) -> None:
         result = self._result
-        trace = await self._run(plan, patient=False)
+        trace = await self._run(plan, thorough=False)
         if trace.inapplicable:
             del result.outcomes[plan]
             result.dropped += 1
@@ -146,13 +145,13 @@ class _Search:
         misses = 0
         for _ in range(_MOST_RUNS):
             controls = self._start_controls(plan, sightings[-1]) if sightings else []
-            trace = await self._run(plan, patient=True)
+            trace = await self._run(plan, thorough=True)
             if trace.fault_position is None or trace.inapplicable:
                 self._baseline.allow(() if trace.inapplicable else trace.differences)  # No fault caused them.
                 misses += 1
             elif not trace.differences:
                 # If it was right at once this time, then back-off does not explain the earlier run.
-                is_explained = not sightings or trace.longest_difference > _FIRST_PATIENCE / 2
+                is_explained = not sightings or trace.longest_difference > BRIEF_PATIENCE / 2
                 is_explained |= bool(sightings) and not self._unexcused(plan, sightings[-1])
                 outcome = Outcome.PASSED if is_explained else Outcome.UNCONFIRMED
                 misses += 2 if is_explained else 1
@@ -183,15 +182,11 @@ class _Search:
         self._result.outcomes[plan] = Outcome.FAILED
         return self._findings[signature]
 
-    async def _run(self, plan: Plan, *, patient: bool) -> Trace:
-        patience = self._spec.settings.patience
-        if not patient:
-            patience = min(patience, _FIRST_PATIENCE)
-
+    async def _run(self, plan: Plan, *, thorough: bool) -> Trace:
         async def script(run: Run) -> None:
-            await Faulty(run, plan, self._baseline, patience, partial(self._excuses, plan)).play()
+            await Faulty(run, plan, self._baseline, partial(self._excuses, plan), thorough=thorough).play()
 
-        async with self._waiting_slots if patient else self._slots:
+        async with self._waiting_slots if thorough else self._slots:
             return await run_on_new_cluster(self._spec, script, apiservers=FAULTS[plan.kind].APISERVERS)
 
     def _excuses(self, plan: Plan, difference: Difference) -> bool:
@@ -206,9 +201,15 @@ class _Search:
         step = len(trace.steps) - 1
         tasks = [self._control(Healthy(baseline.quiet, linger_at=step), range(step + 1), baseline.allow)]
         if plan.kind == "missed-event" and plan.step < plan.last_step and self._spec.function is None:
+            # An object that was deleted and made again is another one, which the controller must notice.
+            # So after a deletion it may leave something undone, but it may not keep anything old.
+            deletes = any(
+                c.step == plan.step and c.actor == "workload" and c.new is None for c in trace.changes
+            )
 
             def allow(differences: Iterable[Difference]) -> None:
-                self._done_less.setdefault(plan, set()).update(each.identity for each in differences)
+                allowed = (each for each in differences if not deletes or each.found in (None, FEWER))
+                self._done_less.setdefault(plan, set()).update(each.identity for each in allowed)
 
             steps = range(plan.last_step, baseline.last_step + 1)
             tasks.append(self._control(Healthy(baseline.quiet, skip=plan.step), steps, allow))

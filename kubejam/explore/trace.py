@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from kubejam_wire.kube.objects import Object
 
 Actor = Literal["controller", "workload", "cluster"]
+MomentKind = Literal["step", "read", "write", "fault", "process"]
 FieldPath = tuple[str, ...]
 
 
@@ -49,7 +50,7 @@ class Moment:
     """One line of a timeline."""
 
     seconds: float
-    kind: Literal["step", "read", "write", "fault", "process"]
+    kind: MomentKind
     text: str
     outcome: str = ""
 
@@ -75,6 +76,9 @@ class Difference(NamedTuple):
 
 
 EXISTENCE: FieldPath = ()
+MORE = "more"
+FEWER = "fewer"
+"""These two are what a difference in EXISTENCE has found."""
 CREATIONS: FieldPath = ("", "created")
 DELETIONS: FieldPath = ("", "deleted")
 WHOLE_RUN = Ref("", "", "")
@@ -87,6 +91,8 @@ class StepRecord(NamedTuple):
     """How many changes there were when the step was over."""
     seconds: float
     """How long the step's own action took."""
+    busy: float
+    """How long the store went on changing, from the start of the step."""
     watched: frozenset[str]
     """The resources that the controller was watching at the end."""
 

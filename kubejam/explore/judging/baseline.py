@@ -57,9 +57,9 @@ class Baseline:
     def is_usable(self) -> bool:
         """Whether the healthy runs agree well enough for a comparison with them to mean something."""
         final = [self._state(run, len(run.steps) - 1) for run in self.runs]
-        written = set().union(*(state.written for state in final))
+        managed = set().union(*(state.managed for state in final))
         same_steps = len({len(run.steps) for run in self.runs}) == 1
-        return same_steps and len(self.unsteady) < max(1, len(written) * _TOLERATED_SHARE)
+        return same_steps and len(self.unsteady) < max(1, len(managed) * _TOLERATED_SHARE)
 
     def allow(self, differences: Iterable[Difference]) -> None:
         """Stop comparing what has differed in a run without a fault."""

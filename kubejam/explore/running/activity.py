@@ -2,8 +2,8 @@
 
 The server sees no reconcile, and a controller that is starting, backing off or waiting for a
 processor is as silent as one that has finished. So time is measured on a clock of its own, which
-nearly stops while the controller is at work, and does not count this process's own delays. On a
-busy machine every wait then stretches by itself.
+nearly stops while the controller is at work, and while this process itself is delayed. On a busy
+machine every wait then stretches by itself.
 """
 
 from collections import Counter
@@ -31,6 +31,8 @@ class Activity:
         self.has_connected = False
         self.has_read = False
         """Whether the controller's current process has read anything."""
+        self.is_down = False
+        """Whether its process is dead. A request that the process had sent may still arrive."""
         self.has_polled = False
         """Whether the controller has made the same read twice."""
         self.unseen: set[str] = set()
@@ -79,10 +81,10 @@ class Activity:
 
     @contextmanager
     def serving(self, request: Request, ref: Ref, *, is_read: bool) -> Iterator[None]:
-        if self._reads and self.has_read:
+        if self.has_read:
             self._longest_silence = max(self._longest_silence, self.now - self.last_request)
         self.last_request = self.now
-        if is_read:
+        if is_read and not self.is_down:
             self._note_read(request, ref)
         self._in_flight += not request.long_running
         try:

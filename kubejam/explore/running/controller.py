@@ -38,13 +38,16 @@ class Controller:
         interval = _TICK if activity.now - activity.last_progress < 0.3 and activity.has_read else _IDLE_TICK
         before = realtime.monotonic()
         await asyncio.sleep(interval)
-        activity.advance(min(realtime.monotonic() - before, 2 * interval), working=self.program.is_working)
+        elapsed = realtime.monotonic() - before
+        is_late = elapsed > 2 * interval  # Then the server may be keeping the controller waiting.
+        activity.advance(elapsed, working=is_late or self.program.is_working)
         if self._restart_at is not None:
             if activity.now >= self._restart_at:
                 self._restart_at = None
                 self._recorder.release_locks()
                 self._recorder.note("process", "the controller starts again")
                 self.program.start()
+                activity.is_down = False
         elif (code := self.program.exit_code) is not None:
             self._on_exit(code)
 
@@ -62,5 +65,6 @@ class Controller:
 
     def _expect_fresh_start(self) -> None:
         self._activity.has_read = False
+        self._activity.is_down = True
         self._activity.restart_timer()
         self.started = self._activity.now

@@ -15,6 +15,8 @@ from kubejam.explore.trace import WHOLE_RUN, Difference
 from kubejam_base import realtime
 from kubejam_base.errors import BadInput
 
+BRIEF_PATIENCE = 2.0
+
 _GLANCE = 0.08
 """A state that is right, after as many writes as usual, needs only this much quiet."""
 _SLOW_STEP = 3.0
@@ -25,12 +27,23 @@ _LONGEST_ANNOUNCED_RETRY = 300
 
 class Faulty:
     def __init__(
-        self, run: Run, plan: Plan, baseline: Baseline, patience: float, excused: Callable[[Difference], bool]
+        self,
+        run: Run,
+        plan: Plan,
+        baseline: Baseline,
+        excused: Callable[[Difference], bool],
+        *,
+        thorough: bool,
     ) -> None:
-        """`patience` is how long a state that differs may stay unchanged, while the controller backs off."""
+        """A `thorough` run waits for full quiet after every step, and gives back-off the full patience."""
         self._run = run
         self._baseline = baseline
-        self._patience = patience
+        self._thorough = thorough
+        self._patience = run.settings.patience if thorough else min(run.settings.patience, BRIEF_PATIENCE)
+        self._has_returned = False
+        """Whether the controller's watches have been open at some time since the fault."""
+        self._failed_check: tuple[float, list[Difference]] = 0.0, []
+        """When to run the check again, and how it has failed."""
         self._excused = excused
         self._fault = FAULTS[plan.kind](plan, baseline, run.parts)
         self._compared: tuple[tuple[int, int], list[Difference]] = (-1, -1), []
@@ -79,43 +92,49 @@ class Faulty:
         return not run.trace.differences and (fault.fired_at is not None or run.step < fault.plan.last_step)
 
     async def _settle(self) -> list[Difference]:
+        """Return nothing as soon as the state is right, and what differs once the patience has run out."""
         run = self._run
         activity = run.activity
         began = activity.now
-        last_quiet = began
-        next_check = began
-        most_writes = 200 + 10 * self._baseline.fewest_writes(run.step)
-        failed: list[Difference] = []
         while True:
-            await run.controller.tick()
-            window = self._window()
-            is_starting = not activity.has_read and activity.now - run.controller.started < LONGEST_START
-            if is_starting and run.controller.failures < 2:
-                last_quiet = activity.now
-                continue
-            if not activity.is_quiet(window) or is_starting:
-                is_endless = activity.now - last_quiet > self._patience + 4 * self._full_window
-                if is_endless or run.writes_in_step > most_writes:
-                    text = f"the controller never goes quiet: {run.restlessness()}"
-                    return [Difference(WHOLE_RUN, ("quiet",), "", text), *self._differences()]
-                continue
-            last_quiet = activity.now
+            if not await self._await_quiet():
+                text = f"the controller never goes quiet: {run.restlessness()}"
+                return [Difference(WHOLE_RUN, ("quiet",), "", text), *self._differences()]
             idle = activity.now - activity.last_progress
-            is_overdue = idle > self._patience + window or activity.now - began > 4 * (
-                self._patience + window
-            )
-            if differences := self._differences():
-                run.trace.longest_difference = max(run.trace.longest_difference, idle)
-                is_final = any(each.lasting for each in differences) and activity.is_quiet(self._full_window)
-                if is_final or (is_overdue and not self._has_announced_retry()):
-                    return differences
-            elif (is_overdue or self._has_caught_up()) and not self._fault.awaits_reaction:
-                if activity.now >= next_check:
-                    failed = await self._check()
-                    next_check = activity.now + _CHECK_PAUSE
-                if not failed or is_overdue:
-                    return failed
-                run.trace.longest_difference = max(run.trace.longest_difference, idle)
+            longest = self._patience + self._window()
+            is_overdue = idle > longest or activity.now - began > 4 * longest
+            differences = self._differences()
+            if not differences:
+                if self._fault.awaits_reaction or not (self._has_caught_up() or is_overdue):
+                    continue
+                if not (differences := await self._check()):
+                    return []
+            run.trace.longest_difference = max(run.trace.longest_difference, idle)
+            is_final = any(each.lasting for each in differences) and activity.is_quiet(self._full_window)
+            if is_final or (is_overdue and not self._has_announced_retry()):
+                return differences
+
+    async def _await_quiet(self) -> bool:
+        """Let time pass until the controller is up and quiet. Return False if that does not happen."""
+        run = self._run
+        activity = run.activity
+        controller = run.controller
+        most_writes = 200 + 10 * self._baseline.fewest_writes(run.step)
+        usual = max(healthy.steps[run.step].busy for healthy in self._baseline.runs)
+        began = activity.now
+        while run.writes_in_step <= most_writes:
+            await controller.tick()
+            if self._fault.fired_at is not None and not self._has_returned and self._has_caught_up():
+                self._has_returned = True
+                activity.restart_timer()  # Only now can it act on what it has missed.
+            if not activity.has_read and activity.now - controller.started < LONGEST_START:
+                if controller.failures < 2:
+                    began = activity.now
+            elif activity.is_quiet(self._window()):
+                return True
+            if activity.now - began > self._patience + usual + 3 * self._full_window:
+                break
+        return False
 
     @property
     def _full_window(self) -> float:
@@ -126,16 +145,18 @@ class Faulty:
         run = self._run
         fault = self._fault
         has_fired = fault.fired_at is not None
-        if run.step == fault.plan.last_step and (has_fired or not fault.OUTDATES_VIEW):
-            return self._full_window
-        is_usual = run.writes_in_step >= self._baseline.fewest_writes(run.step)
+        meets_fault = run.step == fault.plan.last_step and (has_fired or not fault.OUTDATES_VIEW)
         is_last = has_fired and run.step == self._baseline.last_step
-        return _GLANCE if is_usual and not is_last else self._full_window
+        is_usual = run.writes_in_step >= self._baseline.fewest_writes(run.step)
+        if self._thorough or meets_fault or is_last or not is_usual:
+            return self._full_window
+        is_silent = run.activity.now - run.activity.last_request >= _GLANCE
+        return _GLANCE if is_silent else 4 * _GLANCE
 
     def _has_caught_up(self) -> bool:
         """Say whether the controller's watches are back, and it has had a chance to see the step."""
         activity = self._run.activity
-        if activity.polls and activity.unseen:
+        if not activity.has_read or (activity.polls and activity.unseen):
             return False
         return self._baseline.watched(self._run.step) <= activity.watched
 
@@ -151,16 +172,19 @@ class Faulty:
 
     async def _check(self) -> list[Difference]:
         run = self._run
-        if run.settings.check and run.step and self._fault.fired_at is not None:
+        if not (run.settings.check and run.step) or self._fault.fired_at is None:
+            return []
+        if run.activity.now >= self._failed_check[0]:
             try:
                 await run.perform(run.workload.check(run.step))
+                return []
             except ProgramFailed as error:
-                return [_failure("check", error)]
-        return []
+                self._failed_check = run.activity.now + _CHECK_PAUSE, [_failure("check", error)]
+        return self._failed_check[1]
 
     def _has_announced_retry(self) -> bool:
         """kopf waits a minute after a handler has failed, and notes in the object when it will try again."""
-        if self._patience < self._run.settings.patience or self._run.activity.now > _LONGEST_ANNOUNCED_RETRY:
+        if not self._thorough or self._run.activity.now > _LONGEST_ANNOUNCED_RETRY:
             return False
         times = _KOPF_RETRY.findall(str(self._run.parts.recorder.objects))
         seconds = (datetime.fromisoformat(each).replace(tzinfo=UTC).timestamp() for each in times)

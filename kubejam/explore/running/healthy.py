@@ -34,23 +34,22 @@ class Healthy:
 
     async def _settle(self, run: Run) -> None:
         activity = run.activity
+        patience = run.settings.patience
         began = activity.now
+        if run.step == self.linger_at:
+            began += min(_LINGER, patience)
         while True:
             await _tick(run)
             waited = activity.now - began
             if waited > (LONGEST_START if activity.polls else _LONGEST_UNSEEN):
                 activity.unseen.clear()
             window = self.quiet + activity.poll_period
-            is_due = run.step != self.linger_at or waited > _LINGER
-            if activity.is_quiet(window) and is_due and activity.has_read and not activity.unseen:
+            is_quiet = activity.is_quiet(window) and activity.has_read
+            if is_quiet and waited >= 0 and not activity.unseen:
                 break
-            is_late = waited > run.settings.patience + _LINGER * (run.step == self.linger_at) + window
-            if (is_late and not activity.is_quiet(window)) or run.writes_in_step > _MOST_WRITES:
-                raise _failure(
-                    run, f"the controller never goes quiet, even without faults: {run.restlessness()}"
-                )
-            if is_late and not activity.has_read:
-                raise _failure(run, f"the controller {run.controller.last_exit}, and has read nothing since")
+            if (waited > patience + window and not is_quiet) or run.writes_in_step > _MOST_WRITES:
+                why = run.restlessness()
+                raise _failure(run, f"the controller never goes quiet, even without faults: {why}")
         if run.step and self.skip is None:
             await run.perform(run.workload.check(run.step))
         run.end_step()
@@ -59,7 +58,7 @@ class Healthy:
 async def _await_start(run: Run) -> None:
     """Wait for a watch, or else for a second poll, which shows how long the controller sleeps."""
     activity = run.activity
-    limit = min(LONGEST_START, run.settings.patience)
+    limit = run.settings.patience
     while activity.polls and not activity.has_polled and activity.now < limit:
         await _tick(run)
     if not activity.has_read:

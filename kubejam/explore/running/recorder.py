@@ -15,7 +15,7 @@ import msgspec
 from kubejam.explore.ignoring import BACKGROUND, LOCKS, Ignored
 from kubejam.explore.judging.fields import changed_fields
 from kubejam.explore.running.activity import Activity
-from kubejam.explore.trace import Actor, Change, Moment, Ref, Trace, Write
+from kubejam.explore.trace import Actor, Change, Moment, MomentKind, Ref, Trace, Write
 from kubejam_apiserver.codecs.media import PROTOBUF
 from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.front.chain import Handler
@@ -76,7 +76,7 @@ class Recorder(Plugin):
         for instance in {server.cluster.own, *server.cluster.instances}:
             instance.backend.registry.admission.extend([self])
 
-    def note(self, kind: Any, text: str) -> Moment:
+    def note(self, kind: MomentKind, text: str) -> Moment:
         """Add a line to the timeline."""
         moment = Moment(realtime.monotonic() - self._began, kind, text)
         if len(self.trace.timeline) < _MOST_MOMENTS or kind in ("step", "fault"):
@@ -131,7 +131,7 @@ class Recorder(Plugin):
                 moment.text = f"{request.verb} {call.write.ref}"
             if request.verb == "watch" and request.exchange.ended:
                 moment.outcome = "expired"
-            elif moment.kind != "fault":
+            elif not (call.committed and request.exchange.gate):  # A gate withholds the reply.
                 moment.outcome = str(request.exchange.status)
 
     async def validate(self, attributes: Attributes) -> None:

@@ -23,7 +23,6 @@ from kubejam.explore.trace import StepRecord, Trace
 from kubejam.manifests import unpack_manifests
 from kubejam_apiserver.users import parse_account, service_account
 from kubejam_base import realtime
-from kubejam_etcdshim.api import Put
 
 LONGEST_START = 30.0
 """How long a controller may idle before its first read, or between two polls."""
@@ -37,7 +36,7 @@ _BINDING = {
     "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
     "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": _ACCOUNT}],
 }
-_REVISIONS_APART = 1000
+_REVISIONS_APART = 1_234_000
 
 
 class Run:
@@ -49,6 +48,7 @@ class Run:
         self.controller = parts.controller
         self.trace = parts.recorder.trace
         self._title = "start-up"
+        self._step_began = 0.0
         self._action_seconds = 0.0
 
     @property
@@ -65,6 +65,7 @@ class Run:
         self.controller.failures = 0
         self.activity.restart_timer()
         self._title = title
+        self._step_began = self.activity.now
 
     async def perform(
         self, action: Coroutine[Any, Any, None], on_tick: Callable[[float], Awaitable[None]] | None = None
@@ -84,8 +85,11 @@ class Run:
         self._action_seconds = max(self._action_seconds, realtime.monotonic() - began)
 
     def end_step(self) -> None:
-        record = StepRecord(self._title, len(self.trace.changes), self._action_seconds, self.activity.watched)
-        self.trace.steps.append(record)
+        busy = self.activity.last_progress - self._step_began
+        end = len(self.trace.changes)
+        self.trace.steps.append(
+            StepRecord(self._title, end, self._action_seconds, busy, self.activity.watched)
+        )
         self._action_seconds = 0.0
 
     def restlessness(self) -> str:
@@ -113,8 +117,8 @@ async def run_on_new_cluster(spec: Spec, script: Script, *, apiservers: int = 1,
 async def _run(spec: Spec, script: Script, cluster: Cluster, plane: Plane, number: int) -> Trace:
     settings = spec.settings
     server = plane.server
-    for _ in range((number + 1) * _REVISIONS_APART):
-        server.store.commit((), [Put(b"padding", b"")])
+    server.store.store.revision += (number + 1) * _REVISIONS_APART
+    await server.compact()  # Its write brings the watch caches to the new revision.
     account = settings.service_account or _ACCOUNT
     if settings.service_account is None:
         identity = [_SERVICE_ACCOUNT, _BINDING] if server.backend.authorizer.enforcing else [_SERVICE_ACCOUNT]
