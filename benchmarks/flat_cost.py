@@ -1,18 +1,24 @@
-"""Whether an operation costs the server the same beside ten times the objects, watches, pods and CRDs.
+"""Checks that the server's costs grow no faster than its work. Both parts measure the server's CPU time.
 
-    python -m benchmarks.flat_cost
+    python -m benchmarks.flat_cost [operations | controllers | PART OF A CONTROLLER CASE'S NAME]
 
-A small server and a large one take turns at each operation. It exits with 1 if one costs half as
-much again on the large.
+operations:  A small server and one with ten times the objects, watches, pods and CRDs take turns at
+             each operation. None may cost half as much again on the large one.
+controllers: The controllers do each job in `growth.py` at two sizes. Ten times the objects must cost
+             less than 13 times as much.
+
+It exits with 1 if a limit is missed.
 """
 
 import asyncio
+import sys
 import tempfile
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from statistics import median
 
+from benchmarks import growth
 from benchmarks.filling import CORE, DEFINITIONS, Lines, create_all, hold_watches
 from benchmarks.gauges import Gauges, exit_by
 from kubejam.process import run_until_signalled
@@ -24,6 +30,7 @@ from tests.contract.widgets import WIDGET_V1, crd
 from tests.objects import configmap, job, manifest, node, pod
 
 LARGEST_RATIO = 1.5
+LARGEST_GROWTH = 13
 OBJECTS, WATCHES, PODS, CRDS = 3000, 3000, 1500, 100
 PODS_PER_NODE = 30
 MAPS, JOBS = f"{CORE}/configmaps", "/apis/batch/v1/namespaces/default/jobs"
@@ -36,7 +43,9 @@ def widgets(number):
 
 class Server:
     def __init__(self, client, pid):
-        self._client, self._gauges, self._serials = client, Gauges(pid), count()
+        self._client = client
+        self._gauges = Gauges(pid)
+        self._serials = count()
 
     async def fill(self, scale):
         client = self._client
@@ -48,7 +57,7 @@ class Server:
         await create_all(
             client, DEFINITIONS, (crd(f"g{n}.example.com", WIDGET_V1) for n in range(CRDS * scale))
         )
-        await self._settle()
+        await settle(self._gauges)
         await a_few_at_a_time(map(widgets, range(CRDS * scale)), client.get)
         names = (f"map-{n}" for n in range(WATCHES * scale))
         await hold_watches(client, MAPS, names, await self._version(), Lines())
@@ -90,25 +99,30 @@ class Server:
         }
 
     async def cost(self, operation):
-        """With the work that it gives the controllers."""
-        self._version_then, before = await self._version(), self._gauges.cpu
+        """Return the cost of one operation, including the work that it gives the controllers."""
+        self._version_then = await self._version()
+        before = self._gauges.cpu
         await a_few_at_a_time((next(self._serials) for _ in range(_TIMES)), operation)
-        await self._settle()
+        await settle(self._gauges)
         return (self._gauges.cpu - before) / _TIMES
 
     async def _version(self):
         return (await self._client.get(MAPS, {"limit": "1"}))["metadata"]["resourceVersion"]
 
-    async def _settle(self):
-        before = -1.0
-        while (now := self._gauges.cpu) - before > 0.005:
-            before = now
-            await asyncio.sleep(0.05)
+
+async def settle(gauges, quiet=0.05):
+    """Wait until the server has been idle for a moment, and return its CPU time."""
+    before = -1.0
+    while (now := gauges.cpu) - before > 0.005:
+        before = now
+        await asyncio.sleep(quiet)
+    return now
 
 
 async def measure(serves):
     async with AsyncExitStack() as stack:
-        sides, met = [], {}
+        sides = []
+        met = {}
         for serve, scale in zip(serves, (1, 10), strict=True):
             access = load_access(serve.kubeconfig)
             filler, asker = [await stack.enter_async_context(connect(access)) for _ in range(2)]
@@ -124,13 +138,47 @@ async def measure(serves):
         return met
 
 
-def main():
-    flags = "--nodes", "0", "--controllers", "*,-nodelifecycle"  # Its nodes have no kubelet.
-    with ExitStack() as stack:
-        folders = [Path(stack.enter_context(tempfile.TemporaryDirectory())) for _ in range(2)]
-        serves = [stack.enter_context(Serve(folder, *flags)) for folder in folders]
-        exit_by(run_until_signalled(lambda: measure(serves)))
+@contextmanager
+def fresh_server(*flags):
+    """Its nodes have no kubelet, so nothing may mind that they are silent."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Serve(Path(folder), "--nodes=0", "--controllers=*,-nodelifecycle", *flags) as serve,
+    ):
+        yield serve
+
+
+async def job_cost(prepare, size):
+    with fresh_server("--full-scheduling") as serve:
+        gauges = Gauges(serve.process.pid)
+        async with connect(load_access(serve.kubeconfig)) as client:
+            work = await prepare(client, size)
+            before = await settle(gauges, quiet=0.3)
+            await work()
+            return await settle(gauges, quiet=0.3) - before
+
+
+async def measure_growth(names):
+    met = {}
+    print(f"{'CPU of the server, in ms':28}{'Objects':>8}{'Small':>8}{'Large':>8}{'Growth':>8}")
+    for name in names:
+        prepare, size = growth.CASES[name]
+        small = await job_cost(prepare, size)
+        large = await job_cost(prepare, 10 * size)
+        print(f"{name:28}{size:8}{small * 1e3:8.0f}{large * 1e3:8.0f}{large / small:8.1f}", flush=True)
+        met[name] = large / small < LARGEST_GROWTH
+    return met
+
+
+def main(part=None):
+    met = {}
+    if part in (None, "operations"):
+        with fresh_server() as small, fresh_server() as large:
+            met |= run_until_signalled(lambda: measure((small, large)))
+    if names := [name for name in growth.CASES if part in (None, "controllers") or part in name]:
+        met |= run_until_signalled(lambda: measure_growth(names))
+    exit_by(met or {f'no case is called "{part}"': False})
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

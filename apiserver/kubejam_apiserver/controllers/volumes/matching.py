@@ -1,6 +1,7 @@
 """Finds the volume that suits a claim. The binder and the scheduler both do this."""
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import islice
 
 from kubejam_apiserver import selectors
 from kubejam_apiserver.controllers.actions import annotate, edit
@@ -33,7 +34,7 @@ def suits(volume: Volume, claim: Claim) -> bool:
 
 
 def volumes_naming(volumes: Informer[Volume], claim: Key) -> Iterable[Volume]:
-    return volumes.index(_by_offer)[claim].values()
+    return volumes.index(_by_claim)[claim].values()
 
 
 def reserved_volume(volumes: Informer[Volume], claim: Claim) -> Volume | None:
@@ -51,14 +52,11 @@ def best_free_volume(
     volumes: Informer[Volume], claim: Claim, is_usable: Callable[[Volume], bool] = lambda volume: True
 ) -> Volume | None:
     """Return the suitable volume that has the fewest access modes to spare, and then is smallest."""
-    best: tuple[tuple[int, int], Volume] | None = None
-    for volume in volumes.index(_by_offer)[claim.class_name].values():
-        waste = len(volume.spec.access_modes) - len(claim.spec.access_modes), volume.size - claim.size
-        if (best is None or waste < best[0]) and is_usable(volume) and suits(volume, claim):
-            best = waste, volume
-            if waste == (0, 0):
-                break
-    return None if best is None else best[1]
+    best: list[Volume] = []
+    for alike in volumes.index(_free_by_kind).groups():
+        if not mismatch(next(iter(alike.values())), claim):
+            best += islice((each for each in alike.values() if is_usable(each) and suits(each, claim)), 1)
+    return min(best, key=lambda volume: (len(volume.spec.access_modes), volume.size), default=None)
 
 
 async def reserve(volumes: Informer[Volume], volume: Volume, claim: Claim) -> None:
@@ -78,8 +76,18 @@ async def reserve(volumes: Informer[Volume], volume: Volume, claim: Claim) -> No
         await edit(volumes.collection, volume.metadata.key, point)
 
 
-def _by_offer(volume: Volume) -> list[Hashable]:
-    """Index a free volume by the name of its class, and any other by the key of its claim."""
-    if volume.spec.claim_ref is not None:
-        return [volume.spec.claim_ref.key]
-    return [volume.class_name] if volume.is_free else []
+def _by_claim(volume: Volume) -> list[Key]:
+    return [] if volume.spec.claim_ref is None else [volume.spec.claim_ref.key]
+
+
+def _free_by_kind(volume: Volume) -> list[Hashable]:
+    """Index together the free volumes that `mismatch` cannot tell apart."""
+    spec = volume.spec
+    kind = (
+        volume.class_name,
+        volume.size,
+        spec.access_modes,
+        spec.volume_mode,
+        spec.volume_attributes_class_name,
+    )
+    return [kind] if volume.is_free else []
