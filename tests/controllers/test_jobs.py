@@ -89,3 +89,15 @@ async def test_a_pod_that_is_refused_is_explained_on_the_job_and_tried_again(rig
     assert 'serviceaccounts "late" not found' in event["message"]
     await rig.client.post(rig.path("serviceaccounts"), {"metadata": {"name": "late"}})
     await until_condition(rig, "Complete")
+
+
+@pytest.mark.parametrize("selector", [{}, {"no": "node"}])
+async def test_a_job_that_waits_for_a_deleted_pod_to_stop_gets_its_replacement(rig, selector):
+    patient = job(annotations=ENDLESS, completions=2, podReplacementPolicy="Failed")
+    patient["spec"]["template"]["spec"]["nodeSelector"] = selector
+    await rig.create(patient)
+    (first,) = await rig.until_count("pods", 1)
+    await rig.clock.sleep(5)
+    await rig.delete("pods", first["metadata"]["name"])
+    await rig.until_gone("pods", first["metadata"]["name"], within=60)
+    await rig.until_count("pods", 1)
