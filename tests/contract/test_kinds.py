@@ -8,6 +8,7 @@ import pytest
 from tests.contract.probe import INVALID, blames, has
 from tests.mutations.comparison import load_samples
 from tests.mutations.edits import DROP, Edit, apply_edits
+from tests.waiting import wait_for
 
 SAMPLES = {sample.name: sample.obj for sample in load_samples()}
 NAMED_BY_CONTENT = ("APIService", "IPAddress")
@@ -248,3 +249,18 @@ def test_an_apply_keeps_list_items_that_share_a_key(t):
     change = {"containers": [{"name": "web", "env": [{"name": "B", "value": "3"}]}]}
     applied = t.apply(f"{t.path_for(obj)}/{t.ns}", obj | {"spec": {"template": {"spec": change}}})
     has(applied, {"spec.template.spec.containers.0.env": [*variables, {"name": "B", "value": "3"}]})
+
+
+def test_a_bound_claim_grows_only_if_its_class_allows_it(t):
+    class_path, _ = stored(t, "storage-class")
+    claim = edited(own_copy(t, "bound"), "spec.storageClassName", t.ns)
+    path = f"{t.path_for(claim)}/{t.ns}"
+    t.put(f"{path}/status", t.post(t.path_for(claim), claim) | {"status": claim["status"]})
+    larger = {"spec": {"resources": {"requests": {"storage": "3Gi"}}}}
+
+    def answer():
+        return t.send("PATCH", path, larger, ctype="application/merge-patch+json", dryRun="All").status_code
+
+    wait_for(lambda: answer() == 200)  # The real server learns of a class through a watch.
+    t.merge(class_path, {"allowVolumeExpansion": False})
+    wait_for(lambda: answer() == 403)

@@ -38,7 +38,7 @@ def _api_backend(api: Object) -> str:
 
 def _availability(api: Object) -> str:
     found = condition(api, "Available") or {"status": "Unknown"}
-    return found["status"] + (
+    return str(found["status"]) + (
         f" ({found['reason']})" if found["status"] != "True" and "reason" in found else ""
     )
 

@@ -125,7 +125,7 @@ def _carried(annotations: dict[str, str], keys: dict[str, str], part: str) -> Ob
     found = {}
     for key, field in keys.items():
         with suppress(KeyError, msgspec.DecodeError, RecursionError, ShapeError, AttributeError):
-            value = msgspec.json.decode(
+            value: Any = msgspec.json.decode(
                 annotations[key], type=Object if field == "behavior" else list[Object]
             )
             check_size(value)

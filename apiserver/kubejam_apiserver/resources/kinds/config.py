@@ -108,7 +108,7 @@ def _size(encoded: dict[str, str]) -> int:
 
 def _is_json_object(data: bytes) -> bool:
     try:
-        return isinstance(msgspec.json.decode(data), dict)
+        return isinstance(msgspec.json.decode(data), dict | None)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return False
 

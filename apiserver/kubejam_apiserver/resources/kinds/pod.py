@@ -105,6 +105,7 @@ class Pod(PodSpecKind):
 
     def validate_create(self, obj: Object) -> Causes:
         spec = obj["spec"]
+        yield from annotations.check_profiles_agree("spec", obj)
         if "ephemeralContainers" in spec:
             yield causes.forbidden("spec.ephemeralContainers", "cannot be set on create")
         for index, volume in enumerate(spec.get("volumes", ())):
@@ -183,7 +184,7 @@ def _copy_app_armor_annotations(pod: Object) -> None:
     given = pod["metadata"]["annotations"]
     spec = pod["spec"]
     for container in containers(spec) if dig(spec, "os", "name") != "windows" else ():
-        profile = annotations.app_armor_profile(given.get(annotations.APP_ARMOR + container["name"], ""))
+        profile = annotations.profile_of(given.get(annotations.APP_ARMOR + container["name"], ""))
         if profile and profile != spec["securityContext"].get("appArmorProfile"):
             container.setdefault("securityContext", {}).setdefault("appArmorProfile", profile)
 

@@ -28,7 +28,7 @@ from kubejam_apiserver.resources.checks import (
 )
 from kubejam_apiserver.resources.kinds import compute
 from kubejam_apiserver.resources.kinds.metadata import LABELS, validate_annotations, validate_labels
-from kubejam_apiserver.resources.kinds.podspec.annotations import check_pod_annotations
+from kubejam_apiserver.resources.kinds.podspec.annotations import check_pod_annotations, check_profiles_agree
 from kubejam_apiserver.resources.kinds.podspec.containers import (
     CONTAINER,
     EPHEMERAL_CONTAINER,
@@ -253,6 +253,7 @@ def check_template(path: str, template: Object) -> Causes:
     if annotations := meta.get("annotations"):
         yield from validate_annotations(f"{path}.annotations", annotations)
         yield from check_pod_annotations(f"{path}.annotations", annotations, spec)
+        yield from check_profiles_agree(f"{path}.spec", template)
     yield from check_pod_spec(f"{path}.spec", spec)
     if "ephemeralContainers" in spec:
         problem = "ephemeral containers not allowed in pod template"

@@ -6,7 +6,7 @@ from kubejam_apiserver import names
 from kubejam_apiserver.quantity import parse_quantity
 from kubejam_apiserver.resources.addresses import ip_warnings
 from kubejam_apiserver.resources.kinds.claims import claim_warnings
-from kubejam_apiserver.resources.kinds.podspec.annotations import APP_ARMOR, CONTAINER_SECCOMP, POD_SECCOMP
+from kubejam_apiserver.resources.kinds.podspec.annotations import APP_ARMOR, annotated_profiles
 from kubejam_apiserver.resources.kinds.podspec.security import located_containers
 from kubejam_apiserver.resources.kinds.scheduling import PREFERRED, REQUIRED
 from kubejam_wire.kube.objects import Object, dig
@@ -37,6 +37,7 @@ REMOVED_VOLUME_SOURCES = {
     "storageos": "deprecated in v1.22, non-functional in v1.25+",
 }
 
+_CRITICAL = "scheduler.alpha.kubernetes.io/critical-pod"
 _NULL_SELECTOR = "labelSelector: a null labelSelector results in matching no pod"
 
 
@@ -53,14 +54,16 @@ def pod_warnings(prefix: str, pod: Object) -> Iterator[str]:
     path = f"{prefix}spec"
     spec = pod["spec"]
     yield from _placement_warnings(path, spec)
-    for key in pod["metadata"].get("annotations", ()):
-        at = f"{prefix}metadata.annotations[{key}]"
-        if key == POD_SECCOMP or key.startswith(CONTAINER_SECCOMP):
-            yield f'{at}: non-functional in v1.27+; use the "seccompProfile" field instead'
-        elif key.startswith(APP_ARMOR):
-            yield f'{at}: deprecated since v1.30; use the "appArmorProfile" field instead'
-        elif key == "scheduler.alpha.kubernetes.io/critical-pod":
-            yield f'{at}: non-functional in v1.16+; use the "priorityClassName" field instead'
+    for key, at, profile in annotated_profiles(path, pod):
+        if profile is None or key.startswith(APP_ARMOR):
+            fate = "deprecated since v1.30" if key.startswith(APP_ARMOR) else "non-functional in v1.27+"
+            yield (
+                f'{prefix}metadata.annotations[{key}]: {fate}; use the "{at.rpartition(".")[2]}" '
+                "field instead"
+            )
+    if _CRITICAL in pod["metadata"].get("annotations", ()):
+        advice = 'non-functional in v1.16+; use the "priorityClassName" field instead'
+        yield f"{prefix}metadata.annotations[{_CRITICAL}]: {advice}"
     for index, volume in enumerate(spec.get("volumes", ())):
         for source in volume.keys() & REMOVED_VOLUME_SOURCES.keys():
             yield f"{path}.volumes[{index}].{source}: {REMOVED_VOLUME_SOURCES[source]}"
