@@ -1,4 +1,4 @@
-"""Pod."""
+"""The columns of a Pod."""
 
 from kubejam_apiserver.resources.columns.column import AGE, NAME, NONE, Column, at, since, wide
 from kubejam_wire.kube.objects import Object, condition, condition_is_true, dig, pod_is_finished
@@ -10,7 +10,7 @@ def _sidecars(pod: Object) -> set[str]:
 
 
 def _lasting(pod: Object) -> list[Object]:
-    """The statuses of the containers that run for as long as the pod does."""
+    """Return the statuses of the containers that run for as long as the pod does."""
     inits = pod["status"].get("initContainerStatuses", ())
     sidecars = _sidecars(pod)
     return [*(s for s in inits if s["name"] in sidecars), *pod["status"].get("containerStatuses", ())]
