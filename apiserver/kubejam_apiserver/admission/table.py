@@ -57,6 +57,7 @@ def default_plugins(
         SchedulingAdmission(registry),
         DefaultStorageClass(registry),
         StorageObjectInUseProtection(),
+        OnDemand("claim_resize:PersistentVolumeClaimResize", registry, resources=("persistentvolumeclaims",)),
         OnDemand("classes:RuntimeClassAdmission", registry, resources=("pods",), when=has_runtime_class),
         OnDemand("certificates:CertificateAdmission", authorizer, resources=_CERTIFICATE_REQUESTS),
         OnDemand("classes:DefaultIngressClass", registry, resources=("ingresses.networking.k8s.io",)),
