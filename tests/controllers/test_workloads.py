@@ -98,6 +98,15 @@ async def test_a_paused_deployment_scales_but_does_not_roll_and_history_is_trimm
     assert await images(rig) == ["d", "d"]
 
 
+async def test_a_selector_that_was_copied_with_its_hash_gets_one_replica_set(rig):
+    copied = workload("Deployment")
+    copied["spec"]["selector"]["matchLabels"]["pod-template-hash"] = "copied"
+    copied["spec"]["template"]["metadata"]["labels"]["pod-template-hash"] = "copied"
+    await rig.create(copied)
+    await rig.until_field("deployments", "a", "status.availableReplicas", 1)
+    assert len(await rig.items("replicasets")) == 1
+
+
 async def test_min_ready_seconds_delays_availability(rig):
     await rig.create(workload("Deployment", minReadySeconds=20))
     assert (

@@ -191,7 +191,10 @@ class Scheduler(Controller):
             write = Write(subresource="binding", user=acting_user.get())
             asked = binding | {"kind": "Binding", "apiVersion": "v1"}
             await bind(pods, namespace, await pods.admit(namespace, asked, write))
-            await self._events.normal(pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
+            if self._is_full:  # The Event adds a quarter to the cost of a pod.
+                await self._events.normal(
+                    pod, "Scheduled", f"Successfully assigned {namespace}/{name} to {node}"
+                )
 
     async def _report(self, pod: Object, message: str, preemption: Preemption | None) -> None:
         def mark(current: Object) -> None:

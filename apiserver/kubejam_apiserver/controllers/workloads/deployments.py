@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 
+from kubejam_apiserver import selectors
 from kubejam_apiserver.controllers.actions import (
     annotate,
     controller_reference,
@@ -217,11 +218,15 @@ def _replica_set(deployment: Object, replicas: int, collisions: int) -> Object:
     template = deepcopy(deployment["spec"]["template"])
     selector = deepcopy(deployment["spec"]["selector"])
     digest = template_hash(template, collisions)
-    template["metadata"].setdefault("labels", {})[_HASH] = digest
+    given = template["metadata"].get("labels", {})
+    hashed = template["metadata"]["labels"] = given | {_HASH: digest}
+    # A selector that was copied from a ReplicaSet names another hash, and must still select this one.
+    is_selected = selectors.all_hold(selectors.from_label_selector(selector), hashed)
+    selector["matchExpressions"] = [e for e in selector.get("matchExpressions", ()) if e["key"] != _HASH]
     selector.setdefault("matchLabels", {})[_HASH] = digest
     meta = {
         "name": f"{deployment['metadata']['name'][:240]}-{digest}",
-        "labels": template["metadata"]["labels"],
+        "labels": hashed if is_selected else given,
         "annotations": _size_annotations(deployment),
         "ownerReferences": [controller_reference(deployment)],
     }
