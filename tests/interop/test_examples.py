@@ -23,7 +23,9 @@ def run(*command, **variables):
     return result.stdout
 
 
-@pytest.mark.parametrize(("folder", "count"), [("kopf_operator", 2), ("kopf_rbac", 1), ("watch_loop", 4)])
+@pytest.mark.parametrize(
+    ("folder", "count"), [("database_operator", 5), ("kopf_operator", 2), ("kopf_rbac", 1), ("watch_loop", 4)]
+)
 def test_the_examples_tests_pass(folder, count):
     pytest_with_plugin = (
         sys.executable,

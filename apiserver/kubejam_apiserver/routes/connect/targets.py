@@ -3,6 +3,7 @@
 from kubejam_apiserver import status
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.admission import Attributes
+from kubejam_apiserver.registry.options import ignore_annotation
 from kubejam_apiserver.routes.call import Call
 from kubejam_wire.kube.objects import Object
 from kubejam_wire.streaming.relay import Reply
@@ -21,6 +22,7 @@ async def admit(call: Call, kind: str, options: Object) -> None:
         old=None,
         user=request.user,
         warnings=request.warnings,
+        annotate=request.trail.annotate if request.trail else ignore_annotation,
     )
     await call.registry.admission.admit(attributes)
 

@@ -1,0 +1,1 @@
+"""Run the test suites of public Kubernetes clients against `kubejam serve --preset kind`."""
