@@ -1,6 +1,6 @@
 """What an operation costs kubejam, as a share of what it costs kube-apiserver.
 
-    python -m benchmarks.cost [--rounds N]
+    python -m benchmarks.cost [--rounds N] [--listed-pods N]
 
 The two take turns, each a fresh process with its default settings and 250 streams a connection.
 CPU is the server's own, less what it burns when idle. etcd's share is left out of kube-apiserver's
@@ -19,27 +19,35 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.gauges import Gauges, exit_by
+from benchmarks.operations import PROTOBUF, Operations
 from benchmarks.stock_client import Connection
 from tests.clients import Credentials
 from tests.commands import Serve
 from tests.interop.real_apiserver import RealEtcd, real_apiserver
 from tests.objects import configmap
 
-# The largest ratio, the unit, and how many of that unit make a byte or a second.
+# The largest ratio if there is a target, the unit, and how many of that unit make a byte or a second.
 TARGETS = {
-    "Memory per open watch": (0.10, "KB", 1e-3),
+    "Memory per open watch": (0.05, "KB", 1e-3),
     "Idle memory": (0.25, "MB", 1e-6),
-    "Process start to ready": (0.20, "ms", 1e3),
-    "CPU per watch opened": (0.75, "µs", 1e6),
-    "CPU per GET": (0.70, "µs", 1e6),
+    "Process start to ready": (0.10, "ms", 1e3),
+    "CPU per watch opened": (0.35, "µs", 1e6),
+    "CPU per GET": (0.30, "µs", 1e6),
     "CPU per GET, beside 249 watches": (0.70, "µs", 1e6),
-    "CPU per create": (1.0, "µs", 1e6),
-    "CPU per event delivered": (0.25, "µs", 1e6),
+    "CPU per create": (0.33, "µs", 1e6),
+    "CPU per event delivered": (0.10, "µs", 1e6),
+    "CPU per status patch": (None, "µs", 1e6),
+    "CPU per server-side apply": (None, "µs", 1e6),
+    "CPU per create with CEL rules": (None, "µs", 1e6),
+    "CPU per pod listed, JSON": (None, "µs", 1e6),
+    "CPU per pod listed, protobuf": (None, "µs", 1e6),
+    "CPU per pod listed again, protobuf": (None, "µs", 1e6),
 }
 MAPS = "/api/v1/namespaces/default/configmaps"
 STREAMS, AT_ONCE = 250, 16
 LIMIT = f"--http2-max-streams-per-connection={STREAMS}"
 WATCHES, REQUESTS, WATCHERS, UPDATES = 10_000, 2000, 1000, 100
+WRITES, LISTS = 500, 5
 
 
 @contextmanager
@@ -59,7 +67,8 @@ def kube_apiserver(folder):
 
 
 class Round:
-    def __init__(self, kubeconfig, pid):
+    def __init__(self, kubeconfig, pid, pods):
+        self._pods = pods
         self.figures = {}
         self._credentials, self._gauges = Credentials(kubeconfig), Gauges(pid)
         self._serials = count()
@@ -83,6 +92,7 @@ class Round:
         with self._cpu("CPU per GET, beside 249 watches", REQUESTS):  # One at a time, as a heartbeat.
             await self._repeat(REQUESTS, 1, lambda: crowded.ask("GET", f"{MAPS}/one"))
         await self._fan_out()
+        await self._operate()
         for connection in (crowded, self._main):
             connection.close()
 
@@ -99,8 +109,28 @@ class Round:
         for connection in held:
             connection.close()
 
+    async def _operate(self):
+        operations = Operations(self._main, self._pods)
+        await self._repeat(self._pods, AT_ONCE, operations.apply_pod)
+        await operations.define_widgets()
+        for figure, write in (
+            ("CPU per status patch", operations.patch_status),
+            ("CPU per server-side apply", operations.apply_pod),
+            ("CPU per create with CEL rules", operations.create_widget),
+        ):
+            await self._repeat(AT_ONCE, 1, write)
+            with self._cpu(figure, WRITES):
+                await self._repeat(WRITES, AT_ONCE, write)
+        await operations.list_pods(PROTOBUF, "?limit=1")
+        with self._cpu("CPU per pod listed, JSON", LISTS * self._pods):
+            await self._repeat(LISTS, 1, operations.list_pods)
+        with self._cpu("CPU per pod listed, protobuf", self._pods):
+            await operations.list_pods(PROTOBUF)
+        with self._cpu("CPU per pod listed again, protobuf", LISTS * self._pods):
+            await self._repeat(LISTS, 1, lambda: operations.list_pods(PROTOBUF))
+
     def _object(self, name=None):
-        """Its watch event takes about 1 KB."""
+        """Return a ConfigMap whose watch event takes about 1 KB."""
         serial = str(next(self._serials))
         return configmap(name or f"made-{serial}", {"serial": serial, "padding": "x" * 600})
 
@@ -122,7 +152,7 @@ class Round:
         return held
 
     async def _close(self, connections):
-        """Returns once the server has done with them."""
+        """Close connections, and return once the server has finished with them."""
         for connection in connections:
             connection.close()
         for _ in range(20):
@@ -139,7 +169,7 @@ class Round:
         await asyncio.gather(*(take_turns() for _ in range(at_once)))
 
     async def _idle_burn(self):
-        """In cores. The median leaves out a stray collection."""
+        """Return the cores that the idle server uses. The median leaves out a stray collection."""
         readings = []
         for _ in range(5):
             before = self._gauges.cpu
@@ -155,24 +185,40 @@ class Round:
         self.figures[figure] = (self._gauges.cpu - cpu - idle) / operations
 
 
-def measure(server):
+def measure(server, pods):
     with tempfile.TemporaryDirectory() as folder, server(Path(folder)) as (kubeconfig, pid, start):
-        one = Round(kubeconfig, pid)
+        one = Round(kubeconfig, pid, pods)
         asyncio.run(asyncio.wait_for(one.run(), 300))
     return one.figures | {"Process start to ready": start}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rounds", type=int, default=3, metavar="N")
-    rounds = [(measure(kubejam), measure(kube_apiserver)) for _ in range(max(1, parser.parse_args().rounds))]
-    print(f"{f'Median of {len(rounds)}':32}{'kubejam':>12}{'kube-apiserver':>16}{'Ratio':>8}{'At most':>9}")
+def add_options(parser):
+    parser.add_argument("--rounds", type=int, default=3, metavar="N", help="0 skips this table (default: 3)")
+    parser.add_argument(
+        "--listed-pods", type=int, default=2000, metavar="N", help="in a list (default: 2000)"
+    )
+
+
+def print_table(options):
+    """Measure, print the table, and return whether each target was met."""
+    pods = max(2 * AT_ONCE, options.listed_pods)
+    rounds = [(measure(kubejam, pods), measure(kube_apiserver, pods)) for _ in range(options.rounds)]
+    if not rounds:
+        return {}
+    print(f"{f'Median of {len(rounds)}':36}{'kubejam':>12}{'kube-apiserver':>16}{'Ratio':>8}{'At most':>9}")
     met = {}
     for name, (target, unit, scale) in TARGETS.items():
         ours, real = (median(each[side][name] for each in rounds) * scale for side in (0, 1))
-        print(f"{name:32}{ours:9.1f} {unit}{real:13.1f} {unit}{ours / real:8.2f}{target:9.2f}")
-        met[name] = ours / real <= target
-    exit_by(met)
+        shown = "" if target is None else f"{target:9.2f}"
+        print(f"{name:36}{ours:9.1f} {unit}{real:13.1f} {unit}{ours / real:8.3f}{shown}")
+        met[name] = target is None or ours / real <= target
+    return met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    add_options(parser)
+    exit_by(print_table(parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from itertools import count
 
 from benchmarks.filling import CORE, DEFINITIONS, Lines, create_pod, hold_watches
 from benchmarks.gauges import Gauges, exit_by
-from kubejam.process import run_until_signalled
+from kubejam.process import collect_garbage, run_until_signalled
 from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.settings import ServerSettings
 from kubejam_apiserver.storage.settings import EtcdSettings
@@ -99,6 +99,7 @@ async def soak(seconds):
         churn = Churn(server, await stack.enter_async_context(connect(server.access())))
         acts = [(churn.crds, 0.2), (churn.namespaces, 1), (churn.watches, 0.02), (churn.connections, 0.2)]
         tasks = [group.create_task(churn.keep_up(*each)) for each in [*acts, *[(churn.pods, 0)] * 12]]
+        tasks.append(group.create_task(collect_garbage()))
         quarters = []
         for quarter in range(1, 5):
             end, peaks = time.monotonic() + seconds / 4, Counter()
@@ -111,15 +112,20 @@ async def soak(seconds):
         for task in tasks:
             task.cancel()
     print("Rounds:", ", ".join(f"{number:,} of {name}" for name, number in churn.done.items()))
-    return {name: quarters[3][name] <= quarters[2][name] * most for name, most in LARGEST_GROWTH.items()}
+    return quarters
+
+
+def run(minutes):
+    """Return the peaks of each quarter."""
+    logging.getLogger("kubejam_kubelet").setLevel(logging.ERROR)  # Its connections are cut on purpose.
+    return run_until_signalled(lambda: soak(minutes * 60))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--minutes", type=float, default=20, metavar="N")
-    minutes = parser.parse_args().minutes
-    logging.getLogger("kubejam_kubelet").setLevel(logging.ERROR)  # Its connections are cut on purpose.
-    exit_by(run_until_signalled(lambda: soak(minutes * 60)))
+    parser.add_argument("--minutes", type=float, default=24, metavar="N")
+    *_, third, fourth = run(parser.parse_args().minutes)
+    exit_by({name: fourth[name] <= third[name] * most for name, most in LARGEST_GROWTH.items()})
 
 
 if __name__ == "__main__":

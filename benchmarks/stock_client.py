@@ -12,6 +12,8 @@ from h2 import events
 from h2.connection import H2Connection
 from h2.settings import SettingCodes
 
+JSON = "application/json"
+
 
 class Connection(asyncio.Protocol):
     @classmethod
@@ -27,7 +29,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self, credentials):
         self.lines = 0
-        """Received on its watches."""
+        """The number of events that its watches have received."""
         self.on_lines = lambda: None
         self._h2, self._greeted = H2Connection(), asyncio.Event()
         self._replies, self._watches = {}, set()
@@ -36,15 +38,14 @@ class Connection(asyncio.Protocol):
             (":authority", urlsplit(credentials.server).netloc),
             ("authorization", f"Bearer {credentials.token}"),
             ("user-agent", "benchmark"),
-            ("accept", "application/json"),
         ]
 
-    async def ask(self, method, path, body=None):
-        _, reply = self._send(method, path, b"" if body is None else json.dumps(body).encode())
+    async def ask(self, method, path, body=None, **media_types):
+        _, reply = self._send(method, path, b"" if body is None else json.dumps(body).encode(), **media_types)
         return await reply
 
     async def watch(self, path):
-        """Returns once it is established."""
+        """Return once the watch is established."""
         stream, reply = self._send("GET", path, b"")
         self._watches.add(stream)
         await reply
@@ -52,10 +53,10 @@ class Connection(asyncio.Protocol):
     def close(self):
         self._transport.abort()
 
-    def _send(self, method, path, body):
+    def _send(self, method, path, body, accept=JSON, content_type=JSON):
         stream = self._h2.get_next_available_stream_id()
-        headers = [(":method", method), (":path", path), *self._headers]
-        self._h2.send_headers(stream, headers + [("content-type", "application/json")] * bool(body), not body)
+        headers = [(":method", method), (":path", path), *self._headers, ("accept", accept)]
+        self._h2.send_headers(stream, headers + [("content-type", content_type)] * bool(body), not body)
         if body:
             self._h2.send_data(stream, body, end_stream=True)
         self._transport.write(self._h2.data_to_send())
