@@ -5,11 +5,12 @@ import gc
 import os
 import resource
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
@@ -19,6 +20,10 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SAME_SIGNAL = 0.5
 _ABANDON_AFTER = 0.8
 _OPEN_FILES = 65536
+_YOUNG_OBJECTS = 20_000
+_NEVER = 2**30
+_SECONDS_BETWEEN_COUNTS = 10
+_SMALL_HEAP_BLOCKS = 2_000_000
 
 
 def run_until_signalled(main: Callable[[], Coroutine[Any, Any, T]], *, may_abandon: bool = False) -> T:
@@ -49,6 +54,25 @@ async def forever() -> None:
     await asyncio.Event().wait()
 
 
+async def collect_garbage() -> NoReturn:
+    """Run the garbage collector in short steps, for a process that may come to hold millions of objects.
+
+    A full collection of a large heap stops the process for seconds. So young objects are collected
+    every second, and all objects only once the heap has grown: by a tenth while that is quick, and
+    after that to twice its size.
+    """
+    gc.set_threshold(_YOUNG_OBJECTS, 2, _NEVER)
+    after_last = sys.getallocatedblocks()
+    while True:
+        for _ in range(_SECONDS_BETWEEN_COUNTS):
+            await asyncio.sleep(1)
+            gc.collect(1)
+        blocks = sys.getallocatedblocks()
+        if blocks > after_last * (1.1 if blocks < _SMALL_HEAP_BLOCKS else 2):
+            gc.collect()
+            after_last = sys.getallocatedblocks()
+
+
 def _canceller(task: asyncio.Task[T], may_abandon: bool) -> Callable[[], None]:
     last = -_SAME_SIGNAL
 
@@ -76,7 +100,7 @@ def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
 def _tune() -> None:
     # With the default thresholds, opening 50,000 watches brings full collections of over a second.
     gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
+    gc.set_threshold(_YOUNG_OBJECTS, 20, 100)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     if 0 <= soft < wanted:

@@ -2,19 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import AsyncExitStack, aclosing, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from kubejam.cli.consent import ask_first
-from kubejam.process import forever, run_until_signalled
+from kubejam.process import collect_garbage, forever, run_until_signalled
 from kubejam.terminal import counted
-from kubejam_base.clock import Clock
+from kubejam.worker_fleet import FleetPlan, WorkerFleet
 from kubejam_base.errors import BadInput, CannotRun
 from kubejam_base.metrics import Family
 from kubejam_base.metrics_port import metrics_port
-from kubejam_base.tasks import Tasks
+from kubejam_base.tasks import Tasks, first_to_finish
 from kubejam_kubelet import naming
 from kubejam_kubelet.behaviour.rules import Rules
 from kubejam_kubelet.fleet import Fleet
@@ -30,6 +31,8 @@ from kubejam_wire.kube.runs import RUN_LABEL, ServerInfo, delete_run, describe_s
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _REQUEST_TIMEOUT = 15.0
 
 
@@ -37,18 +40,55 @@ class _MetricsPage:
     """Serves /metrics for the current fleet. The port stays open when one fleet replaces another."""
 
     def __init__(self, address: tuple[str, int] | None) -> None:
-        self.fleet: Fleet | None = None
+        self.fleet: Fleet | WorkerFleet | None = None
         self._address = address
 
     async def serve_during(self, main: Callable[["_MetricsPage"], Awaitable[None]]) -> None:
-        async with AsyncExitStack() as stack:
+        async with AsyncExitStack() as stack, aclosing(Tasks()) as tasks:
+            tasks.spawn(collect_garbage())
             if self._address is not None:
                 url = await stack.enter_async_context(metrics_port(*self._address, self._families))
                 log.info("metrics are at %s", url)
             await main(self)
 
-    def _families(self) -> Iterable[Family]:
+    async def _families(self) -> Iterable[Family]:
+        if isinstance(self.fleet, WorkerFleet):
+            await self.fleet.refresh_metrics()
         return self.fleet.metrics() if self.fleet else ()
+
+
+class _Launch(NamedTuple):
+    plan: FleetPlan
+    load_access: Callable[[], Access]
+    workers: int
+
+    def with_plan(self, **changes: Any) -> "_Launch":
+        return self._replace(plan=self.plan._replace(**changes))
+
+    async def run(
+        self,
+        access: Access,
+        identities: list[Identity],
+        page: _MetricsPage,
+        until: Callable[[asyncio.Event], Coroutine[Any, Any, T]],
+    ) -> T:
+        """Run the nodes until a coroutine ends. It is given the fleet's `server_may_have_changed`."""
+        plan = self.plan
+        fleet = plan.fleet(access) if self.workers == 1 else WorkerFleet(plan, self.load_access, self.workers)
+        async with fleet, aclosing(Tasks()) as tasks:
+            page.fleet = fleet
+            await fleet.start(identities)
+            log.info(
+                "running %s as kubelet %s with the %s strategy, speed %g",
+                _names(identities),
+                plan.release.version,
+                plan.release.strategy,
+                plan.speed,
+            )
+            if isinstance(fleet, WorkerFleet):
+                return await first_to_finish(until(fleet.server_may_have_changed), fleet.failure())
+            tasks.spawn(log_waits(fleet.kubelets.values()))
+            return await until(fleet.server_may_have_changed)
 
 
 def kubelet(
@@ -61,22 +101,24 @@ def kubelet(
     rules: Rules,
     identity: NodeIdentity,
     *,
+    workers: int,
     confirmed: bool,
 ) -> None:
     access = load_access(kubeconfig, context)
     stem = None if prefix is None else naming.checked_prefix(prefix)
     server = run_until_signalled(lambda: _describe(access))
+    reload = partial(load_access, kubeconfig, access.context)
+    launch = _Launch(FleetPlan(server.speed, release, rules), reload, workers)
     if server.emulated:
-        reload = partial(load_access, kubeconfig, access.context)
-        main = partial(_run_on_emulated_cluster, reload, release, nodes, stem or "node", rules)
+        main = partial(_run_on_emulated_cluster, launch, nodes, stem or "node")
     else:
         run = new_run_id()
         identities = naming.guest_nodes(nodes, stem or "kubejam", run, protobuf=True)
         own_names, warning = run_until_signalled(lambda: choose_identity(access, identities[0], identity))
         plan = _plan(identities, release, run, own_names=own_names)
         ask_first(access, plan, [warning] if warning else [], confirmed=confirmed)
-        fleet = Fleet(access, Clock(server.speed), release, behaviour=rules, own_names=own_names)
-        main = partial(_run_on_real_cluster, access, fleet, identities, run)
+        launch = launch.with_plan(own_names=own_names)
+        main = partial(_run_on_real_cluster, access, launch, identities, run)
     with suppress(KeyboardInterrupt):
         page = _MetricsPage(metrics_address)
         run_until_signalled(lambda: page.serve_during(main), may_abandon=server.emulated)
@@ -105,18 +147,18 @@ def _names(identities: list[Identity]) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-async def _run_on_emulated_cluster(
-    reload: Callable[[], Access], release: Release, nodes: int, prefix: str, rules: Rules, page: _MetricsPage
-) -> None:
+async def _run_on_emulated_cluster(launch: _Launch, nodes: int, prefix: str, page: _MetricsPage) -> None:
     """Run the nodes, and register them again whenever the server restarts without its data."""
+    reload = launch.load_access
     cluster = await find_cluster(reload())
     restarted = False
     while True:
         identities = naming.native_nodes(nodes, prefix, taken=cluster.embedded_nodes)
         try:
-            fleet = Fleet(cluster.access, Clock(cluster.speed), release, behaviour=rules)
-            async with _running(fleet, identities, page):
-                cluster = await wait_for_replacement(reload, cluster, fleet.server_may_have_changed)
+            replaced = partial(wait_for_replacement, reload, cluster)
+            cluster = await launch.with_plan(speed=cluster.speed).run(
+                cluster.access, identities, page, replaced
+            )
             restarted = True
             log.info("the server has come back as a new cluster; registering again")
         except CannotRun as error:
@@ -129,11 +171,10 @@ async def _run_on_emulated_cluster(
 
 
 async def _run_on_real_cluster(
-    access: Access, fleet: Fleet, identities: list[Identity], run: str, page: _MetricsPage
+    access: Access, launch: _Launch, identities: list[Identity], run: str, page: _MetricsPage
 ) -> None:
     try:
-        async with _running(fleet, identities, page):
-            await forever()
+        await launch.run(access, identities, page, lambda _: forever())
     except CannotRun as error:
         try:
             await _clean_up(access, run)
@@ -143,22 +184,6 @@ async def _run_on_real_cluster(
     except BaseException:
         await _clean_up(access, run)
         raise
-
-
-@asynccontextmanager
-async def _running(fleet: Fleet, identities: list[Identity], page: _MetricsPage) -> AsyncIterator[None]:
-    async with fleet, aclosing(Tasks()) as tasks:
-        page.fleet = fleet
-        await fleet.start(identities)
-        log.info(
-            "running %s as kubelet %s with the %s strategy, speed %g",
-            _names(identities),
-            fleet.release.version,
-            fleet.release.strategy,
-            fleet.clock.speed,
-        )
-        tasks.spawn(log_waits(fleet.kubelets.values()))
-        yield
 
 
 async def _clean_up(access: Access, run: str) -> None:

@@ -1,6 +1,6 @@
 """The page /metrics. It counts requests as they pass, and asks its sources for the rest when scraped."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 from kubejam_apiserver import status
 from kubejam_apiserver.front.chain import Handler
@@ -19,6 +19,8 @@ class Metrics:
     def __init__(self, catalog: Callable[[], Catalog]) -> None:
         self.sources: list[Callable[[], Iterable[Family]]] = []
         """Each returns more metrics for the page, such as those of storage or of the server's nodes."""
+        self.before_scrape: list[Callable[[], Awaitable[None]]] = []
+        """Each is awaited before the sources are read, to fetch figures from another process."""
         self._catalog = catalog
         self.labeller = Labeller()
         self._requests = RequestCounts()
@@ -41,6 +43,8 @@ class Metrics:
     async def serve(self, request: Request) -> None:
         if request.verb != "get":
             raise status.method_not_allowed()
+        for refresh in self.before_scrape:
+            await refresh()
         request.reply(200, await render(self.families(), request.exchange.target), CONTENT_TYPE)
 
     def families(self) -> Iterator[Family]:

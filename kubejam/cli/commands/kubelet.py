@@ -11,6 +11,7 @@ from kubejam.cli.commands import options
 
 @click.command()
 @option("--nodes", type=IntRange(1, 10_000), default=1, metavar="N", help="How many nodes.")
+@option("--workers", type=IntRange(1, 64), default=1, metavar="N", help="How many processes run the nodes.")
 @option("--name-prefix", metavar="P", help="Nodes are P-0, P-1 and so on.")
 @option("--release", default="1.34", metavar="R", help="The kubelet release to behave as.")
 @option("--strategy", metavar="get|cache|watch", help="How to read ConfigMaps and Secrets. Default: as R.")
@@ -27,6 +28,7 @@ from kubejam.cli.commands import options
 @options.as_kubectl
 def kubelet(
     nodes: int,
+    workers: int,
     name_prefix: str | None,
     release: str,
     strategy: str | None,
@@ -54,5 +56,6 @@ def kubelet(
         metrics,
         load_rules(pod_behaviour),
         identity,
+        workers=workers,
         confirmed=yes,
     )
