@@ -4,7 +4,7 @@ Every request of a connection goes to the same apiserver. No bytes are copied, b
 apiservers are in this process, behind one front.
 """
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from weakref import WeakKeyDictionary
 
 from kubejam_apiserver.codecs import encodings
@@ -29,16 +29,16 @@ class Balancer:
         self._next = 0
         self._chosen: WeakKeyDictionary[Link, Instance] = WeakKeyDictionary()
 
-    async def authenticate(self, request: Request) -> User:
+    def authenticate(self, request: Request) -> Awaitable[User]:
         if request.is_control:
-            return await self._own.backend.authenticate(request)
+            return self._own.backend.authenticate(request)
         link = request.exchange.link
         instance = self._chosen.get(link) or self._choose(link)
         request.backend = instance.number
-        return await instance.backend.authenticate(request)
+        return instance.backend.authenticate(request)
 
-    async def serve(self, request: Request) -> None:
-        await self._instances[request.backend].backend.serve(request)
+    def serve(self, request: Request) -> Awaitable[None]:
+        return self._instances[request.backend].backend.serve(request)
 
     def watch_encoding(self, exchange: Exchange) -> Encoding:
         watch = self._chosen[exchange.link].backend.watches.find(exchange)

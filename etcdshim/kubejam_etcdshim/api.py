@@ -6,7 +6,6 @@ process or across a connection.
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 FROM_KEY = b"\0"
@@ -77,8 +76,7 @@ class Compare(NamedTuple):
     relation: Relation = Relation.EQUAL
 
 
-@dataclass(frozen=True, slots=True)
-class TxnResult:
+class TxnResult(NamedTuple):
     succeeded: bool
     revision: int
     results: list[RangeResult]

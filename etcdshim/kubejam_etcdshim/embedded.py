@@ -20,9 +20,9 @@ from kubejam_etcdshim.mvcc import Store
 from kubejam_etcdshim.watches import WatchHub
 
 HISTORY_BYTES = 128 << 20
-"""When history grows past this, the older half of the revisions is compacted without waiting to be asked."""
+"""When history grows past this, the oldest revisions are compacted without waiting to be asked."""
 
-
+_COMPACTED_AT_ONCE = 2000
 _RESTORED_TTL = 3600
 
 
@@ -63,7 +63,8 @@ class EmbeddedEtcd:
     ) -> TxnResult:
         store = self.store
         if store.history_bytes > HISTORY_BYTES and store.compact_revision < store.revision:
-            store.compact((store.compact_revision + store.revision + 1) // 2)
+            half = (store.revision - store.compact_revision + 1) // 2
+            store.compact(store.compact_revision + min(half, _COMPACTED_AT_ONCE))
         return store.txn(compares, success, failure)
 
     async def range(self, request: Range) -> RangeResult:

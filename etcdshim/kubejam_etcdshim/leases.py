@@ -6,6 +6,8 @@ from kubejam_etcdshim.mvcc import Store
 
 _IN_USE = 65.0
 """An apiserver puts new keys under the same lease for a minute, so a younger one is not ended early."""
+_ENDED_AT_ONCE = 2000
+"""One grant stops making room once it has deleted this many keys, so that it delays no other request."""
 
 
 class Leases:
@@ -41,7 +43,8 @@ class Leases:
             timer.cancel()
 
     def _make_room(self) -> None:
-        while self._store.leased > self._most_keys:
+        enough = max(self._most_keys, self._store.leased - _ENDED_AT_ONCE)
+        while self._store.leased > enough:
             oldest, ttl = next(iter(self.ttls.items()))
             if ttl - self.remaining(oldest) < _IN_USE:
                 return

@@ -94,8 +94,9 @@ class Store:
     def txn(
         self, compares: Sequence[Compare], success: Sequence[Operation], failure: Sequence[Operation] = ()
     ) -> TxnResult:
-        _check_distinct(success)
-        _check_distinct(failure)
+        for branch in (success, failure):
+            if len(branch) > 1:
+                _check_distinct(branch)
         succeeded = all(map(self._holds, compares))
         operations = success if succeeded else failure
         for operation in operations:  # Everything that can fail does so before the first write.

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 
 from kubejam_etcdshim.api import FROM_KEY, Compacted, Event, Watcher, in_range, prefix_end
 from kubejam_etcdshim.mvcc import Store
@@ -83,7 +84,7 @@ class WatchHub:
             return
         while self._commits:
             events = self._commits[0]
-            prefixes = {prefix for event in events for prefix in _prefixes(event.kv.key)}
+            prefixes = {prefix for event in events for prefix in _folders(event.kv.key.rpartition(b"/")[0])}
             for watch in [w for prefix in prefixes for w in self._buckets.get(prefix, ())]:
                 watch.deliver(events)
             self.delivered = events[0].kv.mod_revision
@@ -98,6 +99,12 @@ def _prefixes(key: bytes) -> list[bytes]:
         prefixes.append(key[: cut + 1])
         cut = key.find(b"/", cut + 1)
     return prefixes
+
+
+@lru_cache(maxsize=1024)
+def _folders(parent: bytes) -> list[bytes]:
+    """Return the prefixes that all the keys directly under a parent share."""
+    return _prefixes(parent + b"/")
 
 
 def _shared_prefix(key: bytes, end: bytes) -> bytes:

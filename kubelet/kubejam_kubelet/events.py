@@ -10,8 +10,9 @@ import logging
 import random
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
@@ -36,8 +37,7 @@ _TRIES = 12
 _RETRY_AFTER = 10.0
 
 
-@dataclass(slots=True, eq=False)
-class _Series:
+class _Series(msgspec.Struct, eq=False):
     """The occurrences that share one Event object."""
 
     reason: str

@@ -81,6 +81,23 @@ class Framer(Inbound):
         outbox += data
         return sent
 
+    def put_frame(self, stream_id: int, data: bytes) -> bool:
+        """Send data as one frame, and return True. If it does not fit in one, send nothing."""
+        stream = self.states[stream_id]
+        size = len(data)
+        if (
+            size > stream.outbound_flow_control_window
+            or size > self.outbound_flow_control_window
+            or size > self.max_outbound_frame_size
+        ):
+            return False
+        self.outbound_flow_control_window -= size
+        stream.outbound_flow_control_window -= size
+        outbox = self.outbox
+        outbox += _frame_header(size << 8 | DATA, 0, stream_id)
+        outbox += data
+        return True
+
     def put_reset(self, stream_id: int, code: ErrorCode) -> None:
         self.outbox += RstStreamFrame(stream_id, error_code=code).serialize()
         self.forget(stream_id)

@@ -27,10 +27,13 @@ _RESIZES_TABLE = 0x20
 _HUFFMAN = 0x80
 _FIELD_OVERHEAD = 32
 _LONGEST_INTEGER = 6
-_TOKEN_SIZES = range(256, 2048)
+_NEVER_INDEXED = 0x10
+_LONGEST_TOKEN = 2048
+_SHORT = 0x7F
+"""A length below this is written as one byte."""
 
 _decode_token = lru_cache(maxsize=64)(decode_huffman)
-"""h2's clients never index `authorization`, so they send a ServiceAccount's long token with each request."""
+"""h2's clients never index `authorization`, so they send their whole token with each request."""
 
 
 def write_block(headers: Headers) -> bytes:
@@ -51,7 +54,10 @@ def read_block(decoder: Decoder, block: bytes) -> Fields:
 
 @lru_cache(maxsize=512)
 def _literal(field: tuple[str, str]) -> bytes:
-    name, value = field[0].encode("latin-1"), field[1].encode("latin-1")
+    name = field[0].encode("latin-1")
+    value = field[1].encode("latin-1")
+    if len(name) < _SHORT and len(value) < _SHORT:
+        return b"\0%c%s%c%s" % (len(name), name, len(value), value)
     return b"".join((b"\0", encode_integer(len(name), 7), name, encode_integer(len(value), 7), value))
 
 
@@ -63,17 +69,21 @@ def _read_fields(decoder: Decoder, block: bytes) -> Fields:
     end = len(block)
     while position < end:
         first = block[position]
-        if first & 0xE0 == _RESIZES_TABLE:
-            raise HPACKError("the table is resized in the middle of a block")
-        bits = 7 if first & _INDEXED else 6 if first & _ADDS_TO_TABLE else 4
-        index, position = _read_integer(block, position, bits) if first else (0, position + 1)
-        if first & _INDEXED:
+        if _INDEXED <= first < 0xFF:
+            name, value = table.get_by_index(first - _INDEXED)
+            position += 1
+        elif first == 0xFF:
+            index, position = _read_integer(block, position, 7)
             name, value = table.get_by_index(index)
+        elif first & 0xE0 == _RESIZES_TABLE:
+            raise HPACKError("the table is resized in the middle of a block")
         else:
+            bits = 6 if first & _ADDS_TO_TABLE else 4
+            index, position = _read_integer(block, position, bits) if first else (0, position + 1)
             name, position = (
                 (table.get_by_index(index)[0], position) if index else _read_text(block, position)
             )
-            value, position = _read_text(block, position)
+            value, position = _read_text(block, position, first & 0xF0 == _NEVER_INDEXED)
             if first & _ADDS_TO_TABLE:
                 table.add(name, value)
         if (room := room - len(name) - len(value) - _FIELD_OVERHEAD) >= 0:
@@ -85,16 +95,18 @@ def _read_integer(block: bytes, position: int, bits: int) -> tuple[int, int]:
     mask = (1 << bits) - 1
     if (value := block[position] & mask) < mask:
         return value, position + 1
+    if (rest := block[position + 1]) < 0x80:
+        return mask + rest, position + 2
     value, size = decode_integer(block[position : position + _LONGEST_INTEGER], bits)
     return value, position + size
 
 
-def _read_text(block: bytes, position: int) -> tuple[bytes, int]:
+def _read_text(block: bytes, position: int, is_secret: bool = False) -> tuple[bytes, int]:
     first = block[position]
-    size, start = (first, position + 1) if first < 0x7F else _read_integer(block, position, 7)
+    size, start = (first, position + 1) if first < _SHORT else _read_integer(block, position, 7)
     text = block[start : start + size]
     if len(text) < size:
         raise HPACKError("the block is cut short")
     if first & _HUFFMAN:
-        text = _decode_token(text) if size in _TOKEN_SIZES else decode_huffman(text)
+        text = _decode_token(text) if is_secret and size < _LONGEST_TOKEN else decode_huffman(text)
     return text, start + size

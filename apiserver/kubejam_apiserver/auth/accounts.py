@@ -8,7 +8,9 @@ import asyncio
 import base64
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+
+import msgspec
 
 from kubejam_apiserver.auth.tokens import ISSUER, LEGACY_ISSUER, Tokens
 from kubejam_apiserver.causes import show
@@ -30,11 +32,10 @@ class InvalidToken(Exception):
     """The message is the reason that a TokenReview gives. It is empty for a token that is not ours."""
 
 
-@dataclass(slots=True)
-class _Verified:
+class _Verified(msgspec.Struct):
     user: User
     until: float = math.inf
-    records: list[tuple[str, Record]] = field(default_factory=list)
+    records: list[tuple[str, Record]] = msgspec.field(default_factory=list)
     """Each object that the token depends on, with the name of its resource."""
 
 

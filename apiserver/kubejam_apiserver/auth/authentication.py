@@ -32,6 +32,8 @@ class Authenticator:
             return user
         scheme, _, token = request.header("authorization").strip().partition(" ")
         if scheme.lower() == "bearer" and token:
+            if self._admin_token.matches(token):
+                return ADMIN
             try:
                 return self._accounts.remembered(token) or (await self.review(token))[0]
             except InvalidToken:

@@ -37,8 +37,12 @@ def read_ahead(chunks: Iterator[bytes], size: int) -> tuple[bytes, bool]:
 
 
 def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Compress the chunks. Much work makes few bytes here, so an empty chunk after each lets others in."""
     compressor = zlib.compressobj(_FASTEST, wbits=_GZIP_FRAMING)
-    yield from filter(None, map(compressor.compress, chunks))
+    for chunk in chunks:
+        if compressed := compressor.compress(chunk):
+            yield compressed
+        yield b""
     yield compressor.flush()
 
 

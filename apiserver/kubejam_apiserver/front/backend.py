@@ -1,6 +1,6 @@
 """All that the front knows about whatever serves the Kubernetes API behind it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -84,10 +84,10 @@ class Backend(Protocol):
     def emulation(self) -> Emulation | None:
         """None if the backend is a real cluster."""
 
-    async def authenticate(self, request: Request) -> User:
+    def authenticate(self, request: Request) -> Awaitable[User]:
         """Return the user whose credentials the request shows, or raise StatusError."""
 
-    async def serve(self, request: Request) -> None:
+    def serve(self, request: Request) -> Awaitable[None]:
         """Begin the response, or raise StatusError. A watch goes on after this has returned."""
 
     def watch_encoding(self, exchange: Exchange) -> Encoding:

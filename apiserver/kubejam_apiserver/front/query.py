@@ -14,10 +14,14 @@ def parse_query(text: str) -> dict[str, str]:
     query: dict[str, str] = {}
     for pair in filter(None, text.replace("+", " ").split("&")):
         key, _, value = pair.partition("=")
-        if ";" in pair or ("%" in pair and _BAD_ESCAPE.search(pair)):
+        if ";" in pair:
             continue
         if "%" in pair:
-            key = unquote(key)
-            value = unquote(value)
+            value = value.replace("%3D", "=")  # This is the only escape in most selectors.
+            if "%" in key or "%" in value:
+                if _BAD_ESCAPE.search(pair):
+                    continue
+                key = unquote(key)
+                value = unquote(value)
         query.setdefault(key, value)
     return query

@@ -1,6 +1,5 @@
 """A request in Kubernetes' terms: its verb, and the resource, namespace and name in its URL."""
 
-import os
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from itertools import chain
@@ -13,6 +12,7 @@ from kubejam_apiserver.codecs.encodings import Encoding
 from kubejam_apiserver.codecs.json import encode
 from kubejam_apiserver.codecs.media import JSON
 from kubejam_apiserver.front.query import parse_query
+from kubejam_apiserver.names import random_uuid
 from kubejam_apiserver.users import ANONYMOUS, User
 from kubejam_base.durations import parse_duration
 from kubejam_wire.framing import Headers
@@ -51,12 +51,6 @@ class Trail(Protocol):
     def decoded(self, obj: Object) -> None: ...
     def annotate(self, key: str, value: str) -> None: ...
     def replied(self, code: int, body: bytes) -> None: ...
-
-
-def _new_audit_id() -> str:
-    """Return a random UUID. The uuid module is too slow to run on every request."""
-    digits = os.urandom(16).hex()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
 def _shown_warnings(given: list[str]) -> list[str]:
@@ -105,7 +99,7 @@ class Request:
         self.on_list: Callable[[ListWork], Awaitable[None]] | None = None
         """Awaited before a list is sent, if the server's capacity is limited."""
         given = exchange.headers.get("audit-id")
-        self.audit_id = given if given and given.isascii() and given.isprintable() else _new_audit_id()
+        self.audit_id = given if given and given.isascii() and given.isprintable() else random_uuid()
         path, _, query = exchange.target.partition("?")
         self.path = unquote(path).rstrip("/") or "/"
         self.query = parse_query(query) if query else {}
@@ -177,8 +171,9 @@ class Request:
         """Return the real seconds that the request may take. A watch has its own `timeoutSeconds`."""
         if self.verb == "watch":
             return min(max(0, self.integer("timeoutSeconds") or 0) or _WATCH_TIMEOUT, _WATCH_TIMEOUT)
+        if not (text := self.query.get("timeout")):
+            return longest
         try:
-            text = self.query.get("timeout") or "0"
             seconds = parse_duration(text.removeprefix("-"))
             return min(seconds, longest) if seconds and not text.startswith("-") else longest
         except ValueError as error:

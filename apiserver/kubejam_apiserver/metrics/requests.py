@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.metrics.labels import REQUEST_LABELS, WATCH_LABELS, watch_labels
@@ -22,8 +23,7 @@ class _Series:
         self.seconds = Histogram(_SECONDS)
 
 
-@dataclass(slots=True)
-class _Watches:
+class _Watches(msgspec.Struct):
     """Counts the open watches that have the same labels. Each of them calls this when it ends."""
 
     series: _Series
@@ -47,7 +47,8 @@ class RequestCounts:
             series.codes[status] += 1
             series.seconds.observe(seconds)
         elif status == 200:
-            watches = self._watches.setdefault((watch_labels(labels, request), labels), _Watches(series))
+            key = watch_labels(labels, request), labels
+            watches = self._watches.get(key) or self._watches.setdefault(key, _Watches(series))
             watches.open += 1
             request.exchange.when_ended(watches)
         else:

@@ -1,8 +1,9 @@
 """The interface of admission plugins, and the chain that runs them in the phases of a write."""
 
 from collections.abc import Awaitable, Callable, Container, Iterable
-from dataclasses import dataclass, field
 from typing import ClassVar, Literal
+
+import msgspec
 
 from kubejam_apiserver.registry.options import Annotate, Write, ignore_annotation
 from kubejam_apiserver.resources.resource import Resource
@@ -15,25 +16,23 @@ AccessReview = Callable[[Object], tuple[bool, str, str]]
 """Takes the spec of a SubjectAccessReview, and returns whether it is allowed, why, and any error."""
 
 
-@dataclass(slots=True)
-class Reinvocation:
+class Reinvocation(msgspec.Struct):
     """If a webhook changes the object, mutating admission runs once more. This links the two passes."""
 
     changed: bool = False
     is_second_pass: bool = False
     last_output: bytes = b""
     """The object as the webhooks left it in the first pass."""
-    willing: set[tuple[str, str]] = field(default_factory=set)
+    willing: set[tuple[str, str]] = msgspec.field(default_factory=set)
     """The webhooks that ask to be called again, and have seen the latest object."""
-    due: set[tuple[str, str]] = field(default_factory=set)
+    due: set[tuple[str, str]] = msgspec.field(default_factory=set)
 
     def note_change(self) -> None:
         self.changed = True
         self.due |= self.willing
 
 
-@dataclass(slots=True)
-class Attributes:
+class Attributes(msgspec.Struct):
     """What admission is asked about. Both objects are in the version that the client used."""
 
     operation: Operation
@@ -47,8 +46,8 @@ class Attributes:
     old: Object | None
     user: User
     dry_run: bool = False
-    warnings: list[str] = field(default_factory=list)
-    options: Object = field(default_factory=dict)
+    warnings: list[str] = msgspec.field(default_factory=list)
+    options: Object = msgspec.field(default_factory=dict)
     """The fields of the request's CreateOptions, UpdateOptions or DeleteOptions."""
     annotate: Annotate = ignore_annotation
     reinvocation: Reinvocation | None = None

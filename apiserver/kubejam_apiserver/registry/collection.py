@@ -15,14 +15,13 @@ An update or a deletion commits only if the stored object has not changed since 
 Otherwise it starts again. An update that changes nothing is not committed.
 """
 
-import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from kubejam_apiserver import causes, names, status
 from kubejam_apiserver.causes import Cause
@@ -244,7 +243,7 @@ class Collection:
             meta["name"] = names.generate_name(meta["generateName"])
             if await self.storage.get(meta.get("namespace", ""), meta["name"]) is None:
                 break
-        meta["uid"] = str(uuid.uuid4())
+        meta["uid"] = names.random_uuid()
         meta["creationTimestamp"] = timestamp()
         if self._rules.has_generation:
             meta["generation"] = 1
@@ -356,6 +355,8 @@ def _copy(target: Object, source: Object, *fields: str) -> Object:
 
 def _drop_repeated_owners(meta: Object, write: Write) -> None:
     owners = meta.get("ownerReferences", ())
+    if len(owners) < 2:
+        return
     distinct = {msgspec.json.encode(owner, order="sorted"): owner for owner in owners}
     if len(distinct) < len(owners):
         meta["ownerReferences"] = list(distinct.values())

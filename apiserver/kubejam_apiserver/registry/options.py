@@ -1,8 +1,9 @@
 """Who makes a write or a deletion, and how it is to be carried out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from kubejam_apiserver.users import APISERVER, User
 from kubejam_wire.kube.objects import Object
@@ -23,17 +24,16 @@ class Projection(NamedTuple):
     """Returns the whole object with the changes that admission has made to what was shown."""
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(msgspec.Struct, frozen=True):
     manager: str | None = None
     """The field manager. None leaves managedFields as they are given, as after server-side apply."""
     subresource: str = ""
     dry_run: bool = False
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = msgspec.field(default_factory=list)
     user: User = APISERVER
     admitted: bool = False
     """True if the write is a step of a request that has passed admission already, such as a binding."""
-    options: Object = field(default_factory=dict)
+    options: Object = msgspec.field(default_factory=dict)
     """The `fieldManager` and `fieldValidation` that the client gave, which webhooks are told."""
     annotate: Annotate = ignore_annotation
     projection: Projection | None = None
@@ -41,14 +41,13 @@ class Write:
     """True if an update or an apply has found no object, and creates it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Deletion:
+class Deletion(msgspec.Struct, frozen=True):
     grace_period: int | None = None
     propagation: str | None = None
     uid: str | None = None
     resource_version: str | None = None
     dry_run: bool = False
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = msgspec.field(default_factory=list)
     user: User = APISERVER
     admitted: bool = False
     """True if the deletion is a step of a request that has passed admission already: an eviction."""

@@ -1,7 +1,8 @@
 """A request, together with the collection that it is about and the parts that serve it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+
+import msgspec
 
 from kubejam_apiserver.auth.authentication import Authenticator
 from kubejam_apiserver.auth.authorizer import Authorizer
@@ -11,8 +12,7 @@ from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.resources.resource import Resource
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(msgspec.Struct):
     request: Request
     collection: Collection
     registry: Registry

@@ -6,6 +6,9 @@ of writes give up sooner, and answer with an ordinary Status. A watch has only i
 """
 
 import asyncio
+import types
+from collections.abc import Awaitable, Generator
+from contextlib import suppress
 
 import msgspec
 
@@ -13,6 +16,7 @@ from kubejam_apiserver import status
 from kubejam_apiserver.front.chain import Handler
 from kubejam_apiserver.front.request import Request
 
+_FINISHED = object()
 _WRITE_TIMEOUT = 34.0
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
 _TIMED_OUT = msgspec.json.encode(
@@ -34,8 +38,7 @@ async def within_deadline(longest: float, proceed: Handler, request: Request) ->
     seconds = request.timeout(longest)
     capped = seconds > _WRITE_TIMEOUT and request.verb in _WRITES
     try:
-        async with asyncio.timeout(_WRITE_TIMEOUT if capped else seconds):
-            await proceed(request)
+        await _limited(proceed(request), _WRITE_TIMEOUT if capped else seconds)
     except TimeoutError:
         if capped:
             raise status.timed_out("context deadline exceeded") from None
@@ -43,3 +46,24 @@ async def within_deadline(longest: float, proceed: Handler, request: Request) ->
             request.exchange.end()
         else:
             request.reply_text(_TIMED_OUT.decode() + "\n", 504)
+
+
+async def _limited(work: Awaitable[None], seconds: float) -> None:
+    """Act as `asyncio.wait_for`, but set the timer only if the work has to wait, which few requests do."""
+    steps = work.__await__()
+    if (awaited := next(steps, _FINISHED)) is not _FINISHED:
+        async with asyncio.timeout(seconds):
+            await _remaining(steps, awaited)
+
+
+@types.coroutine
+def _remaining(steps: Generator[object, None, None], awaited: object) -> Generator[object, None, None]:
+    """Run the rest of a coroutine that has just begun to wait for `awaited`."""
+    with suppress(StopIteration):
+        while True:
+            try:
+                yield awaited
+            except BaseException as error:
+                awaited = steps.throw(error)
+            else:
+                awaited = steps.send(None)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from kubejam_apiserver import causes, status
 from kubejam_apiserver.causes import Causes

@@ -58,7 +58,8 @@ def _list_causes(request: Request) -> Causes:
 
 def check_watch_options(request: Request) -> None:
     request.integer("limit")  # It means nothing to a watch, but must still be a number.
-    status.refuse_options("ListOptions", _watch_causes(request))
+    if _MATCH in request.query or "sendInitialEvents" in request.query:
+        status.refuse_options("ListOptions", _watch_causes(request))
 
 
 def _watch_causes(request: Request) -> Causes:
@@ -80,8 +81,10 @@ def write_options(request: Request) -> Write:
     if query:
         status.refuse_options(f"{request.verb.title()}Options", _write_causes(request))
     manager = query.get("fieldManager") or request.header("user-agent").partition("/")[0]
+    if not manager.isprintable():
+        manager = "".join(filter(str.isprintable, manager))
     return Write(
-        manager="".join(filter(str.isprintable, manager))[:_MANAGER_LENGTH] or "unknown",
+        manager=manager[:_MANAGER_LENGTH] or "unknown",
         subresource=request.subresource,
         dry_run="dryRun" in query,
         warnings=request.warnings,

@@ -11,7 +11,7 @@ from kubejam_apiserver.front.request import Request
 from kubejam_apiserver.registry.registry import Registry
 from kubejam_apiserver.resources.catalog import Catalog
 from kubejam_apiserver.resources.resource import Resource
-from kubejam_apiserver.routes import discovery, health, openapi, patching, reads, subresources, writes
+from kubejam_apiserver.routes import discovery, health, patching, reads, subresources, writes
 from kubejam_apiserver.routes.call import Call, Route
 from kubejam_apiserver.routes.watch import OpenWatches
 from kubejam_wire.pki import Authority
@@ -58,6 +58,8 @@ class Router:
         elif request.path[1:].partition("/")[0] in health.PROBES:
             await health.serve(request, self._registry)
         elif request.path.startswith("/openapi/"):
+            from kubejam_apiserver.routes import openapi
+
             openapi.serve(request, catalog)
         else:
             discovery.serve(request, catalog)

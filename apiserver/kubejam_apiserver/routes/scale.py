@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from kubejam_apiserver import causes, selectors, status
 from kubejam_apiserver.codecs.media import APPLY

@@ -16,9 +16,10 @@ from kubejam_apiserver.resources.resource import Resource
 from kubejam_apiserver.routes.call import Call
 from kubejam_apiserver.storage.paging import Page
 from kubejam_apiserver.storage.record import Record
+from kubejam_apiserver.storage.turns import in_turns
 from kubejam_wire.kube.objects import Object
 
-_ITEMS_PER_TURN = 64
+_ITEMS_PER_TURN = 16
 _FORMS = frozenset(
     Form(kind, "meta.k8s.io", version)
     for kind in ("Table", "PartialObjectMetadata", "PartialObjectMetadataList")
@@ -40,6 +41,7 @@ class View:
         self.resource = resource
         self.encoding = encoding
         self._last: tuple[str, Record | None, bytes] = ("", None, b"")
+        self._last_bookmark: tuple[Object | None, bytes] = (None, b"")
 
     def object(self, record: Record) -> bytes:
         return record.json() if self.resource.conversion is None else encode(self._load(record))
@@ -72,7 +74,10 @@ class View:
 
     def bookmark(self, metadata: Object) -> bytes:
         """Return a bookmark in the view's encoding."""
-        return self.encoding.event("BOOKMARK", encode(self._empty_object() | {"metadata": metadata}))
+        if metadata != self._last_bookmark[0]:
+            data = self.encoding.event("BOOKMARK", encode(self._empty_object() | {"metadata": metadata}))
+            self._last_bookmark = metadata, data
+        return self._last_bookmark[1]
 
     def _empty_object(self) -> Object:
         """Clients with typed models expect the kind's empty object in a bookmark."""
@@ -180,13 +185,14 @@ async def _encoded_ahead(view: View, head: Object, records: list[Record]) -> lis
     """
     items = []
     encoded = 0
-    for record in records:
-        if (kept := record.list_item) is None or kept[0] is not view:
-            kept = record.list_item = view, view.encoding.item(view.item(record), head)
-            encoded += 1
-            if encoded % _ITEMS_PER_TURN == 0:
-                await asyncio.sleep(0)
-        items.append(kept[1])
+    async for some in in_turns(records):
+        for record in some:
+            if (kept := record.list_item) is None or kept[0] is not view:
+                kept = record.list_item = view, view.encoding.item(view.item(record), head)
+                encoded += 1
+                if encoded % _ITEMS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+            items.append(kept[1])
     return items
 
 

@@ -3,8 +3,9 @@
 import asyncio
 import math
 import random
-from collections.abc import Iterator
-from itertools import starmap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, starmap
 
 from kubejam_apiserver.codecs.encodings import Encoding
 from kubejam_apiserver.codecs.json import encode
@@ -15,13 +16,14 @@ from kubejam_apiserver.status import StatusError
 from kubejam_apiserver.storage.etcd import EtcdStorage
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
+from kubejam_apiserver.storage.turns import in_turns
 from kubejam_apiserver.storage.watching import Subscription, WatchEvent
 from kubejam_base import realtime
 from kubejam_base.clock import Clock
 from kubejam_wire.server.exchange import Exchange
 
 _BOOKMARK_PERIOD = 60.0
-_BOOKMARK_BATCH = 500
+_BOOKMARK_BATCH = 100
 _MIN_TIMEOUT = 1800
 _MAX_TIMEOUT = 365 * 86400
 _INITIAL_EVENTS_END = {"k8s.io/initial-events-end": "true"}
@@ -68,11 +70,19 @@ class OpenWatches:
         """Once a minute, ask for a bookmark for each watch, and set the timers that are soon due."""
         while True:
             await self._clock.sleep(_BOOKMARK_PERIOD)
-            for count, watch in enumerate(list(self._watches.values()), 1):
-                watch.request_bookmark()
-                watch.set_timer_within(self._horizon)
-                if count % _BOOKMARK_BATCH == 0:
-                    await asyncio.sleep(0)
+            async for some in in_turns(await self._by_connection(), _BOOKMARK_BATCH):
+                for watch in some:
+                    watch.request_bookmark()
+                    watch.set_timer_within(self._horizon)
+
+    async def _by_connection(self) -> Iterable["Watch"]:
+        """Return the watches with those of each connection together, so that it is written to once."""
+        grouped: defaultdict[object, list[Watch]] = defaultdict(list)
+        async for some in in_turns(list(self._watches)):
+            for exchange in some:
+                if watch := self._watches.get(exchange):
+                    grouped[exchange.link].append(watch)
+        return chain.from_iterable(grouped.values())
 
 
 class Watch:

@@ -19,17 +19,12 @@ from typing import cast
 
 from kubejam_apiserver import status
 from kubejam_apiserver.resources.kinds.base import Kind
-from kubejam_apiserver.storage.etcd import (
-    SCANNED_PER_TURN,
-    EtcdStorage,
-    Follower,
-    continuation_after,
-    relative_key,
-)
+from kubejam_apiserver.storage.etcd import EtcdStorage, Follower, continuation_after, relative_key
 from kubejam_apiserver.storage.lag import CacheControl, HeldEvents
 from kubejam_apiserver.storage.paging import ListOptions, Page
 from kubejam_apiserver.storage.record import Record
-from kubejam_apiserver.storage.selection import IndexKey, Selection, index_keys
+from kubejam_apiserver.storage.selection import IndexKey, Selection, fixed_keys, group_keys
+from kubejam_apiserver.storage.turns import in_turns, sorted_by_key
 from kubejam_apiserver.storage.watching import Change, Sink, Subscription, WatchEvent, as_added
 from kubejam_base.tasks import Tasks
 from kubejam_etcdshim import api as etcd
@@ -63,7 +58,8 @@ class CachedStorage(EtcdStorage):
         self._followers: list[Follower] = []
         self.revision = 0
         self._objects: dict[str, Record] = {}
-        self._keys_by_index: dict[IndexKey, set[str]] = {}
+        self._groups: dict[IndexKey, dict[str, Record]] = {}
+        """The objects of each namespace, and those with each value of the indexed field."""
         self._watchers: dict[IndexKey, dict[_Watcher, None]] = {}
         self._history: deque[Change] = deque()
         self._history_start = self._history_bytes = 0
@@ -107,8 +103,8 @@ class CachedStorage(EtcdStorage):
         return self._objects.get(relative_key(namespace, name))
 
     def cached(self, namespace: str) -> list[Record]:
-        keys = self._keys_by_index.get(("namespace", namespace), ()) if namespace else self._objects
-        return [self._objects[key] for key in sorted(keys)]
+        objects = self._groups.get(("namespace", namespace), {}) if namespace else self._objects
+        return [objects[key] for key in sorted(objects)]
 
     def forget_history(self, revision: int) -> None:
         self._history_start = max(self._history_start, revision)
@@ -249,7 +245,7 @@ class CachedStorage(EtcdStorage):
         record = cast(Record, current or change.departed)
         for follower in followers:
             follower(event_type, record)
-        for index in indexes:
+        for index in indexes if self._watchers else ():
             for watcher in tuple(self._watchers.get(index, ())):
                 if revision <= watcher.since:
                     continue
@@ -272,44 +268,44 @@ class CachedStorage(EtcdStorage):
             self._history_bytes -= _superseded_bytes(oldest)
             self.forget_history(oldest.revision)
 
-    def _file(self, previous: Record | None, current: Record | None) -> set[IndexKey]:
+    def _file(self, previous: Record | None, current: Record | None) -> list[IndexKey]:
         """Replace an object, and return the index keys that it had or has."""
-        before = set(index_keys(previous, self.rules)) if previous else set()
-        after = set(index_keys(current, self.rules)) if current else set()
         record = current or previous
         assert record is not None
         key = relative_key(record.namespace, record.name)
+        joined = group_keys(current, self.rules) if current else []
+        left = (
+            [index for index in group_keys(previous, self.rules) if index not in joined] if previous else []
+        )
         self.size += len(current.value if current else b"") - len(previous.value if previous else b"")
         if current is None:
             del self._objects[key]
         else:
             self._objects[key] = current
-        for index in filter(_lists_objects, after - before):
-            self._keys_by_index.setdefault(index, set()).add(key)
-        for index in filter(_lists_objects, before - after):
-            self._keys_by_index[index].remove(key)
-            if not self._keys_by_index[index]:
-                del self._keys_by_index[index]
-        return before | after
+        for index in joined:
+            self._groups.setdefault(index, {})[key] = record
+        for index in left:
+            del self._groups[index][key]
+            if not self._groups[index]:
+                del self._groups[index]
+        return fixed_keys(record) + joined + left
 
     async def _select(self, selection: Selection) -> tuple[list[Record], int, int]:
         """Return the selected objects as they are now, that revision, and how many objects were looked at."""
         revision = self.revision
         if named := self._named(selection):
-            records = [named]
-        elif _lists_objects(selection.index):
-            records = [self._objects[k] for k in sorted(self._keys_by_index.get(selection.index, ()))]
+            return [named] if selection.matches(named) else [], revision, 1
+        if _lists_objects(selection.index):
+            records = await sorted_by_key(self._groups.get(selection.index, {}))
         elif selection.name and selection.namespace:
             records = []
         else:
-            records = [self._objects[key] for key in sorted(self._objects)]
+            records = await sorted_by_key(self._objects)
         if selection.takes_whole_range:
             return records, revision, len(records)
         chosen: list[Record] = []
-        for first in range(0, len(records), SCANNED_PER_TURN):
-            if first:
-                await asyncio.sleep(0)
-            chosen += filter(selection.matches, records[first : first + SCANNED_PER_TURN])
+        async for some in in_turns(records):
+            chosen += filter(selection.matches, some)
         return chosen, revision, len(records)
 
     def _named(self, selection: Selection) -> Record | None:

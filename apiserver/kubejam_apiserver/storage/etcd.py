@@ -1,6 +1,7 @@
 """One resource's objects in etcd, under `PREFIX/RESOURCE/[NAMESPACE/]NAME`."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Iterator, Sequence
 
 from kubejam_apiserver import status
@@ -8,14 +9,12 @@ from kubejam_apiserver.resources.kinds.base import Kind
 from kubejam_apiserver.storage.paging import Continuation, ContinuationExpired, ListOptions, Page
 from kubejam_apiserver.storage.record import Record
 from kubejam_apiserver.storage.selection import Selection
+from kubejam_apiserver.storage.turns import SCANNED_PER_TURN
 from kubejam_apiserver.storage.watching import Change, Sink, Subscription, WatchEvent, as_added
 from kubejam_base import realtime
 from kubejam_etcdshim import api as etcd
 
 Follower = Callable[[str, Record], object]
-
-SCANNED_PER_TURN = 1000
-"""Objects that a list looks at before it lets other requests in."""
 
 _LEASE_REUSE_SECONDS = 60
 _LEASE_REUSE_OBJECTS = 1000
@@ -99,7 +98,7 @@ class EtcdStorage:
 
     def record(self, kv: etcd.KeyValue) -> Record:
         namespace, _, name = kv.key[len(self._prefix) :].decode().rpartition("/")
-        return Record(namespace, name, kv.value, kv.mod_revision)
+        return Record(sys.intern(namespace), name, kv.value, kv.mod_revision)
 
     async def _fetch(self, request: etcd.Range) -> etcd.RangeResult:
         try:

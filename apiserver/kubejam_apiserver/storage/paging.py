@@ -1,7 +1,6 @@
 """Pages of a list, and the token that continues one from the same revision."""
 
 import base64
-from dataclasses import dataclass
 
 import msgspec
 
@@ -50,8 +49,7 @@ class ContinuationExpired(status.StatusError):
         return super().as_object() | {"metadata": {"continue": self._token}}
 
 
-@dataclass(frozen=True, slots=True)
-class Page:
+class Page(msgspec.Struct, frozen=True):
     records: list[Record]
     revision: int
     continuation: Continuation | None = None
@@ -61,8 +59,7 @@ class Page:
     bytes_from_etcd: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class ListOptions:
+class ListOptions(msgspec.Struct, frozen=True):
     """With no version the list is the latest. Otherwise it is at least that new, or exactly it."""
 
     version: int | None = None

@@ -4,8 +4,11 @@ A stored value is JSON that starts `{"kind":…,"apiVersion":…,"metadata":{"na
 resourceVersion, since that is the key's revision. A reply splices it in, and decodes nothing.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -33,8 +36,19 @@ class _Lifetime(msgspec.Struct):
 _decode_lifetime = msgspec.json.Decoder(_Lifetime).decode
 
 
+@cache
+def _field_reader(field: str) -> Callable[[bytes], str]:
+    """Return a function that reads the text at a dotted path of a JSON value, or "" if it is absent."""
+    kind: Any = str
+    for name in reversed(field.split(".")):
+        kind = msgspec.defstruct(name, [(name, kind, msgspec.field(default_factory=kind))])
+    decode = msgspec.json.Decoder(kind).decode
+    read = attrgetter(field)
+    return lambda value: sys.intern(read(decode(value)))
+
+
 class Record:
-    __slots__ = ("_attributes", "list_item", "name", "namespace", "revision", "value")
+    __slots__ = ("_attributes", "_indexed", "list_item", "name", "namespace", "revision", "value")
 
     def __init__(self, namespace: str, name: str, value: bytes, revision: int) -> None:
         self.namespace = namespace
@@ -45,15 +59,18 @@ class Record:
         self.list_item: tuple[object, bytes] | None = None
         """The object as an item of a protobuf list, with the view that encoded it."""
         self._attributes: Attributes | None = None
+        self._indexed: str | None = None
 
     def __repr__(self) -> str:
         return f"<Record {self.namespace}/{self.name} at {self.revision}>"
 
     @classmethod
     def of(cls, obj: Object, revision: int = 0) -> "Record":
-        meta = {key: value for key, value in obj["metadata"].items() if key != "resourceVersion"}
+        meta = obj["metadata"].copy()
+        meta.pop("resourceVersion", None)
         head = {"kind": obj["kind"], "apiVersion": obj["apiVersion"], "metadata": meta}
-        value = _encode(head | obj | {"metadata": meta})
+        # The encoder's result keeps the room that it grew to, which is up to a third too much.
+        value = bytes(memoryview(_encode(head | obj | {"metadata": meta})))
         return cls(meta.get("namespace", ""), meta["name"], value, revision)
 
     @property
@@ -63,6 +80,7 @@ class Record:
     def at(self, revision: int) -> "Record":
         record = Record(self.namespace, self.name, self.value, revision)
         record._attributes = self._attributes
+        record._indexed = self._indexed
         return record
 
     def json(self) -> bytes:
@@ -82,6 +100,12 @@ class Record:
         if self.revision:
             obj["metadata"]["resourceVersion"] = str(self.revision)
         return obj
+
+    def indexed_value(self, field: str) -> str:
+        """Return the text of the kind's indexed field. Only that field is decoded, and only once."""
+        if self._indexed is None:
+            self._indexed = _field_reader(field)(self.value)
+        return self._indexed
 
     def attributes(self, rules: Kind) -> Attributes:
         """Return the labels and fields that selectors match. They are worked out on first use."""

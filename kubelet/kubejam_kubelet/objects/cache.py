@@ -2,16 +2,16 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+import msgspec
 
 from kubejam_kubelet.objects.manager import Manager, ReadError, Version, fetch, not_registered
 from kubejam_kubelet.objects.references import Difference, Reference
 from kubejam_wire.kube.client import Client
 
 
-@dataclass(slots=True)
-class _Entry:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+class _Entry(msgspec.Struct):
+    lock: asyncio.Lock = msgspec.field(default_factory=asyncio.Lock)
     fetched: float | None = None
     version: Version | None = None
 

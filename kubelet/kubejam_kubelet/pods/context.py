@@ -1,7 +1,8 @@
 """What the pods of one node share."""
 
 import random
-from dataclasses import dataclass
+
+import msgspec
 
 from kubejam_base.clock import Clock
 from kubejam_base.tasks import Tasks
@@ -14,8 +15,7 @@ from kubejam_kubelet.releases import Release
 from kubejam_wire.kube.client import Client
 
 
-@dataclass(frozen=True, slots=True)
-class PodContext:
+class PodContext(msgspec.Struct, frozen=True):
     release: Release
     clock: Clock
     rng: random.Random

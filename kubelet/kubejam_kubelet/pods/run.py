@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+import msgspec
 
 from kubejam_base import realtime
 
@@ -12,14 +13,13 @@ OOM_KILLED = "OOMKilled"
 _MAX_LOG_LINES = 100_000
 
 
-@dataclass(slots=True, eq=False)
-class Run:
+class Run(msgspec.Struct, eq=False):
     """Its times are Unix times. A container that restarts gets a new run."""
 
     image: str
     number: int
     """The container's restart count during this run."""
-    started: float = field(default_factory=realtime.time)
+    started: float = msgspec.field(default_factory=realtime.time)
     finished: float | None = None
     exit_code: int = 0
     reason: str = ""

@@ -1,10 +1,10 @@
 """One HTTP/2 client connection: a reader task, a writer task, and any number of streams."""
 
 import asyncio
-from dataclasses import dataclass
 from typing import Protocol
 
 import anyio
+import msgspec
 from anyio.abc import ByteStream
 from anyio.streams.tls import TLSAttribute
 from h2 import events
@@ -35,8 +35,7 @@ _LAST_STREAM_ID = 2**31 - 1
 _SOCKET_ERRORS = (OSError, anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
-@dataclass(frozen=True, slots=True)
-class HealthCheck:
+class HealthCheck(msgspec.Struct, frozen=True):
     """A connection sends a PING after `idle` silent seconds, and closes after `timeout` more."""
 
     idle: float

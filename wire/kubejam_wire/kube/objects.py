@@ -3,6 +3,7 @@
 import datetime
 import time
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from kubejam_base import realtime
@@ -18,7 +19,12 @@ HEARTBEAT_ANNOTATION = "kubejam/heartbeat"
 
 
 def timestamp(seconds: float | None = None) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(realtime.time() if seconds is None else seconds))
+    return _format_second((realtime.time() if seconds is None else seconds) // 1)
+
+
+@lru_cache(maxsize=64)
+def _format_second(second: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
 
 
 def micro_timestamp() -> str:

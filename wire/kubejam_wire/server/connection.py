@@ -6,8 +6,9 @@ import socket
 import struct
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
 
 from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
@@ -15,7 +16,7 @@ from kubejam_wire.server.blackhole import Blackhole
 from kubejam_wire.server.hypercorn_adapter import HypercornServer
 
 # One connection writes this much in a turn of the loop, so that a large list does not delay the others.
-_TURN_BYTES = 256 << 10
+_TURN_BYTES = 512 << 10
 _CONGESTED_BYTES = 64 << 10
 # Bodies wait while the socket is congested, so only a peer that sends and never reads gets this far.
 _FLOODED_BYTES = 16 << 20
@@ -27,8 +28,7 @@ _BEFORE_RESET = 0.01
 _ids = itertools.count(1)
 
 
-@dataclass(frozen=True, slots=True)
-class Limits:
+class Limits(msgspec.Struct, frozen=True):
     max_streams: int = 100
     max_body: int = 3 << 20
     max_header_bytes: int = 1 << 20
@@ -199,6 +199,11 @@ class Connection(HypercornServer, Generic[R]):
     def stall(self, exchange: R) -> None:
         """Set an exchange aside until its flow-control window opens."""
         self._stalled[exchange] = None
+
+    def postpone(self, exchange: R) -> None:
+        """Set an exchange aside until the next turn of the loop."""
+        self.stall(exchange)
+        self.loop.call_soon(self.resume, exchange)
 
     def resume(self, exchange: R | None = None) -> None:
         """Let one stalled exchange, or all of them, write again because a window has opened."""

@@ -134,6 +134,7 @@ class Exchange(ABC):
             self._put(data)
 
     def write_lazily(self, chunks: Iterator[bytes]) -> None:
+        """Add to the body as the peer reads it. An empty chunk gives other connections a turn."""
         if not self.ended and self.method != "HEAD":
             self._queue(chunks)
 
@@ -253,6 +254,9 @@ class Exchange(ABC):
             if not isinstance(head, bytes | memoryview):
                 if (chunk := next(head, None)) is None:
                     pending.popleft()
+                elif not chunk:
+                    self.link.postpone(self)
+                    return
                 else:
                     pending.appendleft(chunk)
                     self.backlog += len(chunk)

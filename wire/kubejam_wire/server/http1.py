@@ -1,7 +1,7 @@
 """Exchanges over HTTP/1.1, which the Python Kubernetes clients speak, and which upgrades start from."""
 
 from collections.abc import Awaitable, Callable
-from http.client import responses
+from http import HTTPStatus
 from typing import Protocol
 
 import h11
@@ -13,6 +13,8 @@ from kubejam_wire.server.exchange import Exchange, header_map
 from kubejam_wire.server.hypercorn_adapter import HypercornHttp1
 
 SWITCHING_PROTOCOLS = 101
+
+_REASONS = {status.value: status.phrase for status in HTTPStatus}
 
 
 class UpgradeEncoder(Protocol):
@@ -85,7 +87,7 @@ class Http1Exchange(Exchange):
         http = self._http
         if self.upgrade_encoder is not None:
             status, headers = self.upgrade_encoder.head(status, headers)
-        reason = responses.get(status, "")
+        reason = _REASONS.get(status, "")
         if status == SWITCHING_PROTOCOLS:
             http.put(h11.InformationalResponse(status_code=status, reason=reason, headers=list(headers)))
             http.stop_parsing()

@@ -165,6 +165,15 @@ class Http2Exchange(Exchange):
             self._trailers = trailers
             self.end(data)
 
+    def write(self, data: bytes) -> None:
+        """This runs for every event and every watcher, so the usual case skips the queue's bookkeeping."""
+        link = self.link
+        is_clear = self._pending is None and self.gate is None and not self.ended and self.method != "HEAD"
+        if is_clear and link.writable and self._http.connection.put_frame(self.stream_id, data):
+            link.flush_soon()
+        else:
+            super().write(data)
+
     def receive(self, data: bytes) -> None:
         if self._on_data is None:
             super().receive(data)

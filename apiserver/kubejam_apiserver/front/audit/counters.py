@@ -1,15 +1,15 @@
 """What the `apiserver_audit_*` metrics show."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+
+import msgspec
 
 
-@dataclass(slots=True)
-class Counters:
+class Counters(msgspec.Struct):
     events: int = 0
-    levels: Counter[str] = field(default_factory=Counter)
+    levels: Counter[str] = msgspec.field(default_factory=Counter)
     """The number of requests at each level, including the level None."""
-    errors: Counter[str] = field(default_factory=Counter)
+    errors: Counter[str] = msgspec.field(default_factory=Counter)
     """The number of events that each plugin has lost: log, webhook, buffered or truncate."""
     rejected: int = 0
     held_events: int = 0

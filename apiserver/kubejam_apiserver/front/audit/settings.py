@@ -1,16 +1,16 @@
 """The `--audit-*` flags, with the defaults of Kubernetes 1.34. Waits and rates are in emulated time."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+import msgspec
 
 API_VERSION = "audit.k8s.io/v1"
 
 Mode = Literal["batch", "blocking", "blocking-strict"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class BackendSettings:
+class BackendSettings(msgspec.Struct, frozen=True, kw_only=True):
     """A field is named as its flag is, after `--audit-log-` or `--audit-webhook-`."""
 
     mode: Mode = "blocking"
@@ -26,8 +26,7 @@ class BackendSettings:
     version: str = API_VERSION
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LogSettings(BackendSettings):
+class LogSettings(BackendSettings, frozen=True, kw_only=True):
     path: str = ""
     """The path `-` is standard output. Without a path, this backend is off."""
     format: Literal["json", "legacy"] = "json"
@@ -39,8 +38,7 @@ class LogSettings(BackendSettings):
     compress: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WebhookSettings(BackendSettings):
+class WebhookSettings(BackendSettings, frozen=True, kw_only=True):
     config_file: str = ""
     """Without a file, this backend is off."""
     initial_backoff: float = 10
@@ -52,8 +50,7 @@ class WebhookSettings(BackendSettings):
     batch_throttle_burst: int = 15
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class AuditSettings:
+class AuditSettings(msgspec.Struct, frozen=True, kw_only=True):
     policy_file: Path
     log: LogSettings = LogSettings()
     webhook: WebhookSettings = WebhookSettings()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -109,9 +109,12 @@ class Faults:
 
     # Applying them.
 
-    async def filter(self, proceed: Handler, request: Request) -> None:
+    def filter(self, proceed: Handler, request: Request) -> Awaitable[None]:
+        return self._apply(proceed, request) if self._in_force else proceed(request)
+
+    async def _apply(self, proceed: Handler, request: Request) -> None:
         exchange = request.exchange
-        if self._in_force and (record := record_of(exchange)) and (matches := self._matching(record)):
+        if (record := record_of(exchange)) and (matches := self._matching(record)):
             from kubejam_apiserver.front.faults.fault import Target
             from kubejam_apiserver.front.faults.points import apply_to_request
 

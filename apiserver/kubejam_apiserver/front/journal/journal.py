@@ -1,7 +1,7 @@
 """The latest requests, and all those that are still open. The journal keeps no headers or bodies."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from itertools import chain, islice, takewhile
 from operator import attrgetter
 from typing import Any
@@ -38,14 +38,14 @@ class Journal:
         """The number of requests that were pushed out by newer ones, or cleared."""
         return self._count - len(self._records)
 
-    async def observe(self, proceed: Handler, request: Request) -> None:
+    def observe(self, proceed: Handler, request: Request) -> Awaitable[None]:
         if request.path != "/metrics":  # Scrapes would push out what a test asks about.
             link = request.exchange.link
             known = self._clients.get(link)
             if (client := client_of(request, known)) is not known:
                 self._clients[link] = client
             request.exchange.witness = self._add(Record.of_request(self._count + 1, client, request))
-        await proceed(request)
+        return proceed(request)
 
     def begin_call(self, call: WebhookCall) -> Record:
         return self._add(Record.of_call(self._count + 1, call))
