@@ -1,5 +1,6 @@
 """The syntax of names, label keys and label values. Each rule returns a list of what is wrong."""
 
+import os
 import random
 import re
 from collections.abc import Callable
@@ -147,6 +148,13 @@ def path_segment(name: str) -> list[str]:
 def as_prefix(prefix: str) -> str:
     """Return a name that is valid exactly if the prefix is. A prefix may end in a dash."""
     return prefix[:-1] + "a" if prefix.endswith("-") and len(prefix) > 1 else prefix
+
+
+def random_uuid() -> str:
+    """Return a UUID of version 4. The uuid module is too slow to run on every request."""
+    digits = os.urandom(16).hex()
+    variant = "89ab"[int(digits[16], 16) % 4]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
 
 
 def generate_name(prefix: str) -> str:

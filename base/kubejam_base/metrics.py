@@ -8,7 +8,7 @@ import heapq
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 from urllib.parse import parse_qs
 
 if TYPE_CHECKING:
@@ -32,6 +32,12 @@ class Histogram:
     def observe(self, value: float) -> None:
         self.counts[bisect_left(self.bounds, value)] += 1
         self.sum += value
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        total = Histogram(self.bounds)
+        total.counts = [sum(pair) for pair in zip(self.counts, other.counts, strict=True)]
+        total.sum = self.sum + other.sum
+        return total
 
 
 class Family(NamedTuple):
@@ -59,14 +65,34 @@ def stream_families(prefix: str, connections: Sequence[tuple[int, int]]) -> Iter
     yield gauge(f"{prefix}_connections_full", "Connections at their stream limit.", full)
     yield gauge(f"{prefix}_streams", "Open streams on all connections.", sum(streams))
     # The label is a rank, because one that named the connection would add a series with every dial.
-    busiest = enumerate(heapq.nlargest(_CONNECTIONS_RANKED, streams), 1)
     yield Family(
         "gauge",
         f"{prefix}_connection_streams",
         f"Open streams on each of the {_CONNECTIONS_RANKED} busiest connections.",
         ("rank",),
-        {(str(rank),): used for rank, used in busiest},
+        _ranked(streams),
     )
+
+
+def merged(families: Iterable[Family]) -> Iterator[Family]:
+    """Add up the families that several processes report under the same name."""
+    by_name: dict[str, list[Family]] = {}
+    for family in families:
+        by_name.setdefault(family.name, []).append(family)
+    for parts in by_name.values():
+        samples = [sample for part in parts for sample in part.values.items()]
+        values: dict[Labels, Any] = {}
+        if parts[0].labels == ("rank",):
+            values.update(_ranked(cast(int, value) for _, value in samples))
+        else:
+            for labels, value in samples:
+                values[labels] = values[labels] + value if labels in values else value
+        yield parts[0]._replace(values=values)
+
+
+def _ranked(streams: Iterable[int]) -> dict[Labels, int]:
+    busiest = heapq.nlargest(_CONNECTIONS_RANKED, streams)
+    return {(str(rank),): used for rank, used in enumerate(busiest, 1)}
 
 
 async def render(families: Iterable[Family], target: str) -> bytes:

@@ -1,7 +1,7 @@
 """Runs prometheus-client's HTTP server, for a process that serves nothing but its metrics."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,9 +14,11 @@ from kubejam_base.metrics import Family, Snapshot
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
+Source = Callable[[], Iterable[Family] | Awaitable[Iterable[Family]]]
+
 
 @asynccontextmanager
-async def metrics_port(host: str, port: int, source: Callable[[], Iterable[Family]]) -> AsyncIterator[str]:
+async def metrics_port(host: str, port: int, source: Source) -> AsyncIterator[str]:
     """Serve the metrics of `source` during the block, and yield the page's URL."""
     from prometheus_client import start_http_server
 
@@ -48,7 +50,7 @@ def _only_metrics(app: Any, environ: dict[str, Any], start_response: Any) -> Any
 class _Registry:
     """The server calls this from its own threads, and it takes the readings on the event loop."""
 
-    source: Callable[[], Iterable[Family]]
+    source: Source
     loop: asyncio.AbstractEventLoop
     wanted: list[str] | None = None
 
@@ -60,4 +62,5 @@ class _Registry:
             yield from asyncio.run_coroutine_threadsafe(self._read(), self.loop).result().collect()
 
     async def _read(self) -> Snapshot:
-        return Snapshot(list(self.source()), self.wanted)
+        families = self.source()
+        return Snapshot(list(await families if isinstance(families, Awaitable) else families), self.wanted)

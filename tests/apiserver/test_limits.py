@@ -6,7 +6,7 @@ import resource
 
 import pytest
 
-from kubejam_apiserver.storage import cache, etcd
+from kubejam_apiserver.storage import etcd, turns
 from kubejam_apiserver.storage.selection import Selection
 from kubejam_wire.client.stream import Request
 from kubejam_wire.kube.client import connect
@@ -137,7 +137,7 @@ async def test_a_list_that_looks_at_every_object_lets_other_work_in(start_rig, m
         seen.append(record.name)
         return matches(selection, record)
 
-    for module in (cache, etcd):
+    for module in (turns, etcd):
         monkeypatch.setattr(module, "SCANNED_PER_TURN", 10)
     monkeypatch.setattr(Selection, "matches", noting)
     assert await rig.items("configmaps", labelSelector="a=b", **params) == []

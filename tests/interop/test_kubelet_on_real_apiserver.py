@@ -155,6 +155,14 @@ async def test_as_its_own_user_and_in_protobuf_a_node_is_denied_nothing(kubeconf
     }
 
 
+def test_what_its_workers_have_created_is_cleaned_up(kubeconfig, http):
+    with guest(kubeconfig, "--nodes", "2", "--workers", "2") as kubelet:
+        kubelet.wait_for_text("running kubejam-")
+        assert len(leftovers(http)) >= 2
+        assert kubelet.interrupt() == 0
+    assert leftovers(http) == []
+
+
 def test_without_a_terminal_it_needs_yes(kubeconfig, http):
     result = kubejam("kubelet", "--kubeconfig", kubeconfig)
     assert result.returncode == 2 and "pass --yes" in result.stderr

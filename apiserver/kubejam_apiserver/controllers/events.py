@@ -6,7 +6,8 @@ from one controller, and after that one every five minutes.
 
 from collections import OrderedDict
 from contextlib import suppress
-from dataclasses import dataclass, field
+
+import msgspec
 
 from kubejam_apiserver.controllers.actions import create, edit, fetch, reference_to
 from kubejam_apiserver.controllers.clock import ControllerClock
@@ -20,11 +21,10 @@ _REFILL_SECONDS = 300
 _OBJECTS_REMEMBERED = 1024
 
 
-@dataclass(slots=True)
-class _History:
+class _History(msgspec.Struct):
     refilled: float
     tokens: float = _BURST
-    names: OrderedDict[tuple[str, str], str] = field(default_factory=OrderedDict)
+    names: OrderedDict[tuple[str, str], str] = msgspec.field(default_factory=OrderedDict)
     """The name of the Event for each recent reason and message."""
 
 

@@ -8,7 +8,6 @@ Only objects that have owners or are being deleted are remembered.
 """
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import partial
 
 import msgspec
@@ -25,8 +24,7 @@ _summarize = msgspec.json.Decoder(Summary).decode
 _UNKNOWN_KIND_RETRY = 30.0
 
 
-@dataclass(frozen=True, slots=True)
-class _Vertex:
+class _Vertex(msgspec.Struct, frozen=True):
     collection: Collection
     meta: Meta
 

@@ -2,8 +2,9 @@
 
 import pkgutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from kubejam_apiserver import users
 from kubejam_apiserver.controllers.actions import SCHEDULER_USER
@@ -18,8 +19,7 @@ class Trigger(NamedTuple):
     text: bytes = b""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Entry:
+class Entry(msgspec.Struct, frozen=True, eq=False):
     location: str
     """The module within this package and the class, as `module:Class`."""
     user: users.User

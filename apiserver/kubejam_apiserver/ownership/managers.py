@@ -9,7 +9,6 @@
 """
 
 import json
-from dataclasses import dataclass
 from functools import reduce
 from itertools import groupby
 from typing import NamedTuple
@@ -40,8 +39,7 @@ class _Manager(NamedTuple):
     """Updates through different versions count as different managers. Applies do not."""
 
 
-@dataclass(slots=True)
-class _Entry:
+class _Entry(msgspec.Struct):
     fields: FieldSet
     api_version: str
     time: str | None
@@ -138,7 +136,7 @@ def _ownable(resource: Resource, obj: Object, part: str) -> Object:
 
 
 def _compare(resource: Resource, old: Object | None, new: Object, part: str) -> Comparison:
-    before = _ownable(resource, resource.shape.zero() if old is None else old, part)
+    before = _ownable(resource, resource.zero if old is None else old, part)
     return compare(before, _ownable(resource, new, part), resource.shape)
 
 

@@ -15,13 +15,10 @@ from kubejam_apiserver.resources.shapes import ATOMIC, Array, Shape, Struct
 
 _encode = msgspec.json.Encoder(order="sorted").encode
 _ABSENT: Any = object()
+_CONTAINERS = (dict, list)
 
-
-class Part(NamedTuple):
-    value: Any
-    shape: Shape
-    named: bool
-    """Whether the schema declares this field. It does not declare a map's key or a list's item."""
+Part = tuple[Any, Shape, bool]
+"""A value, its shape, and whether the schema declares it. It declares no map's key and no list's item."""
 
 
 class Unmergeable(Exception):
@@ -35,20 +32,20 @@ class _Repeated(list[Any]):
 def _parts(value: Any, shape: Shape, *, strict: bool = False) -> dict[str, Part] | None:
     """Return the value's parts by their step in a field set, or None if the value is atomic."""
     if type(value) is dict and shape.granular:
-        return {f"f:{key}": Part(item, *shape.child(key)) for key, item in value.items()}
+        return {f"f:{key}": (item, *shape.child(key)) for key, item in value.items()}
     if type(value) is not list or not isinstance(shape, Array) or shape.list_type == "atomic":
         return None
-    parts = {}
+    parts: dict[str, Part] = {}
     for item in value:
         step = _item_step(item, shape, strict=strict)
         if step not in parts:
-            parts[step] = Part(item, shape.item if shape.keys else ATOMIC, False)
+            parts[step] = item, shape.item if shape.keys else ATOMIC, False
         elif strict:
             raise Unmergeable(f"duplicate entries for key {step[2:]}")
-        elif isinstance(earlier := parts[step].value, _Repeated):
+        elif isinstance(earlier := parts[step][0], _Repeated):
             earlier.append(item)
         else:
-            parts[step] = Part(_Repeated([earlier, item]), ATOMIC, False)
+            parts[step] = _Repeated([earlier, item]), ATOMIC, False
     return parts
 
 
@@ -88,14 +85,15 @@ class Comparison(NamedTuple):
 
 
 def compare(old: Any, new: Any, shape: Shape) -> Comparison:
-    before, after = _parts(old, shape) or {}, _parts(new, shape) or {}
+    before, after = _unequal_parts(old, new, shape)
     result = Comparison({}, {})
     for step, (value, child, _) in after.items():
-        was = before[step].value if step in before else _ABSENT
-        if was is _ABSENT:
+        if step not in before:
             result.changed[step] = _everything(value, child)
-        elif isinstance(was, _Repeated) != isinstance(value, _Repeated):
-            result.removed[step] = _everything(was, before[step].shape)
+            continue
+        was, old_child, _ = before[step]
+        if isinstance(was, _Repeated) != isinstance(value, _Repeated):
+            result.removed[step] = _everything(was, old_child)
             result.changed[step] = _everything(value, child)
         elif was != value or type(was) is not type(value):
             whole = not _same_sort(was, value, child)
@@ -105,8 +103,19 @@ def compare(old: Any, new: Any, shape: Shape) -> Comparison:
             if removed:
                 result.removed[step] = removed
     for step in before.keys() - after.keys():
-        result.removed[step] = _everything(before[step].value, before[step].shape)
+        was, old_child, _ = before[step]
+        result.removed[step] = _everything(was, old_child)
     return result
+
+
+def _unequal_parts(old: Any, new: Any, shape: Shape) -> tuple[dict[str, Part], dict[str, Part]]:
+    """Return the parts of both values. Most fields of an object do not change, and those are left out."""
+    if type(old) is dict and type(new) is dict:
+        same = {k for k, v in old.items() if (other := new.get(k, _ABSENT)) == v and type(other) is type(v)}
+        if same:
+            old = {key: value for key, value in old.items() if key not in same}
+            new = {key: value for key, value in new.items() if key not in same}
+    return _parts(old, shape) or {}, _parts(new, shape) or {}
 
 
 def _same_sort(a: Any, b: Any, shape: Shape) -> bool:
@@ -117,10 +126,16 @@ def _same_sort(a: Any, b: Any, shape: Shape) -> bool:
 
 
 def _everything(value: Any, shape: Shape) -> FieldSet:
-    parts = _parts(value, shape) if value else None
-    if not parts:
+    if not value or type(value) not in _CONTAINERS:
         return {}
-    return {".": {}} | {step: _everything(item, child) for step, (item, child, _) in parts.items()}
+    fields: FieldSet = {".": {}}
+    if type(value) is dict and shape.granular:
+        for key, item in value.items():
+            fields["f:" + key] = _everything(item, shape.child(key)[0]) if type(item) in _CONTAINERS else {}
+    else:
+        for step, (item, child, _) in (_parts(value, shape) or {}).items():
+            fields[step] = _everything(item, child)
+    return fields if len(fields) > 1 else {}
 
 
 def merge(live: Any, applied: Any, shape: Shape) -> Any:
@@ -129,7 +144,7 @@ def merge(live: Any, applied: Any, shape: Shape) -> Any:
         return applied
     before = _parts(live, shape) or {}
     given = _parts(applied, shape) or {}
-    merged = {step: part.value for step, part in before.items()}
+    merged = {step: value for step, (value, _, _) in before.items()}
     for step, (value, child, _) in given.items():
         merged[step] = merge(merged[step], value, child) if step in merged else value
     if type(live) is dict:

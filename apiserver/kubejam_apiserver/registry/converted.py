@@ -7,10 +7,11 @@ read converts them to this version, and every write converts to the version that
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import cast
+
+from msgspec.structs import replace
 
 from kubejam_apiserver import status
 from kubejam_apiserver.resources.resource import Resource

@@ -1,6 +1,6 @@
 """Evicts a pod: deletes it, but only if its PodDisruptionBudget can spare it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kubejam_apiserver import selectors, status
 from kubejam_apiserver.registry.collection import Collection

@@ -2,12 +2,12 @@
 
 import copy
 import threading
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kubejam_apiserver.resources import defaults, shapes
 from kubejam_apiserver.resources.shapes import Array, Field, Map, Shape, Struct

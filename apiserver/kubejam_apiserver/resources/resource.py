@@ -4,21 +4,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import msgspec
+
 from kubejam_apiserver.resources.kinds.base import Kind
 from kubejam_apiserver.resources.shapes import Reading, Struct
 from kubejam_wire.kube.objects import Object
 
 
-@dataclass(frozen=True, slots=True)
-class Conversion:
+class Conversion(msgspec.Struct, frozen=True):
     """Converts between the version that a client uses and the one that is stored."""
 
     to_stored: Callable[[Object], Object]
     from_stored: Callable[[Object], Object]
 
 
-@dataclass(frozen=True, slots=True)
-class Versions:
+class Versions(msgspec.Struct, frozen=True):
     """All the versions of a custom resource."""
 
     shapes: Mapping[str, Callable[[], Struct]]
@@ -69,6 +69,12 @@ class Resource:
     @cached_property
     def shape(self) -> Struct:
         return self.load_shape()
+
+    @cached_property
+    def zero(self) -> Object:
+        """The empty object without its defaults. It is shared, so it must not be changed."""
+        zero: Object = self.shape.zero()
+        return zero
 
     @cached_property
     def api_version(self) -> str:

@@ -16,9 +16,10 @@ import base64
 import datetime
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
+
+import msgspec
 
 from kubejam_apiserver.quantity import canonical_quantity
 
@@ -45,11 +46,10 @@ class ShapeError(Exception):
         super().__init__(f"{format_path(path)}: {problem}" if path else problem)
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(msgspec.Struct):
     partial: bool = False
     """Whether to keep exactly the fields that were given, as server-side apply needs."""
-    unknown: list[str] = field(default_factory=list)
+    unknown: list[str] = msgspec.field(default_factory=list)
 
 
 def check_size(value: dict[str, Any] | list[Any], depth: int = 0) -> None:
@@ -177,18 +177,22 @@ class Time(Shape):
 
     def __init__(self, precision: str) -> None:
         self.precision = precision
+        self._canonical = lru_cache(maxsize=256)(self._parse)
 
     def read(self, value: Any, path: Path, reading: Reading) -> Any:
         if type(value) is not str:
             raise self._mismatch(value, path)
         try:
-            parts = _RFC_3339.fullmatch(value)
-            if not parts or (self.precision == "microseconds" and len(parts[1] or "") != len(".000000")):
-                raise ValueError(value)
-            return self.format(datetime.datetime.fromisoformat(value).astimezone(datetime.UTC))
+            return self._canonical(value)
         except (ValueError, OverflowError):
             example = self.format(datetime.datetime(2006, 1, 2, 15, 4, 5, tzinfo=datetime.UTC))
             raise ShapeError(path, f'"{value}" is not a time like {example}') from None
+
+    def _parse(self, text: str) -> str:
+        parts = _RFC_3339.fullmatch(text)
+        if not parts or (self.precision == "microseconds" and len(parts[1] or "") != len(".000000")):
+            raise ValueError(text)
+        return self.format(datetime.datetime.fromisoformat(text).astimezone(datetime.UTC))
 
     def format(self, moment: datetime.datetime) -> str:
         return moment.isoformat(timespec=self.precision).removesuffix("+00:00") + "Z"
@@ -250,8 +254,7 @@ class Map(Shape):
         }
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(msgspec.Struct, frozen=True):
     shape: Shape
     pointer: bool = False
     always: bool = False
@@ -294,12 +297,14 @@ class Struct(Shape):
     def read(self, value: Any, path: Path, reading: Reading) -> Any:
         if type(value) is not dict:
             raise self._mismatch(value, path)
-        result = {}
+        result: dict[str, Any] = {}
         fields = self.fields
         for name, given in value.items():
             known = fields.get(name)
             if known is None:
                 reading.unknown.append(format_path((path, name)))
+            elif known.shape is STRING and type(given) is str and given:  # This is the commonest field.
+                result[name] = given
             elif given is not None:
                 read = known.shape.read(given, (path, name), reading)
                 if read or reading.partial or known.kept_when_empty:

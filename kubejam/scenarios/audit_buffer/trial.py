@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -76,7 +75,9 @@ class Trial:
         policy = folder / "policy.json"
         rules = [{"level": self._level, "verbs": ["update"]}]
         policy.write_bytes(msgspec.json.encode({"apiVersion": API_VERSION, "kind": "Policy", "rules": rules}))
-        audit = AuditSettings(policy_file=policy, log=replace(self._log, path=str(self._disk.path)))
+        audit = AuditSettings(
+            policy_file=policy, log=msgspec.structs.replace(self._log, path=str(self._disk.path))
+        )
         return ServerSettings(controllers=("none",), audit=audit)
 
     async def _drive(self, client: Client, callers: Tasks, progress: Callable[[Progress], None]) -> None:

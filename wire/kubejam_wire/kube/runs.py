@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from urllib.parse import quote
+
+import msgspec
 
 from kubejam_base.clock import Clock
 from kubejam_base.errors import BadInput, CannotRun
@@ -23,8 +24,7 @@ def new_run_id() -> str:
     return secrets.token_hex(4)
 
 
-@dataclass(frozen=True, slots=True)
-class ServerInfo:
+class ServerInfo(msgspec.Struct, frozen=True):
     """What a server says about itself at /kubejam/v1/clock. The defaults describe any other server."""
 
     is_kubejam: bool = False
