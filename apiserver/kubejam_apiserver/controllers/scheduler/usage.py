@@ -63,7 +63,7 @@ class Demands(NamedTuple):
 
     @classmethod
     def of(cls, meta: Meta, spec: Object) -> "Demands":
-        if not spec:
+        if "containers" not in spec:  # Without full scheduling, a pod takes only a place.
             return cls(meta, 0, _NO_REQUESTS, (), ())
         repels = tuple(
             Term.of(term, meta) for term in dig(spec, "affinity", "podAntiAffinity", REQUIRED) or ()
