@@ -7,6 +7,9 @@ ARGS ?=
 JOBS ?= 2
 BENCH ?= cost
 
+# Tests and benchmarks start many processes, and each would otherwise compile the source anew.
+export PYTHONDONTWRITEBYTECODE :=
+
 DEMO := .venv-demo
 DEV := .venv
 PIP := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -20,14 +23,18 @@ PACKAGES.go-current := go-nocgo
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test lint interop compare-controllers mutations docs bench survey programs constraints clean
+.PHONY: demo test slow-test lint interop compare-controllers mutations docs bench survey programs constraints clean
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
-	@PYTHONDONTWRITEBYTECODE= $(DEMO)/bin/kubejam repro stream-exhaustion $(ARGS)
+	@$(DEMO)/bin/kubejam repro stream-exhaustion $(ARGS)
 
 test: $(DEV)/installed
-	$(DEV)/bin/pytest --numprocesses $(JOBS) $(ARGS)
+	$(DEV)/bin/pytest --numprocesses $(JOBS) -m 'not interop and not slow' $(ARGS)
+
+# The tests that play whole scenarios, loads and explorations. They too need only Python.
+slow-test: $(DEV)/installed
+	$(DEV)/bin/pytest --numprocesses $(JOBS) -m 'slow and not interop' $(ARGS)
 
 lint: $(DEV)/installed
 	$(DEV)/bin/ruff check .
@@ -51,7 +58,7 @@ compare-controllers: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
 	KUBEJAM_REAL_CONTROLLERS=1 KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest tests/controllers/oracle $(ARGS)
 
 bench: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
-	PYTHONDONTWRITEBYTECODE= KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)
+	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)
 
 survey: $(DEV)/interop-installed
 	$(DEV)/bin/python -m scripts.client_survey $(ARGS)
