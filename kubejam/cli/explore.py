@@ -34,6 +34,7 @@ def explore(file: Path | None, out: Path | None, replay: Path | None, junit: Pat
         raise BadInput(f"{junit} is a folder, but --junit names the file to write")
 
     _log_each_message_once()
+    logging.getLogger("kubejam_kubelet").setLevel(logging.ERROR)  # A late heartbeat is no news here.
     console = make_console()
     result = Result()
     try:

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def explore_in_test(
         raise TypeError("the workload runs on a thread of its own; write it with def, not async def")
     function = workload if callable(workload) else None
     result = Result()
-    with PlainErrors():
+    with PlainErrors(), chdir(folder):
         settings = read(Settings, {"format": 1, "workload": () if function else workload, **keys})
         spec = Spec(settings, folder, function)
         plan = None if replay is None else read_replay(folder / replay).plan

@@ -7,12 +7,12 @@ from kubejam.explore.plans import Plan
 from kubejam.explore.trace import Difference, Trace
 
 
-class Outcome(enum.StrEnum):
-    PASSED = "passed"
-    FAILED = "failed"
-    UNCONFIRMED = "unconfirmed"
-    NOT_FIRED = "not_fired"
-    CUT = "cut"
+class Outcome(enum.Enum):
+    PASSED = enum.auto()
+    FAILED = enum.auto()
+    UNCONFIRMED = enum.auto()
+    NOT_FIRED = enum.auto()
+    CUT = enum.auto()
 
 
 @dataclass(slots=True)

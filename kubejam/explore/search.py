@@ -17,7 +17,7 @@ from kubejam.explore.results import Finding, Outcome, Result
 from kubejam.explore.running.faults import FAULTS
 from kubejam.explore.running.faulty import BRIEF_PATIENCE, Faulty
 from kubejam.explore.running.healthy import Healthy
-from kubejam.explore.running.run import Run, run_on_new_cluster
+from kubejam.explore.running.run import Run, Runner
 from kubejam.explore.spec import Spec
 from kubejam.explore.trace import FEWER, Difference, Trace
 from kubejam_base import realtime
@@ -41,13 +41,14 @@ async def explore(spec: Spec, result: Result, replay: Plan | None = None) -> Non
     slots = asyncio.Semaphore(parallel or min(_RUNS_PER_CORE * _cores(), _MOST_AT_ONCE))
     # Confirming is mostly waiting, so by default it does not hold up the other plans.
     waiting_slots = slots if parallel else asyncio.Semaphore(_MOST_AT_ONCE)
+    runner = Runner(spec)
     baseline = None
     with suppress(TimeoutError):
         async with asyncio.timeout(spec.settings.budget):
-            baseline = await _learn(spec, slots)
+            baseline = await _learn(runner, slots)
             result.healthy = baseline.runs[-1]
             if baseline.is_usable:
-                await _Search(spec, baseline, result, slots, waiting_slots).try_plans(replay)
+                await _Search(runner, baseline, result, slots, waiting_slots).try_plans(replay)
     if baseline is None:
         result.obstacle = "the budget ended during the healthy runs"
     else:
@@ -58,21 +59,22 @@ async def explore(spec: Spec, result: Result, replay: Plan | None = None) -> Non
     result.seconds = realtime.monotonic() - began
 
 
-async def _learn(spec: Spec, slots: asyncio.Semaphore) -> Baseline:
+async def _learn(runner: Runner, slots: asyncio.Semaphore) -> Baseline:
     """If the runs may have moved on before the controller had finished, repeat them with longer waits."""
 
     async def run(number: int, quiet: float) -> Trace:
         await asyncio.sleep(number * _STAGGER)
         async with slots:
-            return await run_on_new_cluster(spec, Healthy(quiet * _QUIET_FACTORS[number]), number=number)
+            return await runner.run(Healthy(quiet * _QUIET_FACTORS[number]), number=number)
 
     async def learn(quiet: float) -> Baseline:
         return Baseline(await together(run(number, quiet) for number in range(len(_QUIET_FACTORS))), quiet)
 
-    baseline = await learn(spec.settings.quiet)
-    pause = max(run.longest_pause for run in baseline.runs)
-    if baseline.unsteady or pause > 0.9 * baseline.quiet:
-        return await learn(1.5 * max(baseline.quiet, pause))
+    baseline = await learn(runner.spec.settings.quiet)
+    for is_first in (True, False):
+        pause = max(run.longest_pause for run in baseline.runs)
+        if pause > 0.9 * baseline.quiet or (is_first and baseline.unsteady):
+            baseline = await learn(1.5 * max(baseline.quiet, pause))
     return baseline
 
 
@@ -83,13 +85,13 @@ def _cores() -> int:
 class _Search:
     def __init__(
         self,
-        spec: Spec,
+        runner: Runner,
         baseline: Baseline,
         result: Result,
         slots: asyncio.Semaphore,
         waiting_slots: asyncio.Semaphore,
     ) -> None:
-        self._spec = spec
+        self._runner = runner
         self._baseline = baseline
         self._result = result
         self._slots = slots
@@ -187,7 +189,7 @@ class _Search:
             await Faulty(run, plan, self._baseline, partial(self._excuses, plan), thorough=thorough).play()
 
         async with self._waiting_slots if thorough else self._slots:
-            return await run_on_new_cluster(self._spec, script, apiservers=FAULTS[plan.kind].APISERVERS)
+            return await self._runner.run(script, apiservers=FAULTS[plan.kind].APISERVERS)
 
     def _excuses(self, plan: Plan, difference: Difference) -> bool:
         return self._baseline.excuses(difference) or difference.identity in self._done_less.get(plan, ())
@@ -200,7 +202,7 @@ class _Search:
         baseline = self._baseline
         step = len(trace.steps) - 1
         tasks = [self._control(Healthy(baseline.quiet, linger_at=step), range(step + 1), baseline.allow)]
-        if plan.kind == "missed-event" and plan.step < plan.last_step and self._spec.function is None:
+        if plan.kind == "missed-event" and plan.step < plan.last_step and self._runner.spec.function is None:
             # An object that was deleted and made again is another one, which the controller must notice.
             # So after a deletion it may leave something undone, but it may not keep anything old.
             deletes = any(
@@ -221,7 +223,7 @@ class _Search:
         async def control() -> None:
             with suppress(BadInput, CannotRun):  # A later step may need the one that is left out.
                 async with self._waiting_slots:
-                    trace = await run_on_new_cluster(self._spec, script)
+                    trace = await self._runner.run(script)
                 for step in steps:
                     allow(self._baseline.differences_after(trace, step))
 

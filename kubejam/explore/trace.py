@@ -76,9 +76,8 @@ class Difference(NamedTuple):
 
 
 EXISTENCE: FieldPath = ()
-MORE = "more"
 FEWER = "fewer"
-"""These two are what a difference in EXISTENCE has found."""
+"""What a difference in EXISTENCE has found if objects are missing."""
 CREATIONS: FieldPath = ("", "created")
 DELETIONS: FieldPath = ("", "deleted")
 WHOLE_RUN = Ref("", "", "")

@@ -33,7 +33,7 @@ def test_findings_are_written_down_and_their_replay_passes_once_the_bug_is_fixed
         ("crash", [difference]),
         ("lost-reply", [difference]),
     ]
-    assert result["outcomes"]["dropped"] == 2, "it never reads from a cache"
+    assert "2 more could not matter" in run.stdout, "it never reads from a cache"
     assert difference in run.stdout and "create configmaps default/x-* -> no reply" in run.stdout
     assert "Run with the fault" in (out / "report.html").read_text()
     suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")

@@ -75,7 +75,8 @@ def test_random_names_tokens_times_and_orders_make_no_difference():
             message=f"made {names[0]} ({uids[0]}) at {moment.isoformat()} in {run.random.random():.3f}s",
             times=[int(now), now, int(now * 1000), moment.ctime(), f"backup-{moment:%Y%m%d-%H%M%S}"],
             token=base64.b64encode(run.random.randbytes(32)).decode(),
-            attempts=run.random.randrange(1000) if not faulty else 2,
+            reconcileCount=2 + faulty,
+            milliseconds=run.random.randrange(1000) if not faulty else 2,
         )
 
     assert [text for seed in range(3, 30) for text in differences(script, seed)] == []

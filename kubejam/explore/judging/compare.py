@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from kubejam.explore.judging.fields import Value, dotted
 from kubejam.explore.judging.state import Member, State
 from kubejam.explore.judging.words import RANDOM
-from kubejam.explore.trace import CREATIONS, DELETIONS, EXISTENCE, FEWER, MORE, Difference, FieldPath, Ref
+from kubejam.explore.trace import CREATIONS, DELETIONS, EXISTENCE, FEWER, Difference, FieldPath, Ref
 from kubejam_base.checking.errors import shown
 
 Excuse = Callable[[Difference], bool]
@@ -47,7 +47,8 @@ def _number(group: Ref, expected: list[Member], actual: list[Member]) -> Differe
         text = f"{group} is missing"
     elif not expected:
         text = f"{group} exists, but not in healthy runs"
-    return Difference(group, EXISTENCE, MORE if len(actual) > len(expected) else FEWER, text)
+    found = f"more than {len(expected)}" if len(actual) > len(expected) else FEWER
+    return Difference(group, EXISTENCE, found, text)
 
 
 def _contents(group: Ref, expected: list[Member], actual: list[Member], excused: Excuse) -> list[Difference]:

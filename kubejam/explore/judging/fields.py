@@ -1,15 +1,18 @@
 """Turns an object into a flat mapping from the paths of its fields to their values."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from kubejam.explore.judging.words import without_times
+from kubejam.explore.judging.words import RANDOM, without_times
 from kubejam.explore.trace import FieldPath
 from kubejam_wire.kube.objects import Object
 
 _IDENTITY = ("name", "namespace", "uid", "generation")
 _ITEM_KEYS = ("type", "name")
+_OWN_EFFORT = re.compile("reconcil|attempt|retr[iy]|resync", re.IGNORECASE)
+"""A number under such a key counts the controller's tries, which any fault rightly changes."""
 
 
 class Value(NamedTuple):
@@ -48,7 +51,10 @@ def flatten(obj: Object, generalise: Callable[[str], str]) -> Fields:
                 yield from (((*path, numbered, *inner[1:]), value) for inner, value in content)
 
     metadata = {key: value for key, value in obj["metadata"].items() if key not in _IDENTITY}
-    return dict(walk(obj | {"metadata": metadata}, ()))
+    return {
+        path: Value(RANDOM, value.actual) if _counts_effort(path, value) else value
+        for path, value in walk(obj | {"metadata": metadata}, ())
+    }
 
 
 def changed_fields(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
@@ -66,6 +72,10 @@ def changed_fields(old: Any, new: Any, path: FieldPath = ()) -> Iterator[FieldPa
 
 def dotted(path: FieldPath) -> str:
     return ".".join(path).replace(".[", "[")
+
+
+def _counts_effort(path: FieldPath, value: Value) -> bool:
+    return path[0] != "spec" and str(value.actual).isdecimal() and bool(_OWN_EFFORT.search(path[-1]))
 
 
 def _timeless(value: Any) -> str:

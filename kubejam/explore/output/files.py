@@ -28,10 +28,8 @@ def write_folder(folder: Path, result: Result, explored: Path | None) -> list[Pa
             folder / name, Replay(format=1, **paths, fault=fault, difference=difference, plan=finding.plan)
         )
         replays.append(folder / name)
-        facts = {"fault": fault, "step": finding.step, "plans": len(finding.plans)}
-        findings.append({"kind": finding.plan.kind, "replay": name, "difference": difference, **facts})
-    outcomes = {outcome.value: result.count(outcome) for outcome in Outcome} | {"dropped": result.dropped}
-    summary = {"format": FORMAT, "plans": len(result.outcomes), "findings": findings, "outcomes": outcomes}
+        findings.append({"kind": finding.plan.kind, "replay": name, "difference": difference})
+    summary = {"format": FORMAT, "plans": len(result.outcomes), "findings": findings}
     _write_json(folder / "result.json", summary)
     write_report(folder / "report.html", result, explored, replays)
     return replays

@@ -15,8 +15,13 @@ from kubejam.explore.trace import Change, Ref
 from kubejam_apiserver.front.request import Request
 from kubejam_wire.server.exchange import Exchange
 
+LONGEST_START = 30.0
+"""How long a controller may idle before its first read, or between two polls."""
+
 _RATE_WHILE_WORKING = 0.15
 """The clock does not stop altogether, because a controller may spin."""
+_MOST_OBJECTS = 3000
+_MOST_REPEATS = 100
 _QUIET_OF_TIMES = 1.2
 """A change of nothing but a time needs only this much quiet. It is over a second, as timestamps are."""
 
@@ -38,6 +43,7 @@ class Activity:
         self.unseen: set[str] = set()
         """The resources that the workload has changed, and that the controller has yet to read again."""
         self.watches: dict[Exchange, str] = {}
+        self.changes_in_step: Counter[Ref] = Counter()
         self._last_change = 0.0
         self._in_flight = 0
         self._reads: Counter[Ref] = Counter()
@@ -57,6 +63,14 @@ class Activity:
     def watched(self) -> frozenset[str]:
         return frozenset(self.watches.values())
 
+    @property
+    def is_looping(self) -> bool:
+        """Whether the controller has made so many changes in this step that waiting is of no use."""
+        counts = self.changes_in_step
+        return len(counts) > _MOST_OBJECTS or max(counts.values(), default=0) > _MOST_REPEATS + 3 * len(
+            counts
+        )
+
     def advance(self, seconds: float, *, working: bool) -> None:
         self.now += seconds * (_RATE_WHILE_WORKING if working or self._in_flight else 1)
 
@@ -69,6 +83,8 @@ class Activity:
 
     def note_change(self, change: Change) -> None:
         self._last_change = self.now
+        if change.actor == "controller":
+            self.changes_in_step[change.ref] += 1
         if change.old and change.new and not any(changed_fields(change.old, change.new)):
             return
         if change.actor != "workload" and self.has_read:

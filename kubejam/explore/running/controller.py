@@ -9,6 +9,7 @@ from kubejam_base import realtime
 
 _TICK = 0.025
 _IDLE_TICK = 0.1
+_LATE = 0.05
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 1.0
 
@@ -39,7 +40,7 @@ class Controller:
         before = realtime.monotonic()
         await asyncio.sleep(interval)
         elapsed = realtime.monotonic() - before
-        is_late = elapsed > 2 * interval  # Then the server may be keeping the controller waiting.
+        is_late = elapsed > interval + _LATE  # Then the server may be keeping the controller waiting.
         activity.advance(elapsed, working=is_late or self.program.is_working)
         if self._restart_at is not None:
             if activity.now >= self._restart_at:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kubejam.explore.judging.baseline import Baseline
 from kubejam.explore.judging.state import general_ref
 from kubejam.explore.plans import CONFLICT, Kind, Plan
-from kubejam.explore.running.activity import Activity
+from kubejam.explore.running.activity import LONGEST_START, Activity
 from kubejam.explore.running.controller import Controller
 from kubejam.explore.running.recorder import Recorder, WriteHooks
 from kubejam.explore.trace import Ref, Trace, Write
@@ -16,8 +16,8 @@ from kubejam_apiserver.status import StatusError
 from kubejam_wire.server.gate import ResponseGate
 from kubejam_wire.server.link import shut_down
 
-_LONGEST_REACTION = 6.0
-"""How long a controller that has lost a reply may stay silent, before it is taken to have moved on."""
+_REACTION = 4
+"""A controller gets this many times the usual quiet to repeat a write, or to act on the past."""
 _MOST_STALE_WRITES = 50
 _STALE_BACKEND = 1
 _REFUSALS = {
@@ -102,11 +102,8 @@ class LostReply(Fault):
 
     @property
     def awaits_reaction(self) -> bool:
-        activity = self._parts.activity
-        if self.fired_at is None:
-            return False
-        has_reacted = activity.last_request > self.fired_at
-        return activity.now - self.fired_at < (2 * self._baseline.quiet if has_reacted else _LONGEST_REACTION)
+        patience = _REACTION * self._baseline.quiet
+        return self.fired_at is not None and self._parts.activity.now - self.fired_at < patience
 
 
 def _withhold_reply(request: Request) -> None:
@@ -226,11 +223,14 @@ class StaleRead(Fault):
         writes = self._parts.recorder.trace.writes
         most_writes = len(writes) + _MOST_STALE_WRITES
         quiet = self._baseline.quiet
-        deadline = activity.now + _LONGEST_REACTION + 4 * quiet
+        controller = self._parts.controller
+        while not activity.has_read and activity.now - (self.fired_at or 0) < LONGEST_START:
+            await controller.tick()
+        deadline = activity.now + _REACTION * quiet + activity.poll_period
         while activity.now < deadline and len(writes) < most_writes:
-            if activity.has_read and activity.is_quiet(quiet + activity.poll_period):
+            if activity.is_quiet(quiet + activity.poll_period):
                 return
-            await self._parts.controller.tick()
+            await controller.tick()
 
 
 FAULTS: dict[Kind, type[Fault]] = {

@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 from kubejam.explore.judging.baseline import Baseline
 from kubejam.explore.judging.state import State
 from kubejam.explore.plans import Plan
+from kubejam.explore.running.activity import LONGEST_START
 from kubejam.explore.running.faults import FAULTS
 from kubejam.explore.running.program import ProgramFailed
-from kubejam.explore.running.run import LONGEST_START, Run
+from kubejam.explore.running.run import Run
 from kubejam.explore.running.workload import Action
 from kubejam.explore.trace import WHOLE_RUN, Difference
 from kubejam_base import realtime
@@ -122,7 +123,7 @@ class Faulty:
         most_writes = 200 + 10 * self._baseline.fewest_writes(run.step)
         usual = max(healthy.steps[run.step].busy for healthy in self._baseline.runs)
         began = activity.now
-        while run.writes_in_step <= most_writes:
+        while run.writes_in_step <= most_writes and not activity.is_looping:
             await controller.tick()
             if self._fault.fired_at is not None and not self._has_returned and self._has_caught_up():
                 self._has_returned = True

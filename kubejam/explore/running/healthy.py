@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from kubejam.explore.running.activity import LONGEST_START
 from kubejam.explore.running.program import ProgramFailed
-from kubejam.explore.running.run import LONGEST_START, Run
+from kubejam.explore.running.run import Run
 
 _MOST_FAILURES = 5
-_MOST_WRITES = 3000
 _LONGEST_UNSEEN = 10.0
 _LINGER = 10.0
 
@@ -47,7 +47,7 @@ class Healthy:
             is_quiet = activity.is_quiet(window) and activity.has_read
             if is_quiet and waited >= 0 and not activity.unseen:
                 break
-            if (waited > patience + window and not is_quiet) or run.writes_in_step > _MOST_WRITES:
+            if (waited > patience + window and not is_quiet) or activity.is_looping:
                 why = run.restlessness()
                 raise _failure(run, f"the controller never goes quiet, even without faults: {why}")
         if run.step and self.skip is None:

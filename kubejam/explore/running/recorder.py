@@ -110,6 +110,7 @@ class Recorder(Plugin):
 
     async def _serve(self, proceed: Handler, request: Request, ref: Ref) -> None:
         await self.connected.wait()
+        call = self._calls[asyncio.current_task()]
         is_read = request.verb in _READS
         version = request.query.get("resourceVersion")
         if is_read:
@@ -126,13 +127,13 @@ class Recorder(Plugin):
             moment.outcome = f"{error.code} {error.reason}"
             raise
         else:
-            call = self._calls[asyncio.current_task()]
-            if call.write and not ref.name:
-                moment.text = f"{request.verb} {call.write.ref}"
             if request.verb == "watch" and request.exchange.ended:
                 moment.outcome = "expired"
             elif not (call.committed and request.exchange.gate):  # A gate withholds the reply.
                 moment.outcome = str(request.exchange.status)
+        finally:
+            if call.write and request.verb == "create" and not ref.name:
+                moment.text = f"create {call.write.ref}"
 
     async def validate(self, attributes: Attributes) -> None:
         task = asyncio.current_task()

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from functools import partial
 from typing import Any
 
@@ -23,9 +23,7 @@ from kubejam.explore.trace import StepRecord, Trace
 from kubejam.manifests import unpack_manifests
 from kubejam_apiserver.users import parse_account, service_account
 from kubejam_base import realtime
-
-LONGEST_START = 30.0
-"""How long a controller may idle before its first read, or between two polls."""
+from kubejam_base.errors import CannotRun
 
 _ACCOUNT = "kubejam-explore"
 _SERVICE_ACCOUNT = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": _ACCOUNT}}
@@ -36,6 +34,9 @@ _BINDING = {
     "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
     "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": _ACCOUNT}],
 }
+_MOST_STARTS = 3
+_ALWAYS_AT_ONCE = 3
+_PROBE = 0.02
 _REVISIONS_APART = 1_234_000
 
 
@@ -63,6 +64,7 @@ class Run:
         self.parts.recorder.step += 1
         self.parts.recorder.note("step", f"step {self.step}: {title}")
         self.controller.failures = 0
+        self.activity.changes_in_step.clear()
         self.activity.restart_timer()
         self._title = title
         self._step_began = self.activity.now
@@ -104,14 +106,44 @@ class Run:
 Script = Callable[[Run], Awaitable[None]]
 
 
-async def run_on_new_cluster(spec: Spec, script: Script, *, apiservers: int = 1, number: int = 0) -> Trace:
-    """Runs with different `number`s have no resourceVersion in common, so that a stored one looks random."""
-    loop = asyncio.get_running_loop()
-    with ThreadPoolExecutor(1) as waiter:  # A cancellation stops the cluster, which frees this thread.
-        async with spec.new_cluster(apiservers) as cluster:
-            work = partial(_run, spec, script, cluster, cluster._plane, number)
-            trace: Trace = await loop.run_in_executor(waiter, cluster._thread.call, work)
-    return trace
+class Runner:
+    """Gives each run a new cluster. It starts one at a time, and only while this process keeps up."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self._starting = asyncio.Lock()
+        self._running = 0
+
+    async def run(self, script: Script, *, apiservers: int = 1, number: int = 0) -> Trace:
+        """Runs with different `number`s share no resourceVersion, so that a stored one looks random."""
+        loop = asyncio.get_running_loop()
+        with ThreadPoolExecutor(1) as waiter:  # A cancellation stops the cluster, which frees this thread.
+            async with AsyncExitStack() as stack:
+                cluster = await self._start(stack, apiservers)
+                work = partial(_run, self.spec, script, cluster, cluster._plane, number)
+                self._running += 1
+                try:
+                    trace: Trace = await loop.run_in_executor(waiter, cluster._thread.call, work)
+                finally:
+                    self._running -= 1
+        return trace
+
+    async def _start(self, stack: AsyncExitStack, apiservers: int) -> Cluster:
+        async with self._starting:
+            for _ in range(_MOST_STARTS):
+                while self._running >= _ALWAYS_AT_ONCE and await _is_lagging():
+                    pass
+                try:
+                    return await stack.enter_async_context(self.spec.new_cluster(apiservers))
+                except RuntimeError as error:  # A node gives up on a server that gets no processor time.
+                    problem = error
+        raise CannotRun(f"a cluster does not start: {problem}")
+
+
+async def _is_lagging() -> bool:
+    before = realtime.monotonic()
+    await asyncio.sleep(_PROBE)
+    return realtime.monotonic() - before > 2 * _PROBE
 
 
 async def _run(spec: Spec, script: Script, cluster: Cluster, plane: Plane, number: int) -> Trace:
