@@ -6,6 +6,8 @@ PROGRAMS ?= $(CURDIR)/.programs
 ARGS ?=
 JOBS ?= 2
 BENCH ?= cost
+RUNS ?= 10
+GOCODE ?= /usr/share/gocode
 
 # Tests and benchmarks start many processes, and each would otherwise compile the source anew.
 export PYTHONDONTWRITEBYTECODE :=
@@ -23,7 +25,7 @@ PACKAGES.go-current := go-nocgo
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test slow-test lint interop compare-controllers mutations docs bench survey programs constraints clean
+.PHONY: demo test slow-test lint interop compare-controllers mutations docs explore bench survey programs constraints clean
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
@@ -56,6 +58,12 @@ docs: $(DEV)/interop-installed programs
 # Runs the controllers' cases on the real controller manager and scheduler. It takes a few minutes.
 compare-controllers: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
 	KUBEJAM_REAL_CONTROLLERS=1 KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/pytest tests/controllers/oracle $(ARGS)
+
+# Explores each example: once with each bug, and RUNS times without. It takes about an hour.
+# The Go example needs client-go in GOCODE, where golang-k8s-client-go-dev of Debian 13 puts it.
+explore: $(DEV)/interop-installed $(PROGRAMS)/go-current/installed
+	cd examples/explore/go && GO111MODULE=off GOPATH=$(GOCODE) $(PROGRAMS)/go-current/bin/go build -o widgets .
+	KUBEJAM_EXPLORE_RUNS=$(RUNS) $(DEV)/bin/pytest tests/explore/test_examples.py $(ARGS)
 
 bench: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)
