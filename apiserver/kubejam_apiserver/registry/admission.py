@@ -118,9 +118,9 @@ class AdmissionChain:
             self._steps[key] = [
                 getattr(plugin, phase)
                 for plugin in self._plugins
-                if getattr(type(plugin), phase) is not getattr(Plugin, phase)
+                if (plugin.RESOURCES is None or attributes.resource.name in plugin.RESOURCES)
                 and attributes.operation in plugin.OPERATIONS
-                and (plugin.RESOURCES is None or attributes.resource.name in plugin.RESOURCES)
+                and getattr(type(plugin), phase) is not getattr(Plugin, phase)
             ]
         for step in self._steps[key]:
             await step(attributes)

@@ -123,7 +123,7 @@ class Watch:
         self._revision = 0
         """The revision of the last event or bookmark that was queued after the backlog."""
         open_watches[exchange] = self
-        exchange.when_ended(self._release)
+        exchange.when_ended(self)
 
     async def subscribe(self, version: int | None, *, initial: bool) -> None:
         try:
@@ -207,7 +207,8 @@ class Watch:
         if subscription is not None:
             subscription.cancel()
 
-    def _release(self) -> None:
+    def __call__(self) -> None:
+        """Release the watch when its exchange ends. A bound method would take memory of its own."""
         if self._timer is not None:
             self._timer.cancel()
         self._unsubscribe()

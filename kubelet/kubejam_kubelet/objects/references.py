@@ -1,5 +1,6 @@
 """The ConfigMaps and Secrets that a pod refers to, and how many pods hold each."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,7 +27,7 @@ class Reference(NamedTuple):
 
     @property
     def collection_path(self) -> str:
-        return f"/api/v1/namespaces/{self.namespace}/{self.kind}s"
+        return sys.intern(f"/api/v1/namespaces/{self.namespace}/{self.kind}s")
 
 
 class Use(NamedTuple):

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubejam_kubelet.objects.manager import Manager, ReadError, Version, not_registered
 from kubejam_kubelet.objects.references import Difference, Reference

@@ -1,11 +1,17 @@
 """Keeps one worker for each pod that the node's pod watch reports."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from kubejam_kubelet.events import Subject
 from kubejam_kubelet.pods.context import PodContext
 from kubejam_kubelet.pods.status_manager import RETRY_AFTER, awaits_deletion, delete_at_once
-from kubejam_kubelet.pods.worker import PodWorker
 from kubejam_wire.kube.client import REQUEST_ERRORS, ApiError
 from kubejam_wire.kube.objects import Object
+
+if TYPE_CHECKING:
+    from kubejam_kubelet.pods.worker import PodWorker
 
 
 class Pods:
@@ -47,6 +53,8 @@ class Pods:
             if uid in self.workers:
                 self.workers[uid].update(pod)
             else:
+                from kubejam_kubelet.pods.worker import PodWorker  # A start without pods does not need it.
+
                 self.workers[uid] = PodWorker(self._context, pod)
         elif awaits_deletion(meta) and uid not in self._deleting:
             self._deleting.add(uid)

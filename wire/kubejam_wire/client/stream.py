@@ -3,15 +3,15 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol, Self
+
+import msgspec
 
 from kubejam_base import realtime
 from kubejam_wire.client.errors import Cancelled, ConnectionLost, TransportError
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(msgspec.Struct, frozen=True):
     method: str
     target: str
     headers: Sequence[tuple[str, str]] = ()

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -70,7 +71,7 @@ class Exchange(ABC):
     ) -> None:
         self.link = link
         self.stream_id = stream_id
-        self.method = method
+        self.method = sys.intern(method)
         self.target = target
         self.headers = headers
         self.task: asyncio.Task[None] | None = None
