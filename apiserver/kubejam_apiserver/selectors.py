@@ -19,6 +19,7 @@ _LABEL_TERM = re.compile(
     )\s*+(?:,(?!\s*\Z)|\Z)""",
     re.VERBOSE,
 )
+_ONE_EQUALITY = re.compile(r"([\w.]+)=([\w.-]*)")
 _FIELD_TERM = re.compile(r"(?:\\.|[^,\\]|\\\Z)+", re.DOTALL)
 _FIELD_PARTS = re.compile(r"(.*?)(!=|==|=)(.*)", re.DOTALL)
 _FIELD_VALUE = re.compile(r"(?:\\[\\,=]|[^\\,=])*")
@@ -96,6 +97,8 @@ def _bad_label(problem: str) -> status.StatusError:
 
 def parse_fields(text: str, known: Collection[str]) -> Requirements:
     _check_length(text)
+    if (simple := _ONE_EQUALITY.fullmatch(text)) and simple[1] in known:
+        return (Requirement(simple[1], "In", (simple[2],)),)
     requirements = []
     for term in _FIELD_TERM.findall(text):
         parts = _FIELD_PARTS.fullmatch(term)

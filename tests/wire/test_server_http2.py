@@ -154,6 +154,25 @@ async def test_a_lazy_body_is_drawn_no_faster_than_the_socket_takes_it(serve):
     assert len(peer.bodies[stream]) == 600 * 65536
 
 
+async def test_an_empty_chunk_of_a_lazy_body_gives_others_a_turn(serve):
+    site = await serve()
+    peer = await site.peer()
+    stream = peer.open("/watch")
+    (watch,) = await eventually(lambda: site.app.watches)
+    others = []
+
+    def chunks():
+        asyncio.get_running_loop().call_soon(others.append, b"after the other")
+        yield b""
+        yield from others
+
+    peer.bodies[stream] = bytearray()
+    watch.write_lazily(chunks())
+    watch.end()
+    await eventually(lambda: stream in peer.ended)
+    assert peer.bodies[stream].endswith(b"after the other")
+
+
 async def test_a_body_larger_than_the_window_arrives_whole(serve):
     peer = await (await serve()).peer()
     stream = peer.open("/big/1000000")

@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
@@ -130,8 +129,7 @@ def _order(version: str) -> tuple[int, str]:
     return len(version), version
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _ObservedRequest(Request):
+class _ObservedRequest(Request, frozen=True, kw_only=True):
     owner: HeldWatches
 
 

@@ -16,8 +16,9 @@ import asyncio
 import enum
 import random
 from collections.abc import Callable, Iterable, Sized
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
+
+import msgspec
 
 from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
@@ -34,8 +35,7 @@ _BIAS_TO_OLDEST = 2.5
 _RETRY_DELAYS = (0, 1, 2, 4, 8, 16, 32)
 
 
-@dataclass(frozen=True, slots=True)
-class Policy:
+class Policy(msgspec.Struct, frozen=True):
     dials_when_full: bool
     unused_streams: int = 0
     most_streams: int = 2**32

@@ -4,10 +4,11 @@ import asyncio
 import copy
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlencode
+
+from msgspec.structs import replace
 
 from kubejam_base import realtime
 from kubejam_base.clock import Clock

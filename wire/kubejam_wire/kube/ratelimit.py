@@ -1,7 +1,8 @@
 """client-go's two rate limiters: a token bucket and an exponential back-off."""
 
 import random
-from dataclasses import dataclass
+
+import msgspec
 
 from kubejam_base.clock import Clock
 
@@ -28,8 +29,7 @@ class TokenBucket:
             await self._clock.sleep(delay)
 
 
-@dataclass(frozen=True, slots=True)
-class Backoff:
+class Backoff(msgspec.Struct, frozen=True):
     first: float
     cap: float
     jitter: float = 0.0

@@ -15,9 +15,10 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
+
+import msgspec
 
 from kubejam_base.durations import format_duration
 from kubejam_base.tasks import Tasks
@@ -35,8 +36,7 @@ _VERY_SHORT_WATCH = 1.0
 _BACKOFF_RESET = 120.0
 
 
-@dataclass(frozen=True, slots=True)
-class ReflectorSettings:
+class ReflectorSettings(msgspec.Struct, frozen=True):
     """The defaults are those of client-go 1.34."""
 
     pause: Backoff = Backoff(0.8, 30, jitter=1.0)
@@ -60,15 +60,14 @@ class Store(Protocol):
         """Apply an ADDED, MODIFIED or DELETED event."""
 
 
-@dataclass(frozen=True, slots=True)
-class ReflectorContext:
+class ReflectorContext(msgspec.Struct, frozen=True):
     """What the reflectors of one client have in common."""
 
     client: Client
     settings: ReflectorSettings
     tasks: Tasks
     rng: random.Random
-    watches: Counter[str] = field(default_factory=Counter)
+    watches: Counter[str] = msgspec.field(default_factory=Counter)
     """The number of established watches of each resource."""
     on_unreachable: Callable[[], None] = lambda: None
     """Called when a dial has failed."""
