@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from kubejam.scenarios.daemonset_churn import trial
 from kubejam.scenarios.daemonset_churn.scenario import SCENARIO
 from kubejam.scenarios.daemonset_churn.workload import NAME, Settings, daemon_set, scaler_patch
 from kubejam.scenarios.model import Order
@@ -52,6 +53,12 @@ async def test_a_host_that_stalls_is_no_incident(run, monkeypatch):
 
     outcome = await run("scaler", stall)
     assert outcome.verdict == "inconclusive" and "Run again with --speed 0.5" in outcome.explanation
+
+
+async def test_a_host_that_kept_up_is_not_blamed(run, monkeypatch):
+    monkeypatch.setattr(trial, "_SLACK", -15)  # The run gives up before the first pods can be ready.
+    outcome = await run("scaler")
+    assert outcome.verdict == "inconclusive" and "lag cannot explain that" in outcome.explanation
 
 
 async def test_a_respelled_quantity_is_no_change_and_a_reversal_replaces_only_what_was_updated(rig):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kubejam.scenarios.etcd_watch_leak.verdict import Measurements, judge
 from kubejam.scenarios.model import Order
 from kubejam.scenarios.table import SCENARIOS
 
@@ -28,6 +29,13 @@ async def test_cancelled_watches_exhaust_only_the_events_client(
     assert (outcome.verdict, measured["orphaned_streams"]) == (verdict, orphans)
     assert measured["events_status_afterwards"] == (504 if verdict == "incident" else 200)
     assert measured["pods_200"] and not measured["pods_504"] and not measured["events_k8s_io_504"]
+
+
+@pytest.mark.parametrize("under_lag", [0, 1])
+def test_the_host_is_blamed_for_a_timeout_only_if_it_lagged(under_lag):
+    figures = dict.fromkeys(Measurements.__struct_fields__, 0) | {"pods_504": 1}
+    outcome = judge(Measurements(**figures | {"failures_under_lag": under_lag}), speed=10)
+    assert (outcome.verdict, "--speed 5" in outcome.explanation) == ("inconclusive", bool(under_lag))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from itertools import groupby
 
 import pytest
 import yaml
@@ -48,6 +49,10 @@ async def test_each_variant_gives_its_expected_verdict(run, variant):
     if variant.expected == "incident":
         assert measured["peak_watches"] == measured["peak_streams_per_connection"] == 130
         assert measured["flaps"] >= 1 and measured["connections_opened"] > 5
+        readiness = [down for down, _ in groupby(down for _, down in series["not_ready"])]
+        assert readiness[:3] == [0, 1, 0], "the node must become Ready again"
+        dips = [full for full, _ in groupby(streams > 0 for _, streams in series["streams"])].count(False)
+        assert dips == len(series["connection_closed"]) >= measured["connections_opened"] - 1
         assert measured["jobs_finished"] < 100 and measured["longest_stream_wait_seconds"] >= 10
     else:
         assert (measured["jobs_finished"], measured["heartbeats_failed"]) == (160, 0)

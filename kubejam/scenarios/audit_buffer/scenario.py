@@ -10,8 +10,8 @@ from kubejam_apiserver.front.audit.settings import LogSettings
 
 _VARIANTS = (
     Variant("batch", "Batch mode, with both bodies in each event", Verdict.INCIDENT),
-    Variant("blocking", "Each request waits for its events to be written"),
-    Variant("small-buffer", "Batch mode with a tenth of the buffer"),
+    Variant("blocking", "Each request waits for its events to be written", Verdict.INCIDENT),
+    Variant("small-buffer", "Batch mode with a tenth of the buffer", Verdict.INCIDENT),
     Variant("metadata", "Batch mode at the Metadata level, without bodies"),
 )
 _CHARTS = (

@@ -1,7 +1,5 @@
 """Turns measurements into a verdict, and explains what each variant costs."""
 
-from collections.abc import Iterator
-
 import msgspec
 
 from kubejam.scenarios.audit_buffer.settings import Settings
@@ -43,28 +41,29 @@ def judge(m: Measurements, settings: Settings) -> Outcome:
             text += (
                 f" {m.first_drop_seconds} s in, the buffer was full: {_dropped(m)}, and no caller was told."
             )
+    elif m.events_dropped:
+        verdict = Verdict.INCIDENT
+        text = f"It held at most {held}, within {budget}, but {_dropped(m)}, and no caller was told."
     elif m.requests_offered < planned:
         verdict = Verdict.INCONCLUSIVE
         text = (
             f"This machine did not keep up: it made {m.requests_offered} of {planned} requests in "
             f"{m.seconds:.0f} s. Run again with one --variant at a time, or with a lower --set rate."
         )
+    elif m.requests_served < _MOST_REQUESTS * m.requests_offered:
+        verdict = Verdict.INCIDENT
+        waited = f", in {m.latency_p50_ms:.0f} ms at the median" if m.latency_p50_ms else ""
+        text = (
+            f"No event was lost, but the disk set the pace of the API: only {m.requests_served} of "
+            f"{m.requests_offered} requests were served{waited}."
+        )
     else:
         verdict = Verdict.HEALTHY
-        prices = "; ".join(_prices(m))
-        text = f"It held at most {held}, within {budget}." + (f" The price: {prices}." if prices else "")
+        text = f"It held at most {held}, within {budget}, lost no event, and kept up with its callers."
+        if m.events_written and not m.bodies_logged:
+            text += " The price is that the log does not say what was written."
     return Outcome(verdict, msgspec.structs.asdict(m), text)
 
 
 def _dropped(m: Measurements) -> str:
     return f"{m.events_dropped} of {m.events} events were dropped"
-
-
-def _prices(m: Measurements) -> Iterator[str]:
-    if m.requests_served < _MOST_REQUESTS * m.requests_offered:
-        waited = f", in {m.latency_p50_ms:.0f} ms at the median" if m.latency_p50_ms else ""
-        yield f"only {m.requests_served} of {m.requests_offered} requests were served{waited}"
-    if m.events_dropped:
-        yield _dropped(m)
-    if m.events_written and not m.bodies_logged:
-        yield "the log does not say what was written"

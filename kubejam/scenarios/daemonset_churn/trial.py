@@ -1,6 +1,7 @@
 """Runs one variant: a scaler patches a DaemonSet that has settled, and the rollout is measured."""
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
@@ -139,4 +140,5 @@ class Trial:
             settled=self._settled() and self._began_settled,
             nodes_lost=len(self._nodes.lost),
             longest_lag_seconds=round(self._lag.longest * self._clock.speed, 1),
+            lag_seconds=round(self._lag.lost(0, time.monotonic()) * self._clock.speed, 1),
         )

@@ -6,6 +6,9 @@ from kubejam.scenarios.model import Outcome, Verdict
 from kubejam.terminal import counted
 from kubejam_base.clock import MIN_SPEED
 
+_LEAST_HARMFUL_LAG = 25.0
+"""Half of a node's grace period, which is also less than half of the slack for a round of pods."""
+
 
 class Measurements(msgspec.Struct, frozen=True, kw_only=True):
     seconds: float
@@ -21,13 +24,14 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
     settled: bool
     nodes_lost: int
     longest_lag_seconds: float
+    lag_seconds: float
 
 
 def judge(measured: Measurements, speed: float) -> Outcome:
-    # Nothing here harms a node or holds up a pod, so either is the host's doing.
+    # Nothing here should harm a node or hold up a pod, so such a run shows nothing about the scaler.
     if measured.nodes_lost or not measured.settled:
         verdict = Verdict.INCONCLUSIVE
-        explanation = _explain_lag(measured, speed)
+        explanation = _explain_disturbance(measured, speed)
     elif measured.pods_replaced:
         verdict = Verdict.INCIDENT
         explanation = _explain_incident(measured)
@@ -56,12 +60,15 @@ def _explain_health(m: Measurements) -> str:
     return f"After {patches} no pod was replaced, and watchers had seen {events}."
 
 
-def _explain_lag(m: Measurements, speed: float) -> str:
+def _explain_disturbance(m: Measurements, speed: float) -> str:
     symptom = (
         f"{counted(m.nodes_lost, 'node')} went NotReady"
         if m.nodes_lost
         else "the pods did not settle in time"
     )
+    if m.lag_seconds < _LEAST_HARMFUL_LAG:
+        lag = f"{m.lag_seconds:g} s of event-loop lag"
+        return f"The run proves nothing: {symptom}, and {lag} cannot explain that."
     slower = max(MIN_SPEED, speed / 2)
     return (
         f"This machine did not keep up: {symptom}, and the event loop lagged by up to "

@@ -35,9 +35,13 @@ def judge(m: Measurements, speed: float) -> Outcome:
     elif failures := m.events_504 + m.events_k8s_io_504 + m.pods_504:
         verdict = Verdict.INCONCLUSIVE
         explanation = (
-            f"This machine did not keep up, which could explain {counted(failures, 'timeout')}. "
-            f"Run again with --speed {speed / 2:g}."
+            f"{orphans}. Neither a lasting leak nor event-loop lag explains {counted(failures, 'timeout')}."
         )
+        if m.failures_under_lag:
+            explanation = (
+                f"This machine did not keep up: event-loop lag could explain {m.failures_under_lag} of "
+                f"{counted(failures, 'timeout')}. Run again with --speed {speed / 2:g}."
+            )
     else:
         verdict = Verdict.HEALTHY
         room = f"of {m.stream_limit} allowed" if m.stream_limit else "with no limit to reach"

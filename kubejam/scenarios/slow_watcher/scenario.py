@@ -20,7 +20,7 @@ async def _run(order: Order, progress: Callable[[Progress], None]) -> Outcome:
 SCENARIO = Scenario(
     name="slow-watcher",
     upstream="https://github.com/kubernetes/kubernetes/issues/127553",
-    summary="A burst fills a slow watcher's buffer. It is closed, resumes further behind, and relists.",
+    summary="A burst fills a slow watcher's buffer. It is closed again and again, and holds up the others.",
     settings=Settings,
     variants=(
         Variant("buffer-10", "A buffer of 10 events; when full, the watch is closed", Verdict.INCIDENT),

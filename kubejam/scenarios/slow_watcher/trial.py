@@ -1,4 +1,4 @@
-"""Runs one variant: a writer, a throttled watcher and a healthy one, each on a connection of its own."""
+"""Runs one variant: a writer, a slow watcher and a healthy one, each on a connection of its own."""
 
 import asyncio
 import statistics
@@ -6,6 +6,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import Annotated
 
 import msgspec
@@ -13,12 +14,15 @@ from msgspec import Meta
 
 from kubejam.report.model import Recorder
 from kubejam.scenarios.model import Outcome, Progress
+from kubejam.scenarios.slow_watcher.reader import Position, read_slowly
 from kubejam.scenarios.slow_watcher.verdict import Measurements, judge
 from kubejam.stage.stage import monitor_lag, open_stage
 from kubejam.stage.watching import watch
-from kubejam_apiserver.codecs.json import event_line
 from kubejam_apiserver.settings import ServerSettings
+from kubejam_apiserver.storage.cache import HISTORY_BYTES
 from kubejam_base.clock import Clock
+from kubejam_base.tasks import Tasks
+from kubejam_wire.client.pool import GO_CURRENT, Pool
 from kubejam_wire.kube.client import Client, connect
 from kubejam_wire.kube.objects import Object
 
@@ -36,7 +40,14 @@ class Settings(msgspec.Struct, frozen=True):
     burst_rate: Annotated[int, Meta(ge=1, le=2000)] = 50
     burst_seconds: Annotated[int, Meta(ge=1, le=120)] = 12
     history: Annotated[int, Meta(ge=20, le=10_000)] = 200
-    reconnect_ms: Annotated[int, Meta(ge=0, le=10_000)] = 200
+    reconnect_ms: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    object_kib: Annotated[int, Meta(ge=1, le=1000)] = 2
+    window_kib: Annotated[int, Meta(ge=64, le=1 << 20)] = 64
+
+    def __post_init__(self) -> None:
+        if self.history * self.object_kib << 10 > HISTORY_BYTES:
+            limit = HISTORY_BYTES >> 20
+            raise ValueError(f"the watch cache holds {limit} MiB of history; lower history or object_kib")
 
 
 class Trial:
@@ -46,8 +57,8 @@ class Trial:
         self._written: list[float] = []
         """When each write was sent. Its number is in the object."""
         self._versions: list[str] = []
-        self._slow = _Reader(self._written)
-        self._healthy = _Reader(self._written)
+        self._slow = Position(self._written)
+        self._healthy = Position(self._written)
         self._recorder = Recorder()
         self._overflows = 0
         self._peak_behind = 0
@@ -86,6 +97,7 @@ class Trial:
                 healthy_median_delay_ms=round(statistics.median(delays) * 1000, 1),
                 healthy_longest_delay_ms=round(max(delays) * 1000, 1),
                 lag_share=round(lag.lost(began, ended) / (ended - began), 3),
+                longest_lag_ms=round(lag.longest * 1000),
             )
         for listed in self._slow.lists[1:]:
             self._recorder.mark(listed - self._start, "relisted")
@@ -102,19 +114,15 @@ class Trial:
     async def _set_up(self, stack: AsyncExitStack) -> None:
         server = self._server
         settings = self._settings
-        other, healthy = [await stack.enter_async_context(connect(server.access())) for _ in range(2)]
-        created = await self._writer.post(_MAPS, _numbered(-1))
-        event_size = len(event_line("MODIFIED", msgspec.json.encode(created)))
-        _, _, buffer = await server.faults.add_all(
-            [
-                {"fault": "throttle", "match": _SLOW, "bytes_per_second": settings.read_rate * event_size},
-                {"fault": "delay", "match": _SLOW, "duration": settings.reconnect_ms / 1000},
-                {"fault": "watch_buffer", "match": _SLOW, **self._buffer},
-            ]
-        )
-        self._rule = buffer.id
-        slow = Client(server.access(), other.pool, server.clock, user_agent=_SLOW["user_agent"])
-        watch(stack, slow, {_MAPS: self._slow})
+        healthy = await stack.enter_async_context(connect(server.access()))
+        pool = Pool(server.access().endpoint, replace(GO_CURRENT, stream_window=settings.window_kib << 10))
+        stack.push_async_callback(pool.aclose)
+        await self._writer.post(_MAPS, self._numbered(-1))
+        self._rule = (await server.faults.add({"fault": "watch_buffer", "match": _SLOW, **self._buffer})).id
+        slow = Client(server.access(), pool, server.clock, user_agent=_SLOW["user_agent"])
+        tasks = Tasks()
+        stack.push_async_callback(tasks.aclose)
+        tasks.spawn(read_slowly(slow, _MAPS, self._slow, settings.read_rate, settings.reconnect_ms / 1000))
         watch(stack, healthy, {_MAPS: self._healthy})
         while len(server.watches) < 2:
             await asyncio.sleep(_BETWEEN_LOOKS)
@@ -123,19 +131,22 @@ class Trial:
         """Write at a rate on a fixed schedule, so that a late write does not delay the next one."""
         due = time.monotonic()
         end = due + seconds
-        history = self._settings.history
         while (now := time.monotonic()) < end and not done():
             self._written.append(now)
-            stored = await self._writer.put(f"{_MAPS}/counter", _numbered(len(self._written) - 1))
+            stored = await self._writer.put(f"{_MAPS}/counter", self._numbered(len(self._written) - 1))
             self._versions.append(stored["metadata"]["resourceVersion"])
-            if (count := len(self._versions)) > history and count % (
-                history // _COMPACTIONS_PER_HISTORY
-            ) == 0:
-                await self._server.faults.add({"fault": "compact", "revision": self._versions[-history]})
+            await self._limit_history()
             if now >= self._next_look:
                 self._sample()
             due += 1 / rate
             await asyncio.sleep(min(due, end) - time.monotonic())
+
+    async def _limit_history(self) -> None:
+        """Keep the server's history at the size that the settings give, whatever the watchers do."""
+        history = self._settings.history
+        count = len(self._versions)
+        if count > history and count % (history // _COMPACTIONS_PER_HISTORY) == 0:
+            await self._server.compact(int(self._versions[-history]))
 
     def _sample(self) -> None:
         now = time.monotonic()
@@ -159,25 +170,6 @@ class Trial:
         note = f"{behind} events behind" + (f", {closes} closes" if closes else "")
         self._progress(Progress(seconds, self._slow.latest + 1, len(self._written), note, closes > 0))
 
-
-def _numbered(number: int) -> Object:
-    """Return the object. Every version has the same size, so a rate in bytes is also one in events."""
-    return {"metadata": {"name": "counter"}, "data": {"number": f"{number:09}"}}
-
-
-class _Reader:
-    """A reflector's store that notes which write it has reached, and how late each event came."""
-
-    def __init__(self, written: list[float]) -> None:
-        self.latest = -1
-        self.lists: list[float] = []
-        self.delays: list[tuple[int, float]] = []
-        self._written = written
-
-    def replace(self, items: list[Object]) -> None:
-        self.lists.append(time.monotonic())
-        self.latest = int(items[0]["data"]["number"])
-
-    def apply(self, event_type: str, obj: Object) -> None:
-        self.latest = int(obj["data"]["number"])
-        self.delays.append((self.latest, time.monotonic() - self._written[self.latest]))
+    def _numbered(self, number: int) -> Object:
+        padding = "x" * (self._settings.object_kib << 10)
+        return {"metadata": {"name": "counter"}, "data": {"number": str(number), "padding": padding}}

@@ -3,6 +3,7 @@
 import msgspec
 
 from kubejam.scenarios.model import Outcome, Verdict
+from kubejam.scenarios.slow_watcher.reader import MOST_CATCHING_UP
 from kubejam.terminal import counted
 
 REPEATEDLY = 3
@@ -23,13 +24,16 @@ class Measurements(msgspec.Struct, frozen=True, kw_only=True):
     healthy_longest_delay_ms: float
     lag_share: float
     """The share of the burst that the event loop lagged. Lag slows the reader and bunches the writes."""
+    longest_lag_ms: int
 
 
 def judge(m: Measurements, read_rate: int) -> Outcome:
-    if m.lag_share > _MOST_LAG or m.burst_rate_reached < _LEAST_RATE * m.burst_rate_asked:
+    harmed = m.forced_closes >= REPEATEDLY or m.relists
+    lagged = m.lag_share > _MOST_LAG and m.longest_lag_ms > MOST_CATCHING_UP * 1000
+    if (harmed and lagged) or m.burst_rate_reached < _LEAST_RATE * m.burst_rate_asked:
         verdict = Verdict.INCONCLUSIVE
         explanation = _explain_lag(m, read_rate)
-    elif m.forced_closes >= REPEATEDLY or m.relists:
+    elif harmed:
         verdict = Verdict.INCIDENT
         explanation = _explain_incident(m, read_rate)
     else:
@@ -42,9 +46,9 @@ def _explain_incident(m: Measurements, read_rate: int) -> str:
     text = f"A burst of {m.burst_rate_reached:.0f} events a second reached a watcher that reads {read_rate}."
     if m.forced_closes:
         text += (
-            f" The server closed it {counted(m.forced_closes, 'time')}: it came back to a longer replay, "
-            "and new events filled its buffer before that was through. Before each close the dispatcher "
-            "waited for it, so a healthy watcher's events came up to "
+            f" The server closed it {counted(m.forced_closes, 'time')}: its unread events filled its "
+            "HTTP/2 window and then its buffer, and did so again on each new watch. Before each close "
+            "the dispatcher waited for it, so a healthy watcher's events came up to "
             f"{m.healthy_longest_delay_ms:.0f} ms late."
         )
     text += f" It fell {m.peak_events_behind} events behind"

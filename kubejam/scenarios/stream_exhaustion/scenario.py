@@ -69,6 +69,7 @@ _CHARTS = (
         (
             Line("heartbeat", "Arrived", "marks"),
             Line("heartbeat_failed", "Failed", "marks", alarming=True),
+            Line("connection_closed", "Closed the connection", "marks", alarming=True),
             _NOT_READY,
         ),
     ),

@@ -44,6 +44,8 @@ class Trial:
         self._readiness = Readiness(clock, self._heartbeats)
         self._recorder = Recorder()
         self._last_running = 0.0
+        self._closed = 0
+        self._sampled_at = 0.0
 
     async def run(self, seed: int, progress: Callable[[Progress], None]) -> Outcome:
         async with AsyncExitStack() as stack:
@@ -128,6 +130,7 @@ class Trial:
 
     def _sample(self, measured: Measurements) -> None:
         pool = self._kubelet.pool
+        self._draw_closes(pool.dialled - len(pool.connections), measured.seconds)
         used = [len(connection.streams) for connection in pool.connections]
         self._recorder.sample(
             measured.seconds,
@@ -139,6 +142,16 @@ class Trial:
         )
         if len(used) > 1 or "streams_elsewhere" in self._recorder.series:
             self._recorder.sample(measured.seconds, streams_elsewhere=sum(used) - max(used, default=0))
+
+    def _draw_closes(self, closed: int, now: float) -> None:
+        """A new connection fills within milliseconds, so sampling alone would miss most of the closes."""
+        fresh = closed - self._closed
+        for number in range(1, fresh + 1):
+            between = self._sampled_at + (now - self._sampled_at) * number / (fresh + 1)
+            self._recorder.sample(between, streams=0)
+            self._recorder.mark(between, "connection_closed")
+        self._closed = closed
+        self._sampled_at = now
 
     def _series(self) -> Series:
         failures = [self._clock.at(failure.ended) for failure in self._kubelet.heartbeat.recent_failures]
