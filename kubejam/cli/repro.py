@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import click
+
 from kubejam.cli.exit_codes import Exit
 from kubejam.cli.repro_files import Run, write_files
 from kubejam.cli.repro_view import ProgressView, make_console, print_catalogue, print_results
 from kubejam.files import prepare_folder
 from kubejam.process import run_until_signalled
-from kubejam.scenarios.model import Order, Outcome, Variant, Verdict
+from kubejam.scenarios.model import Order, Outcome, Variant, Verdict, setting_text
 from kubejam.scenarios.runner import run_variants
-from kubejam.scenarios.table import SCENARIOS, choose_variants, find_scenario, parse_settings, setting_text
+from kubejam.scenarios.table import SCENARIOS, choose_variants, file_text, find_scenario, parse_settings
 from kubejam.terminal import printable
 from kubejam_base.clock import Clock
 from kubejam_base.errors import BadInput
@@ -18,6 +20,16 @@ from kubejam_base.errors import BadInput
 
 def list_scenarios() -> None:
     print_catalogue(make_console(), SCENARIOS.values())
+
+
+def print_file(name: str) -> None:
+    click.echo(file_text(find_scenario(name)), nl=False)
+
+
+def print_schema() -> None:
+    from kubejam.scenarios.file.schema import scenario_schema
+
+    click.echo(scenario_schema(), nl=False)
 
 
 def repro(
@@ -31,7 +43,9 @@ def repro(
     scenario = find_scenario(name)
     variants = choose_variants(scenario, variant_names)
     settings = parse_settings(scenario, assignments)
-    speed = Clock(speed).speed
+    for variant in variants:
+        scenario.check(variant.name, settings)
+    speed = min(Clock(speed).speed, scenario.max_speed)
     if not scenario.emulated_time:
         speed = 1.0
     if scenario.workload is None and template is not None:
@@ -45,11 +59,12 @@ def repro(
     times = f"Speed {speed:g}: times are emulated seconds."
     if not scenario.emulated_time:
         times = "Times are real seconds, whatever --speed says."
-    console.print(f"{scenario.name}: {scenario.summary}")
+    console.print(printable(f"{scenario.name}: {scenario.summary}"))
     for variant in variants:
-        console.print(f"  {variant.name}: {variant.differs}", style="dim")
+        console.print(printable(f"  {variant.name}: {variant.differs}".removesuffix(": ")), style="dim")
     console.print(f"{chosen}. {times}\n".removeprefix(". "), style="dim")
-    orders = [Order(name, variant.name, settings, speed, workload) for variant in variants]
+    text = "" if name in SCENARIOS else scenario.text
+    orders = [Order(name, variant.name, settings, speed, workload, text) for variant in variants]
     with ProgressView(console, [variant.name for variant in variants]) as view:
         outcomes = run_until_signalled(lambda: run_variants(orders, view.update))
 
@@ -70,4 +85,4 @@ def repro(
 
 
 def _missed(variant: Variant, outcome: Outcome) -> bool:
-    return outcome.verdict not in (variant.expected, Verdict.INCONCLUSIVE)
+    return variant.expected is not None and outcome.verdict not in (variant.expected, Verdict.INCONCLUSIVE)

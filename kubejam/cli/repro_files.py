@@ -11,8 +11,7 @@ import msgspec
 from kubejam.files import write_atomically
 from kubejam.report.model import Column, Page, Table, Tone
 from kubejam.report.page import write_report
-from kubejam.scenarios.model import RESULT_FORMAT, Outcome, Scenario, Variant, Verdict
-from kubejam.scenarios.table import setting_text
+from kubejam.scenarios.model import RESULT_FORMAT, Outcome, Scenario, Variant, Verdict, setting_text
 from kubejam.terminal import printable
 
 _TONES: dict[Verdict, Tone] = {

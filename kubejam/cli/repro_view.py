@@ -99,7 +99,7 @@ def print_results(
         table.add_column(f" {header}" if roomy else header, justify="right", no_wrap=True)
     table.add_row("Verdict", *(Text(o.verdict, _STYLES[o.verdict]) for o in results.values()))
     for row in scenario.rows:
-        table.add_row(row.label, *(row.text(outcome.measured) for outcome in results.values()))
+        table.add_row(printable(row.label), *(row.text(outcome.measured) for outcome in results.values()))
     console.print()
     console.print(table)
     console.print()
@@ -132,3 +132,4 @@ def print_catalogue(console: Console, scenarios: Iterable[Scenario]) -> None:
             hang(f"    {variant.name:{longest}}  ", variant.differs)
         console.print()
     console.print("Run one with: kubejam repro NAME")
+    console.print("Start your own from: kubejam repro NAME --print")

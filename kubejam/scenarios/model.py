@@ -12,6 +12,7 @@ from kubejam.manifests import Manifest
 from kubejam.report.axes import figure
 from kubejam.report.model import Chart, Series
 from kubejam.terminal import printable
+from kubejam_base.clock import MAX_SPEED
 
 RESULT_FORMAT = 1
 
@@ -28,7 +29,8 @@ class Verdict(enum.StrEnum):
 class Variant:
     name: str
     differs: str
-    expected: Verdict = Verdict.HEALTHY
+    expected: Verdict | None = Verdict.HEALTHY
+    """It is None if either verdict will do."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,8 @@ class Order(msgspec.Struct, frozen=True):
     settings: dict[str, Any]
     speed: float
     workload: list[Manifest]
+    text: str = ""
+    """The text of the user's scenario file, whose path is then in `scenario`."""
 
 
 class Progress(msgspec.Struct, frozen=True, tag=True):
@@ -89,3 +93,13 @@ class Scenario:
     """Returns the checked manifests of a user's template, or the built-in ones. None if it takes no -f."""
     emulated_time: bool = True
     """It is False if the scenario runs in real time and ignores `--speed`."""
+    max_speed: float = MAX_SPEED
+    check: Callable[[str, dict[str, Any]], object] = lambda variant, settings: None
+    """Raises BadInput if a variant cannot run with these settings."""
+    text: str = ""
+    """The scenario file. It is empty for a scenario that is a Python program."""
+
+
+def setting_text(value: object) -> str:
+    """Return a setting's value as it is written after `--set`."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode().removesuffix(".0")

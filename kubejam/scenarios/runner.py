@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from kubejam.scenarios.model import Order, Outcome, Progress
-from kubejam.scenarios.table import SCENARIOS
+from kubejam.scenarios.table import SCENARIOS, read_scenario
 from kubejam.stage.worker import Channel
 from kubejam.stage.workers import start_worker
 from kubejam_base.tasks import together
@@ -29,4 +29,6 @@ async def _run_in_worker(order: Order, observe: Observer) -> Outcome:
 async def run_variant(channel: Channel) -> None:
     """This runs inside the worker."""
     order: Order = await channel.receive(Order)
-    channel.send(await SCENARIOS[order.scenario].run(order, channel.send))
+    name = order.scenario
+    scenario = read_scenario(order.text, name, name) if order.text else SCENARIOS[name]
+    channel.send(await scenario.run(order, channel.send))
