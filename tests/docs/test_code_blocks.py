@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from kubejam.load.library import read_profile
+from kubejam.scenarios.table import find_scenario
 from kubejam_apiserver.front.audit.policy import load_policy
 from tests.docs.pages import PAGES, ROOT, blocks, examples, save_files, title
 from tests.interop.programs import program
@@ -131,6 +132,8 @@ def hand_to_kubejam(value, cluster, file):
     file.write_text(yaml.safe_dump(value))
     if "fault" in value:
         cluster.fault(value).remove()
+    elif "format" in value and "verdict" in value:
+        find_scenario(str(file))
     elif "format" in value and value.keys() & {"duration", "requests", "watches", "fleet"}:
         read_profile(str(file))
     elif value.get("apiVersion") == "audit.k8s.io/v1":

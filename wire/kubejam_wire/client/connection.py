@@ -26,7 +26,7 @@ from kubejam_wire.client.stream import Stream
 from kubejam_wire.framing import ErrorCode, Framer
 
 # These are the values of Go's client.
-_STREAM_WINDOW = 4 << 20
+STREAM_WINDOW = 4 << 20
 _CONNECTION_WINDOW = 1 << 30
 _MAX_HEADER_BYTES = 10 << 20
 _LIMIT_IF_UNSTATED = 1000
@@ -58,6 +58,7 @@ class Connection:
         owner: Owner,
         tasks: Tasks,
         health_check: HealthCheck | None,
+        stream_window: int = STREAM_WINDOW,
     ) -> None:
         self.streams: dict[int, Stream] = {}
         self.limit = 0
@@ -76,7 +77,7 @@ class Connection:
             client_side=True,
             settings={
                 SettingCodes.ENABLE_PUSH: 0,
-                SettingCodes.INITIAL_WINDOW_SIZE: _STREAM_WINDOW,
+                SettingCodes.INITIAL_WINDOW_SIZE: stream_window,
                 SettingCodes.MAX_HEADER_LIST_SIZE: _MAX_HEADER_BYTES,
             },
             connection_window=_CONNECTION_WINDOW,

@@ -22,7 +22,7 @@ import msgspec
 
 from kubejam_base import realtime
 from kubejam_base.tasks import Tasks
-from kubejam_wire.client.connection import Connection, HealthCheck
+from kubejam_wire.client.connection import STREAM_WINDOW, Connection, HealthCheck
 from kubejam_wire.client.endpoint import Endpoint
 from kubejam_wire.client.errors import ConnectionLost, DialError, DialTimeout, TransportError
 from kubejam_wire.client.stream import Observer, Request, Stream
@@ -40,6 +40,7 @@ class Policy(msgspec.Struct, frozen=True):
     unused_streams: int = 0
     most_streams: int = 2**32
     """The client's own limit for a connection, where the server's is higher."""
+    stream_window: int = STREAM_WINDOW
 
 
 GO_1_11 = Policy(dials_when_full=False)
@@ -284,7 +285,9 @@ class Pool:
         try:
             async with asyncio.timeout(_DIAL_TIMEOUT):
                 socket = await self.endpoint.connect()
-                connection = Connection(socket, self.endpoint, self, self._tasks, self._health_check)
+                connection = Connection(
+                    socket, self.endpoint, self, self._tasks, self._health_check, self._policy.stream_window
+                )
                 await connection.greeted.wait()
         except TimeoutError:
             if connection is not None:
