@@ -151,6 +151,8 @@ class Faulty:
         is_usual = run.writes_in_step >= self._baseline.fewest_writes(run.step)
         if self._thorough or meets_fault or is_last or not is_usual:
             return self._full_window
+        if run.step == fault.plan.step - 1:  # Work left in its queue would make up for the fault.
+            return self._full_window / 2
         is_silent = run.activity.now - run.activity.last_request >= _GLANCE
         return _GLANCE if is_silent else 4 * _GLANCE
 
