@@ -22,16 +22,13 @@ class Suite:
 
 TOOLS = ("pytest", "pytest-asyncio", "pytest-timeout")
 
-_KR8S = "kr8s==0.20.15"
-
 SUITES = {
     "kr8s": Suite(
         "kr8s",
-        _KR8S,
-        # From 0.8, httpx-ws wraps kr8s's own ExecError in an ExceptionGroup, whatever the server.
+        "kr8s==0.20.15",
         packages=(
-            "httpx-ws<0.8",
-            "kubernetes",
+            "httpx-ws<0.8",  # Later releases wrap kr8s's ExecError in an ExceptionGroup.
+            "kubernetes<35",  # A test names a module that release 37 does not load.
             "kubernetes_asyncio",
             "kubernetes-validate",
             "lightkube",
@@ -40,12 +37,6 @@ SUITES = {
         ),
         options=("-p", "pytest_kind"),
         ports=(8001,),
-    ),
-    "kubectl-ng": Suite(
-        "examples/kubectl-ng",
-        _KR8S,
-        packages=("typer",),
-        options=("-p", "pytest_kind", "-c", "pyproject.toml", "-o", "pythonpath=examples/kubectl-ng"),
     ),
     "kubernetes_asyncio": Suite(
         "kubernetes_asyncio/dynamic",

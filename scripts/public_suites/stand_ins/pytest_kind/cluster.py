@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,13 +9,11 @@ class KindCluster:
 
     def __init__(self, name, image=None):
         self.name = name
-        self.kubeconfig_path = Path.home() / f"{name}.kubeconfig"
+        self.kubeconfig_path = Path(os.environ["KUBECONFIG"])
         self.kubectl_path = shutil.which("kubectl")
 
     def create(self):
-        """Copy the kubeconfig, and give its entries the name that kind would give them."""
-        text = Path(os.environ["KUBECONFIG"]).read_text()
-        self.kubeconfig_path.write_text(re.sub(r"(?m): kubejam$", f": kind-{self.name}", text))
+        pass
 
     def kubectl(self, *arguments):
         command = [self.kubectl_path, "--kubeconfig", self.kubeconfig_path, *arguments]
