@@ -81,7 +81,7 @@ def test_a_backup_counts_only_once_its_job_has_succeeded(cluster):
     wait_for_status(cluster, phase="Ready")
 
     cluster.patch("database/shop", {"spec": {"backup": "friday"}})
-    cluster.wait("job/shop-friday", lambda job: job["status"]["ready"])
+    cluster.wait("job/shop-friday", lambda job: job["status"]["active"])
     assert "lastBackup" not in cluster.get("database/shop")["status"]
 
     uploaded.set()

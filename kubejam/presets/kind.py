@@ -46,7 +46,10 @@ async def furnish(server: ControlPlane, number_of_nodes: int) -> None:
     if number_of_nodes > 1:  # kind keeps workloads off the control plane only when it has workers.
         await (await registry.named("nodes")).edit("", CONTROL_PLANE, _taint, Write("kubeadm"))
     objects = [each.obj for each in parse_manifests(_MANIFESTS.read_text(), _MANIFESTS.name)]
-    for obj in objects + ([*map(_static_pod, _STATIC_PODS)] if number_of_nodes else []):
+    if number_of_nodes:
+        node = await (await registry.named("nodes")).get("", CONTROL_PLANE)
+        objects += [*map(_static_pod, _STATIC_PODS), *_apiserver_endpoints(node.decode())]
+    for obj in objects:
         resource = registry.catalog.by_kind(obj["apiVersion"], obj["kind"])
         assert resource is not None
         collection = await registry.collection(resource)
@@ -71,6 +74,27 @@ def _node_names() -> Iterator[str]:
 def _taint(node: Object) -> None:
     taints = [each for each in node["spec"].get("taints", ()) if each["key"] != _ROLE]
     node["spec"]["taints"] = [*taints, {"key": _ROLE, "effect": "NoSchedule"}]
+
+
+def _apiserver_endpoints(node: Object) -> Iterator[Object]:
+    """Yield the Endpoints and the EndpointSlice of the `kubernetes` Service."""
+    address = next(each["address"] for each in node["status"]["addresses"] if each["type"] == "InternalIP")
+    ports = [{"name": "https", "port": 6443}]
+    metadata = {"name": "kubernetes", "namespace": "default"}
+    yield {
+        "apiVersion": "v1",
+        "kind": "Endpoints",
+        "metadata": metadata | {"labels": {"endpointslice.kubernetes.io/skip-mirror": "true"}},
+        "subsets": [{"addresses": [{"ip": address}], "ports": ports}],
+    }
+    yield {
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": metadata | {"labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "addressType": "IPv4",
+        "endpoints": [{"addresses": [address], "conditions": {"ready": True}}],
+        "ports": ports,
+    }
 
 
 def _static_pod(component: str) -> Object:

@@ -39,6 +39,9 @@ def test_with_workers_a_pod_with_a_claim_runs_on_one_of_them():
         cluster.apply(manifest("v1", "PersistentVolumeClaim", "data", spec=spec), pod(volumes=[volume]))
         assert cluster.wait("pod/a", "Ready")["spec"]["nodeName"] == "kind-worker"
         assert cluster.get("pvc/data")["spec"]["storageClassName"] == "standard"
+        (subset,) = cluster.get("endpoints/kubernetes")["subsets"]
+        (piece,) = cluster.list("endpointslices", labels={"kubernetes.io/service-name": "kubernetes"})
+        assert piece["endpoints"][0]["addresses"] == [subset["addresses"][0]["ip"]]
         assert cluster.add_node() == "kind-worker2"
 
 
