@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from kubejam.scenarios.file.values import Time, require
 from kubejam_apiserver.auth.modes import parse_modes
@@ -79,14 +79,14 @@ class Group(Struct, frozen=True, kw_only=True):
 
     def behaviour(self) -> Release:
         release = find_release(self.release)
-        reflector = replace(
+        reflector = structs.replace(
             release.reflector,
             consistent_first_list=self.first_list == "consistent",
             consistent_relists=self.relist == "consistent",
             **self._given("bookmarks"),
         )
         if self.relist is not None:
-            reflector = replace(reflector, relist_at_last_version=self.relist == "last-version")
+            reflector = structs.replace(reflector, relist_at_last_version=self.relist == "last-version")
         pool = _POOLS[self.pool] if self.pool else release.pool
         return replace(
             release, reflector=reflector, pool=pool, **self._given("health_check_pings", "retries_reads")

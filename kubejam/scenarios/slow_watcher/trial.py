@@ -6,11 +6,11 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from kubejam.report.model import Recorder
 from kubejam.scenarios.model import Outcome, Progress
@@ -101,7 +101,7 @@ class Trial:
             )
         for listed in self._slow.lists[1:]:
             self._recorder.mark(listed - self._start, "relisted")
-        return msgspec.structs.replace(judge(measured, settings.read_rate), series=self._recorder.series)
+        return replace(judge(measured, settings.read_rate), series=self._recorder.series)
 
     @property
     def _resumes(self) -> bool:
