@@ -15,6 +15,8 @@ Phase = Literal["mutate", "allocate", "validate"]
 AccessReview = Callable[[Object], tuple[bool, str, str]]
 """Takes the spec of a SubjectAccessReview, and returns whether it is allowed, why, and any error."""
 
+_MOST_REMEMBERED = 1024
+
 
 class Reinvocation(msgspec.Struct):
     """If a webhook changes the object, mutating admission runs once more. This links the two passes."""
@@ -115,6 +117,8 @@ class AdmissionChain:
         """Run one phase of the plugins that take part in it, in order."""
         key = phase, attributes.operation, attributes.resource.name
         if key not in self._steps:
+            if len(self._steps) >= _MOST_REMEMBERED:  # Custom resources come and go.
+                self._steps.clear()
             self._steps[key] = [
                 getattr(plugin, phase)
                 for plugin in self._plugins
