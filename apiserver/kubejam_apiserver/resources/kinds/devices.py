@@ -54,19 +54,9 @@ def check_attribute_name(path: str, name: str) -> Causes:
 
 
 def _check_expression(path: str, expression: str) -> Causes:
-    """Compile a selector, with `device` left untyped. One that uses the macro `cel.bind` is not checked."""
-    from kubejam_apiserver.cel.program import CompileError, Environment
-    from kubejam_apiserver.cel.schemas import ObjectTypes
+    from kubejam_apiserver.resources.kinds.deviceselectors import check_expression
 
-    if "cel.bind" in expression:
-        return
-    try:
-        result = Environment({"device": "dyn"}, ObjectTypes([expression])).compile(expression).result_type
-    except CompileError as error:
-        yield causes.invalid(path, expression, str(error))
-    else:
-        if result not in ("bool", "dyn"):
-            yield causes.invalid(path, expression, f"must evaluate to bool or the unknown type, not {result}")
+    return check_expression(path, expression)
 
 
 POOL_NAME = required(
