@@ -264,3 +264,10 @@ def test_a_bound_claim_grows_only_if_its_class_allows_it(t):
     wait_for(lambda: answer() == 200)  # The real server learns of a class through a watch.
     t.merge(class_path, {"allowVolumeExpansion": False})
     wait_for(lambda: answer() == 403)
+
+
+@pytest.mark.parametrize(("own", "count"), [(None, 5), ({"app": "work"}, 1)])
+def test_a_job_gets_the_generated_labels_only_if_it_has_none(t, own, count):
+    job = edited(own_copy(t, "complete"), "spec.template.metadata", {"labels": {"app": "work"}})
+    made = t.post(t.path_for(job), edited(job, "metadata.labels", own), dryRun="All")
+    assert len(made["metadata"]["labels"]) == count

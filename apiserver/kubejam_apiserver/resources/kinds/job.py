@@ -46,7 +46,8 @@ class Job(PodSpecKind):
         replaced_when = "Failed" if "podFailurePolicy" in spec else "TerminatingOrFailed"
         spec.setdefault("podReplacementPolicy", replaced_when)
         if labels := spec["template"]["metadata"].get("labels"):
-            obj["metadata"].setdefault("labels", dict(labels))
+            # The two share one map, as on the real server, so that `prepare_create` can tell it was copied.
+            obj["metadata"].setdefault("labels", labels)
 
     def prepare_create(self, obj: Object) -> None:
         meta = obj["metadata"]
@@ -56,7 +57,7 @@ class Job(PodSpecKind):
             uid = meta["uid"]
             template = spec["template"]["metadata"]
             # A Job without labels takes its template's, but the real server validates them only there.
-            if meta.get("labels") == template.get("labels") and not names.label_value(own["job-name"]):
+            if meta.get("labels") is template.get("labels") and not names.label_value(own["job-name"]):
                 meta["labels"] = own | meta.get("labels", {})
             template["labels"] = own | template.get("labels", {})
             selector = spec.setdefault("selector", {})
