@@ -271,3 +271,17 @@ def test_a_job_gets_the_generated_labels_only_if_it_has_none(t, own, count):
     job = edited(own_copy(t, "complete"), "spec.template.metadata", {"labels": {"app": "work"}})
     made = t.post(t.path_for(job), edited(job, "metadata.labels", own), dryRun="All")
     assert len(made["metadata"]["labels"]) == count
+
+
+def test_a_running_job_gets_a_new_start_time_only_when_it_resumes(t):
+    path, _ = stored(t, "complete")
+
+    def write(minute, suspended, want=None):
+        conditions = [{"type": "Suspended", "status": suspended}]
+        status = {"startTime": f"2030-01-02T03:0{minute}:00Z", "conditions": conditions}
+        return t.merge(f"{path}/status", {"status": status}, want=want)
+
+    write(1, "True")
+    blames(write(2, "True", INVALID), "status.startTime")
+    write(2, "False")
+    blames(write(3, "False", INVALID), "status.startTime")

@@ -78,7 +78,9 @@ def _check_times(status: Object, was: Object, spec: Object) -> Causes:
     never_ran = spec["suspend"] and spec.get("completions") == 0
     if now & _PRECEDED_BY.keys() and not start and not never_ran:
         yield causes.required("status.startTime", "startTime is required for finished job")
-    if was.get("startTime", start) != start and not spec["suspend"]:
+    states = {(each["type"], each["status"]) for each in status.get("conditions", ())}
+    resuming = "Suspended" in _true_conditions(was) and ("Suspended", "False") in states
+    if was.get("startTime", start) != start and not spec["suspend"] and not resuming:
         yield causes.required("status.startTime", "startTime cannot be removed for unsuspended job")
     if not end and "Complete" in now:
         yield causes.required("status.completionTime", "completionTime is required for Complete jobs")
