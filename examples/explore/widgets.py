@@ -1,7 +1,7 @@
 """A controller that gives each Widget a ConfigMap, a Secret with a password, and `size` shards.
 
 It is correct, unless the variable BUG names one of the five kinds of fault. Then it has a
-well-known bug that only a fault of that kind brings out.
+well-known bug that a fault of that kind brings out.
 """
 
 import os
