@@ -11,6 +11,7 @@ import kubejam
 from kubejam.cli.app import app
 from kubejam.load import profile
 from kubejam.scenarios.table import SCENARIOS
+from kubejam_apiserver.controllers.table import CONTROLLERS
 from kubejam_apiserver.front.faults.table import KINDS
 from kubejam_apiserver.front.journal.entry import Entry
 from kubejam_apiserver.front.journal.match import OUTCOME_KEYS, REQUEST_KEYS
@@ -63,6 +64,21 @@ def test_every_name_of_a_cluster_is_documented():
 def test_every_fault_and_key_is_documented():
     keys = {field.name for kind in KINDS.values() for field in dataclasses.fields(kind)}
     assert {*KINDS, *keys, *REQUEST_KEYS, *OUTCOME_KEYS, *Entry.__struct_fields__} - words(*PAGES) == set()
+
+
+def test_every_controller_is_documented():
+    assert CONTROLLERS.keys() - words(ROOT / "docs/controllers.md") == set()
+
+
+def test_every_make_target_is_listed():
+    targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| `make ([a-z-]+)", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(targets)
+
+
+def test_the_readme_links_to_every_page():
+    pages = {page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md")}
+    assert pages - set(re.findall(r"\]\(([^)#]*)", (ROOT / "README.md").read_text())) == set()
 
 
 def test_every_fault_has_an_example_that_runs():
