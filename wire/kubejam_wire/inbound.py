@@ -1,7 +1,7 @@
 """The receiving half of an HTTP/2 connection.
 
 h2 manages the connection itself: SETTINGS, PING, the connection's window, and the parsing of any
-unusual frame. Its stream objects are too slow for a busy server (see docs/transport.md), so the
+unusual frame. Its stream objects are too slow for a busy server (see docs/architecture.md), so the
 state of a stream is a few numbers here, and plain DATA and HEADERS frames are parsed here.
 
 A malformed message resets its stream only. A late frame on a forgotten stream is ignored.
