@@ -10,6 +10,7 @@ from tests.rig import Rig
 HELD = {"finalizers": ["example.com/hold"], "uid": "one", "creationTimestamp": "2020-01-02T03:04:05Z"}
 IN_DEFAULT = HELD | {"namespace": "default"}
 NO_SIZE = {"spec": {"resources": {}, "volumeMode": "Filesystem"}, "status": {"phase": "Pending"}}
+BAD_EXPRESSION = {"spec": {"validations": [{"expression": "wrong"}]}, "status": {}}
 
 # Each row holds a stored object, and a patch that would add a new fault to it.
 STORED = {
@@ -20,6 +21,10 @@ STORED = {
     "storageclasses": (
         manifest("storage.k8s.io/v1", "StorageClass", "a", HELD, provisioner=""),
         {"reclaimPolicy": "Retain"},
+    ),
+    "validatingadmissionpolicies": (
+        manifest("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "a", HELD, **BAD_EXPRESSION),
+        {"spec": {"validations": [{"expression": "also wrong"}]}},
     ),
     "ingresses": (
         manifest("networking.k8s.io/v1", "Ingress", "a", IN_DEFAULT, spec={}, status={"loadBalancer": {}}),

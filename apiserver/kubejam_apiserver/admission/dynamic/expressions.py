@@ -3,7 +3,9 @@
 from kubejam_apiserver import status
 from kubejam_apiserver.causes import Causes
 from kubejam_apiserver.registry.admission import Attributes, Plugin
-from kubejam_wire.kube.objects import Object
+from kubejam_wire.kube.objects import Object, dig
+
+_COMPILED = ("auditAnnotations", "matchConditions", "paramKind", "validations", "variables")
 
 
 class ExpressionChecks(Plugin):
@@ -16,7 +18,7 @@ class ExpressionChecks(Plugin):
 
 def _check(obj: Object, old: Object) -> Causes:
     """What an update leaves unchanged is not checked, because an earlier release stored any expression."""
-    if "spec" in obj and obj["spec"] != old.get("spec"):
+    if "spec" in obj and any(obj["spec"].get(field) != dig(old, "spec", field) for field in _COMPILED):
         from kubejam_apiserver.cel.policy import Policy
 
         yield from Policy(obj["spec"]).check()
