@@ -61,48 +61,70 @@ class RestartingEtcd(ExitStack):
         return etcd
 
 
-@contextmanager
-def real_apiserver(folder, *extra_flags, etcd_url=None):
-    """Yields the path of its kubeconfig, beside its apiserver.pid. It starts an etcd unless one is named."""
-    port, *etcd_ports = free_ports(3)
-    token, key, tokens = secrets.token_hex(16), folder / "accounts.key", folder / "tokens.csv"
-    tokens.write_text(f"{token},admin,1,system:masters\n{token}-limited,nobody,2,strangers\n")
-    key.write_bytes(
-        ec.generate_private_key(ec.SECP256R1()).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.TraditionalOpenSSL,
-            serialization.NoEncryption(),
+class RealApiserver(ExitStack):
+    """A server that can be stopped, and started again on the same etcd, port and certificates.
+
+    It starts an etcd unless one is named. The end of the `with` block stops both.
+    """
+
+    def __init__(self, folder, *extra_flags, etcd_url=None):
+        super().__init__()
+        port, *etcd_ports = free_ports(3)
+        self.url = f"https://127.0.0.1:{port}"
+        self.kubeconfig = folder / "kubeconfig"
+        self.certificate = folder / "certs" / "apiserver.crt"
+        self._pid_file = folder / "apiserver.pid"
+        self._token = token = secrets.token_hex(16)
+        key, tokens = folder / "accounts.key", folder / "tokens.csv"
+        tokens.write_text(f"{token},admin,1,system:masters\n{token}-limited,nobody,2,strangers\n")
+        key.write_bytes(
+            ec.generate_private_key(ec.SECP256R1()).private_bytes(
+                serialization.Encoding.PEM,
+                serialization.PrivateFormat.TraditionalOpenSSL,
+                serialization.NoEncryption(),
+            )
         )
-    )
-    server_flags = flags(
-        cert_dir=folder / "certs",
-        bind_address="127.0.0.1",
-        advertise_address="127.0.0.1",
-        secure_port=port,
-        endpoint_reconciler_type="none",
-        service_cluster_ip_range="10.96.0.0/16",
-        token_auth_file=tokens,
-        authorization_mode="RBAC",
-        service_account_key_file=key,
-        service_account_signing_key_file=key,
-        service_account_issuer="https://kubernetes.default.svc",
-    )
-    with ExitStack() as stack:
-        etcd_url = (
-            etcd_url or stack.enter_context(RealEtcd(folder, "--unsafe-no-fsync", ports=etcd_ports)).url
+        server_flags = flags(
+            cert_dir=folder / "certs",
+            bind_address="127.0.0.1",
+            advertise_address="127.0.0.1",
+            secure_port=port,
+            endpoint_reconciler_type="none",
+            service_cluster_ip_range="10.96.0.0/16",
+            token_auth_file=tokens,
+            authorization_mode="RBAC",
+            service_account_key_file=key,
+            service_account_signing_key_file=key,
+            service_account_issuer="https://kubernetes.default.svc",
         )
-        command = program("kubernetes", "kube-apiserver"), f"--etcd-servers={etcd_url}", *server_flags
-        server = stack.enter_context(Background(*command, *extra_flags))
-        (folder / "apiserver.pid").write_text(str(server.process.pid))
-        kubeconfig, certificate = folder / "kubeconfig", folder / "certs" / "apiserver.crt"
+        etcd_url = etcd_url or self.enter_context(RealEtcd(folder, "--unsafe-no-fsync", ports=etcd_ports)).url
+        self._flags = f"--etcd-servers={etcd_url}", *server_flags, *extra_flags
+        self._running = self.enter_context(ExitStack())
+
+    def start(self, *extra_flags):
+        """Return once the server is ready. These flags apply until it is stopped."""
+        command = program("kubernetes", "kube-apiserver"), *self._flags, *extra_flags
+        server = self._running.enter_context(Background(*command))
+        self._pid_file.write_text(str(server.process.pid))
         server.wait_for_text("Serving securely")
-        write_kubeconfig(kubeconfig, f"https://127.0.0.1:{port}", certificate.read_text(), token)
-        with Credentials(kubeconfig).client() as http:
+        write_kubeconfig(self.kubeconfig, self.url, self.certificate.read_text(), self._token)
+        with Credentials(self.kubeconfig).client() as http:
             server.wait_for(
                 lambda: _answers(http, "/readyz") and _answers(http, "/api/v1/namespaces/default")
             )
             http.post("/api/v1/namespaces/default/serviceaccounts", json={"metadata": {"name": "default"}})
-        yield kubeconfig
+
+    def stop(self):
+        """Kill the apiserver, and leave etcd running."""
+        self._running.close()
+
+
+@contextmanager
+def real_apiserver(folder, *extra_flags, etcd_url=None):
+    """Yield the path of a running server's kubeconfig. Its apiserver.pid lies beside that."""
+    with RealApiserver(folder, *extra_flags, etcd_url=etcd_url) as server:
+        server.start()
+        yield server.kubeconfig
 
 
 def server_metric(http, name, **labels):
