@@ -1,11 +1,9 @@
 """Takes a kubelet through the four phases. They have fixed lengths, so heartbeats count alike for all.
 
-| Phase    | What happens                                                                        |
-|----------|-------------------------------------------------------------------------------------|
-| start-up | The node registers. The time counts from its first request.                         |
-| idle     | Nothing.                                                                            |
-| pod      | A pod that mounts a ConfigMap, a Secret and a token runs, and is deleted after 12 s. |
-| restart  | The apiserver is killed, and starts again 12 s later. The time counts once it is ready. |
+- Start-up counts from the kubelet's first request.
+- While it is idle, nothing changes in the cluster.
+- A pod that mounts a ConfigMap, a Secret and a token then runs, and is deleted after 12 s.
+- The apiserver is killed, and starts again 12 s later. The phase's length counts from when it is ready.
 
 The restart is long because a reflector may pause for up to a minute twice: before it watches again,
 and before it lists. A request that is refused a connection reaches no server, so it is not counted.
@@ -92,4 +90,5 @@ def restart(server):
     server.start()
     end = time.time() + PHASES["restart"]
     rest_until(end + 0.5)
+    server.items("/api/v1/nodes")  # This fails if the server has stopped, which would spoil the count.
     return end
