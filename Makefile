@@ -22,10 +22,11 @@ PACKAGES.helm := kubernetes-helm=4.2.0
 PACKAGES.go-1.11 := go=1.11.3
 PACKAGES.go-1.12 := go=1.12.5
 PACKAGES.go-current := go-nocgo
+PACKAGES.kubelet := kubernetes-node=1.34.3 python=3.11 grpcio protobuf
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test slow-test lint interop compare-controllers mutations docs explore bench survey programs constraints clean
+.PHONY: demo test slow-test lint interop compare-controllers mutations docs explore bench survey count-requests programs constraints clean
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
@@ -70,6 +71,10 @@ bench: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
 
 survey: $(DEV)/interop-installed
 	$(DEV)/bin/python -m scripts.client_survey $(ARGS)
+
+# Counts the real kubelet's requests and kubejam's. It needs Linux and root, and takes nine minutes.
+count-requests: $(DEV)/installed $(PROGRAMS)/kubernetes/installed $(PROGRAMS)/kubelet/installed
+	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m scripts.real_kubelet real $(DEV)/bin/kubejam $(ARGS)
 
 programs: $(ENVIRONMENTS:%=$(PROGRAMS)/%/installed)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from kubejam.cli.consent import ask_first
+from kubejam.cli.kubelet_cleanup import clean_up
 from kubejam.process import collect_garbage, forever, run_until_signalled
 from kubejam.terminal import counted
 from kubejam.worker_fleet import FleetPlan, WorkerFleet
@@ -27,7 +28,7 @@ from kubejam_kubelet.restarts import RETRY_AFTER, find_cluster, wait_for_replace
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import connect
 from kubejam_wire.kube.kubeconfig import load_access
-from kubejam_wire.kube.runs import RUN_LABEL, ServerInfo, delete_run, describe_server, new_run_id
+from kubejam_wire.kube.runs import RUN_LABEL, ServerInfo, describe_server, new_run_id
 
 log = logging.getLogger(__name__)
 
@@ -177,23 +178,10 @@ async def _run_on_real_cluster(
         await launch.run(access, identities, page, lambda _: forever())
     except CannotRun as error:
         try:
-            await _clean_up(access, run)
+            await clean_up(access, run, own_names=launch.plan.own_names)
         except CannotRun as later:  # The first failure is the one that explains the second.
             log.error("%s", later)
         raise error
     except BaseException:
-        await _clean_up(access, run)
+        await clean_up(access, run, own_names=launch.plan.own_names)
         raise
-
-
-async def _clean_up(access: Access, run: str) -> None:
-    log.info("deleting what has the label %s=%s", RUN_LABEL, run)
-    try:
-        async with connect(access, timeout=_REQUEST_TIMEOUT) as client:
-            deleted = await delete_run(client, run, naming.CREATED_IN)
-    except asyncio.CancelledError:
-        raise CannotRun(
-            f"the clean-up was interrupted; delete the Nodes, CSINodes, Leases and Events with the label "
-            f"{RUN_LABEL}={run}"
-        ) from None
-    log.info("deleted %s", counted(deleted, "object"))

@@ -67,10 +67,9 @@ async def choose_identity(access: Access, node: Identity, wanted: NodeIdentity) 
 
 
 async def _obstacle(access: Access, node: Identity) -> str:
-    """Make two reads that only a node is allowed. They come before the user has agreed to any write."""
+    """Make one read that only a node is allowed. It comes before the user has agreed to any write."""
     async with connect(access, timeout=_REQUEST_TIMEOUT) as client:
         try:
-            await client.get("/api/v1/nodes", {"fieldSelector": f"metadata.name={node.name}", "limit": "1"})
             await client.get(f"{LEASES}/{node.name}")
         except REQUEST_ERRORS as error:
             if not isinstance(error, ApiError) or error.code >= 500 or error.code == 429:

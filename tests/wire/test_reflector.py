@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 import time
+from dataclasses import replace
 from urllib.parse import parse_qsl
 
 import pytest
@@ -12,6 +13,8 @@ import pytest
 from kubejam_base.clock import Clock
 from kubejam_base.tasks import Tasks
 from kubejam_wire.client.connection import HealthCheck
+from kubejam_wire.client.errors import DialError
+from kubejam_wire.client.pool import Pool
 from kubejam_wire.kube.access import Access
 from kubejam_wire.kube.client import ApiError, Client
 from kubejam_wire.kube.media import PROTOBUF
@@ -276,6 +279,22 @@ async def test_the_client_follows_pages_and_retry_after(script):
     assert time.monotonic() - refused >= 3
     script.reply({"metadata": {"resourceVersion": "5"}, "items": [2]})
     assert (await listing)["items"] == [1, 2]
+
+
+@pytest.mark.parametrize("read", [Client.watch, Client.get])
+async def test_a_read_that_a_dying_server_drops_in_the_handshake_is_sent_again(script, read):
+    """The second attempt is refused, and after a refusal a reflector watches again instead of listing."""
+
+    def die(reader, writer):
+        dying.close()
+        writer.close()
+
+    dying = await asyncio.start_server(die, "127.0.0.1", 0)
+    endpoint = replace(script.site.endpoint, port=dying.sockets[0].getsockname()[1])
+    client = Client(Access(endpoint), Pool(endpoint), Clock(), retries_reads=True)
+    script.site.stack.push_async_callback(client.pool.aclose)
+    with pytest.raises(DialError, match="connection refused"):
+        await read(client, "/api/things", {})
 
 
 async def test_an_error_that_is_not_a_status_still_has_its_code(script):

@@ -9,8 +9,10 @@ import anyio
 from anyio.abc import ByteStream
 from anyio.streams.tls import TLSAttribute, TLSStream
 
-from kubejam_wire.client.errors import DialError
+from kubejam_wire.client.errors import DialCutOff, DialError
 from kubejam_wire.client.proxy import Proxy, authority
+
+_CUT_OFF = (ConnectionResetError, ssl.SSLEOFError, anyio.EndOfStream, anyio.BrokenResourceError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,14 +66,16 @@ async def _dial(peer: Endpoint | Proxy, name: str) -> ByteStream:
     except (OSError, UnicodeError) as error:
         cause = _first_cause(error)
         message = f"cannot connect to {name}: {_describe(cause)}"
-        raise DialError(message, refused=isinstance(cause, ConnectionRefusedError)) from error
+        kind = DialCutOff if isinstance(cause, _CUT_OFF) else DialError
+        raise kind(message, refused=isinstance(cause, ConnectionRefusedError)) from error
 
 
 async def _secure(stream: ByteStream, tls: ssl.SSLContext, host: str, name: str) -> ByteStream:
     try:
         return await TLSStream.wrap(stream, hostname=host, ssl_context=tls, standard_compatible=False)
     except (OSError, ValueError, anyio.EndOfStream, anyio.BrokenResourceError) as error:
-        raise DialError(f"TLS with {name} failed: {_describe(error)}") from error
+        kind = DialCutOff if isinstance(error, _CUT_OFF) else DialError
+        raise kind(f"TLS with {name} failed: {_describe(error)}") from error
 
 
 def _first_cause(error: BaseException) -> BaseException:

@@ -23,6 +23,10 @@ class ConnectionLost(TransportError):
     """The connection closed during the request, which the server may or may not have handled."""
 
 
+class DialCutOff(DialError, ConnectionLost):
+    """The server took the connection and dropped it during the dial, as one that is being killed does."""
+
+
 class Cancelled(ConnectionLost):
     """The client no longer wanted the response."""
 
