@@ -26,7 +26,8 @@ PACKAGES.kubelet := kubernetes-node=1.34.3 python=3.11 grpcio protobuf
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test slow-test lint interop compare-controllers mutations docs explore bench survey count-requests programs constraints clean
+.PHONY: demo test slow-test lint interop programs constraints clean
+.PHONY: bench compare-controllers count-requests docs explore mutations scenarios suites survey
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
 demo: $(DEMO)/installed
@@ -75,6 +76,10 @@ survey: $(DEV)/interop-installed
 # Counts the real kubelet's requests and kubejam's. It needs Linux and root, and takes nine minutes.
 count-requests: $(DEV)/installed $(PROGRAMS)/kubernetes/installed $(PROGRAMS)/kubelet/installed
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m scripts.real_kubelet real $(DEV)/bin/kubejam $(ARGS)
+
+# Fetches the test suites of public clients, and runs them on the kind preset. It takes a few minutes.
+suites: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
+	PATH="$(PROGRAMS)/kubernetes/bin:$$PATH" $(DEV)/bin/python -m scripts.public_suites $(ARGS)
 
 programs: $(ENVIRONMENTS:%=$(PROGRAMS)/%/installed)
 

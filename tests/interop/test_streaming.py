@@ -173,3 +173,12 @@ class TestPythonClients:
             writer.close()
             await eventually(lambda: not site.echoing)
         await api._session.aclose()
+
+    async def test_lightkube(self, site):
+        from lightkube import AsyncClient, KubeConfig
+
+        async with AsyncClient(KubeConfig.from_file(site.config)) as client:
+            failure = await client.exec("a", command="fail", stderr=True)
+            assert (failure.stderr, failure.exit_code) == ("no\n", 3)
+            assert (await client.exec("a", command="cat", stdin="typed", stdout=True)).stdout == "typed"
+            assert [line async for line in client.log("a", tail_lines=1)] == ["three\n"]
