@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,8 @@ def _charts(measures: dict[str, Measure]) -> Iterator[Chart]:
             by_title[measure.chart or measure.label or key][key] = measure
     for title, drawn in by_title.items():
         lines = [Line(key, each.label or key, each.style, each.alarming) for key, each in drawn.items()]
+        if len(lines) == 1:  # The title says what the line is, and a label describes only its statistic.
+            lines = [replace(lines[0], label="Over time")]
         units = (_unit_in_chart(each) for each in drawn.values() if each.style == "line")
         yield Chart(title, lines, next(units, ""))
 

@@ -44,6 +44,7 @@ def test_a_users_file_runs_its_commands_and_gets_a_result_and_a_report(tmp_path)
     path = scenario_file(tmp_path, body, measuring(measures, "{made: {above: 0}}"))
     result = kubejam("repro", path, "--set", "code=3", "--out", tmp_path / "out")
     assert result.returncode == 0, result.stderr
+    assert "Note: crasher-0 exited with 3" in result.stdout
     assert "Exit code" in result.stdout and "\x1b" not in result.stdout
     saved = json.loads((tmp_path / "out/result.json").read_text())
     assert (saved["format"], saved["settings"]) == (1, {"code": 3, "speed": 1, "template": None})
@@ -58,7 +59,9 @@ def test_a_users_file_runs_its_commands_and_gets_a_result_and_a_report(tmp_path)
 
 
 def test_a_command_that_fails_ends_the_run_with_its_output(tmp_path):
-    result = kubejam("repro", scenario_file(tmp_path, "timeline: [{run: [sh, -c, 'echo oops; exit 7']}]"))
+    result = kubejam(
+        "repro", scenario_file(tmp_path, "timeline: [{run: [sh, -c, 'sleep 100 & echo oops; exit 7']}]")
+    )
     assert result.returncode == 2 and "line 3: timeline[0].run: sh exited with 7: oops" in result.stderr
 
 

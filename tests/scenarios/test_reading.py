@@ -36,6 +36,7 @@ MISTAKES = [
     (CLIENT + "requests:\n      - {verb: get, resource: pods, rate: 1}", 7, "needs the name"),
     (CLIENT + "command: [./not-there]", 6, 'no program "./not-there"'),
     (CLIENT + 'user: "a\\nb"\n    watches: [{resource: pods}]', 6, "one line of ASCII"),
+    ("workload:\n  - file: a.yaml\n    size: 1Mi", 5, "at most 250Ki"),
     ("workload:\n  - file: missing.yaml", 4, "cannot read"),
     (f"workload:\n  - object: {{{MAP}, dta: {{}}}}", 4, 'a ConfigMap has no field "dta"'),
     ("workload:\n  - object: {apiVersion: v1, kind: Job, metadata: {name: a}}", 4, "no kind Job in v1"),

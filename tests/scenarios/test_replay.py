@@ -147,9 +147,9 @@ async def test_clients_write_and_watch_a_custom_resource_from_a_file(run, tmp_pa
                 body: {apiVersion: example.com/v1, kind: Widget}
           reader: {count: 2, watches: [{resource: widgets.example.com}]}
         timeline:
-          - {time: 15s, name: mute, rule: {fault: blackhole, at: now, match: {user_agent: reader-1}}}
+          - {time: 15s, name: apiserver-off, rule: {fault: blackhole, at: now, match: {user_agent: reader-1}}}
           - {time: 16s, every: 1s, times: 3, patch: widgets.example.com/w, body: {spec: {n: "%N%"}}}
-          - {time: 35s, stop: mute}
+          - {time: 35s, stop: apiserver-off}
     """
     measured = (
         await run(

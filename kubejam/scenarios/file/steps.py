@@ -17,6 +17,7 @@ from kubejam_wire.kube.objects import Object
 ACTIONS = ("rule", "apply", "patch", "delete", "stop", "start", "restart", "snapshot", "restore", "run")
 
 _MOST_BYTES = 256 << 20
+_LARGEST_PADDING = 250 << 10
 _OPTIONS = {
     "name": ("rule",),
     "namespace": ("apply", "patch", "delete"),
@@ -40,6 +41,7 @@ class Workload(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         only_one(self, ("object", "file"))
+        require(self.size <= _LARGEST_PADDING, "size", "it must be at most 250Ki, to fit in an annotation")
         require(self.count * self.size <= _MOST_BYTES, "size", "the copies would take more than 256Mi")
 
     def manifests(self, folder: Path, number: int) -> list[Manifest]:

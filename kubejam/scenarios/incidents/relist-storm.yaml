@@ -38,7 +38,7 @@ measures:
   lists_from_etcd:
     label: Pod lists without a resourceVersion
     requests: {verb: list, resource: pods, query: {resourceVersion: "!*"}}
-    chart: Pod lists
+    chart: Pod lists without a resourceVersion
   lists_timed_out:
     label: Pod lists that timed out
     requests: {verb: list, resource: pods, status: 504}

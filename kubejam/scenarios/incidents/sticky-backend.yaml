@@ -34,13 +34,13 @@ measures:
     label: 429s in the last minute
     requests: {status: 429}
     from: *last-minute
-    chart: Replies
+    chart: Requests turned away
     alarming: true
   served:
     label: 200s in the last minute
     requests: {verb: get, status: 200}
     from: *last-minute
-    chart: Replies
+    chart: Requests served
   watches_opened:
     label: Watches opened in the last minute
     requests: {verb: watch}

@@ -12,7 +12,7 @@ from kubejam.scenarios.file.plan import APISERVER, Plan
 from kubejam.scenarios.file.references import located
 from kubejam.scenarios.file.values import numbered
 from kubejam.scenarios.replay.clients import Call, EmulatedClient
-from kubejam.scenarios.replay.commands import Commands
+from kubejam.scenarios.replay.commands import Commands, Exit
 from kubejam.scenarios.replay.pods import standing_objects
 from kubejam_apiserver.controlplane import ControlPlane
 from kubejam_apiserver.front.backend import Undo
@@ -37,10 +37,10 @@ _LONGEST_SETTLING = 30.0
 class Exited(NamedTuple):
     member: str
     time: float
-    code: int
+    ending: Exit
 
 
-class Cluster:
+class ScenarioCluster:
     def __init__(self, plan: Plan, folder: Path, server: ControlPlane, stack: AsyncExitStack) -> None:
         """Nothing but the server runs yet. Whatever is started later stops with the stack."""
         self.plan = plan
@@ -148,8 +148,8 @@ class Cluster:
     async def _run_client(self, name: str, member: str, number: int) -> None:
         group = self.plan.clients[name]
         if group.command:
-            code, _ = await self.commands.run(numbered([*group.command], number))
-            self.exits.append(Exited(member, self.clock.now(), code))
+            ending = await self.commands.run(numbered([*group.command], number))
+            self.exits.append(Exited(member, self.clock.now(), ending))
             return
         with located("clients", name):
             resources = {

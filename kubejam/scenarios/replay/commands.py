@@ -27,6 +27,9 @@ class Exit(NamedTuple):
     output: str
     """The end of what the command has printed."""
 
+    def __str__(self) -> str:
+        return f"exited with {self.code}: {self.output}".removesuffix(": ")
+
 
 class Commands:
     def __init__(self, server: ControlPlane, folder: Path) -> None:
@@ -43,28 +46,28 @@ class Commands:
     async def run(self, command: Sequence[str]) -> Exit:
         """Wait for a command to exit. Its exit, or a cancellation, ends whatever it has started."""
         inherited = {name: value for name, value in os.environ.items() if name not in IN_A_POD}
-        lifeline, held = os.pipe()
-        process = None
-        try:
-            process = await asyncio.create_subprocess_exec(
-                *("sh", "-c", _GUARDED, "sh", *command),
-                stdin=lifeline,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                cwd=self._folder,
-                env=inherited | {"KUBECONFIG": str(self._written_kubeconfig())},
-                start_new_session=True,
-            )
-            assert process.stdout is not None
-            output = b""
-            while data := await process.stdout.read(1 << 16):
-                output = (output + data)[-_OUTPUT_KEPT:]
-            return Exit(await process.wait(), output.decode(errors="replace").strip())
-        finally:
-            os.close(lifeline)
-            os.close(held)
-            if process is not None:
-                await process.wait()
+        # With a pipe, a child that the command leaves behind would keep us waiting for its end.
+        with tempfile.TemporaryFile() as output:
+            lifeline, held = os.pipe()
+            process = None
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *("sh", "-c", _GUARDED, "sh", *command),
+                    stdin=lifeline,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    cwd=self._folder,
+                    env=inherited | {"KUBECONFIG": str(self._written_kubeconfig())},
+                    start_new_session=True,
+                )
+                code = await process.wait()
+            finally:
+                os.close(lifeline)
+                os.close(held)
+                if process is not None:
+                    await process.wait()
+            output.seek(max(0, output.tell() - _OUTPUT_KEPT))
+            return Exit(code, output.read().decode(errors="replace").strip())
 
     def _written_kubeconfig(self) -> Path:
         if self._kubeconfig is None:

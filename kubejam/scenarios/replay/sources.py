@@ -9,7 +9,7 @@ from kubejam.scenarios.file.measures import JOURNAL_KEYS, Connections, Measure, 
 from kubejam.scenarios.file.parts import Selection
 from kubejam.scenarios.file.references import located
 from kubejam.scenarios.replay.clients import Cache, Call
-from kubejam.scenarios.replay.cluster import Cluster
+from kubejam.scenarios.replay.cluster import ScenarioCluster
 from kubejam.scenarios.replay.statistics import Sample
 from kubejam.scenarios.replay.timeline import Timeline
 from kubejam_apiserver.front.journal.entry import Record
@@ -26,7 +26,7 @@ MOST_SAMPLES = 1_000_000
 
 
 class Sources:
-    def __init__(self, cluster: Cluster, timeline: Timeline, lag: LagMonitor) -> None:
+    def __init__(self, cluster: ScenarioCluster, timeline: Timeline, lag: LagMonitor) -> None:
         """The run's time counts from now."""
         self.start = cluster.clock.now()
         self.samples: dict[str, list[Sample]] = {name: [] for name in cluster.plan.measures}
@@ -107,8 +107,11 @@ class Sources:
 
     def _events(self, measure: Measure, since: float, until: float) -> Iterator[Sample]:
         clock = self._clock
-        found = [each for each in self._cluster.exits if _group_of(each.member) == measure.exits]
-        events: list[tuple[str, float, float]] = [*found]
+        events: list[tuple[str, float, float]] = [
+            (member, time, ending.code)
+            for member, time, ending in self._cluster.exits
+            if _group_of(member) == measure.exits
+        ]
         for node, heartbeat in self._cluster.heartbeats:
             if _group_of(node) == measure.heartbeat_failures:
                 events += ((node, clock.at(failure.ended), 1) for failure in heartbeat.recent_failures)

@@ -13,7 +13,7 @@ from kubejam.manifests import Manifest
 from kubejam.scenarios.file.references import located
 from kubejam.scenarios.file.steps import Step, Workload
 from kubejam.scenarios.file.values import numbered
-from kubejam.scenarios.replay.cluster import Cluster
+from kubejam.scenarios.replay.cluster import ScenarioCluster
 from kubejam_apiserver.front.faults.table import read_rule
 from kubejam_base.checking.values import LARGEST
 from kubejam_base.errors import BadInput
@@ -28,7 +28,7 @@ _PADDING = "kubejam/padding"
 
 
 class Timeline:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ScenarioCluster) -> None:
         self.rules: defaultdict[str, list[int]] = defaultdict(list)
         """The ids of the rules that have been added under each name."""
         self.taken: list[tuple[int, float]] = []
@@ -89,17 +89,19 @@ class Timeline:
             snapshot = self._snapshots[step.restore]
             await cluster.server.cluster.restore(snapshot, step.bump, close_connections=True)
         elif step.run is not None:
-            code, output = await cluster.commands.run(numbered([*step.run], repeat))
-            if code:
-                raise BadInput(f"{step.run[0]} exited with {code}{output and ': '}{output}")
+            ending = await cluster.commands.run(numbered([*step.run], repeat))
+            if ending.code:
+                raise BadInput(f"{step.run[0]} {ending}")
 
     async def _switch(self, step: Step, name: str, delay: float) -> None:
         """Stop, start or restart one member, or remove the rules of that name."""
         cluster = self._cluster
         await self._clock.sleep(delay)
-        for rule in self.rules.get(name, ()):
-            if rule in cluster.server.faults:
-                cluster.server.faults.remove(rule)
+        if any(name == each.name for each in self._steps):
+            faults = cluster.server.faults
+            for rule in [rule for rule in self.rules[name] if rule in faults]:
+                faults.remove(rule)
+            return
         if not step.start:
             await cluster.stop(name)
         if not step.stop:

@@ -8,7 +8,7 @@ from pathlib import Path
 from kubejam.report.model import Recorder, Series
 from kubejam.scenarios.file.plan import Plan
 from kubejam.scenarios.model import Outcome, Progress
-from kubejam.scenarios.replay.cluster import Cluster
+from kubejam.scenarios.replay.cluster import ScenarioCluster
 from kubejam.scenarios.replay.sources import Sources
 from kubejam.scenarios.replay.statistics import series_of
 from kubejam.scenarios.replay.timeline import Timeline
@@ -45,7 +45,7 @@ class Trial:
         clock = self._clock
         async with AsyncExitStack() as stack:
             server = ControlPlane(plan.control_plane.server_settings(clock), clock)
-            cluster = Cluster(plan, self._folder, await stack.enter_async_context(server), stack)
+            cluster = ScenarioCluster(plan, self._folder, await stack.enter_async_context(server), stack)
             timeline = Timeline(cluster)
             await timeline.prepare()
             await cluster.start_groups()
@@ -56,12 +56,14 @@ class Trial:
             end = await sources.read(final=True)
             cluster.on_call.clear()
         verdict, explanation = judge(plan, sources.samples, end, self._stalls, clock.speed)
+        if failed := next((each for each in cluster.exits if each.ending.code), None):
+            explanation += f" Note: {failed.member} {failed.ending}"
         measured = Evidence(plan, sources.samples, end).measured()
         return Outcome(verdict, measured, explanation, self._series(sources, timeline, end))
 
     async def _watch(
         self,
-        cluster: Cluster,
+        cluster: ScenarioCluster,
         timeline: Timeline,
         sources: Sources,
         lag: LagMonitor,
@@ -97,7 +99,7 @@ class Trial:
         conditions = self._plan.verdict.incident.when
         known = [name for name in (*conditions, *self._plan.measures) if evidence.value(name) is not None]
         shown = list(dict.fromkeys(known))[:_MEASURES_IN_PROGRESS]
-        note = ", ".join(f"{name.replace('_', ' ')} {evidence.text(name)}" for name in shown)
+        note = ", ".join(f"{_in_words(name)} {evidence.text(name)}" for name in shown)
         notes = (self._plan.timeline[index].note for index, _ in reversed(timeline.taken))
         note = note or printable(next(filter(None, notes), ""))
         total = round(self._plan.duration)
@@ -118,3 +120,7 @@ class Trial:
             if self._plan.timeline[index].note:
                 recorder.mark(max(0.0, at - sources.start), step_key(index))
         return recorder.series
+
+
+def _in_words(measure: str) -> str:
+    return measure.removesuffix("_seconds").replace("_", " ")
