@@ -26,7 +26,7 @@ PACKAGES.kubelet := kubernetes-node=1.34.3 python=3.11 grpcio protobuf
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: demo test slow-test lint interop programs constraints clean
+.PHONY: scenarios demo test slow-test lint interop programs constraints clean
 .PHONY: bench compare-controllers count-requests docs explore mutations scenarios suites survey
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
@@ -69,6 +69,10 @@ explore: $(DEV)/interop-installed $(PROGRAMS)/go-current/installed
 
 bench: $(DEV)/installed $(PROGRAMS)/kubernetes/installed
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m benchmarks.$(BENCH) $(ARGS)
+
+# Runs every built-in scenario at full size, which takes about eight minutes.
+scenarios: $(DEV)/installed
+	$(DEV)/bin/python -m scripts.run_scenarios $(ARGS)
 
 survey: $(DEV)/interop-installed
 	$(DEV)/bin/python -m scripts.client_survey $(ARGS)
