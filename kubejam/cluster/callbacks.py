@@ -41,7 +41,8 @@ class Callbacks:
                 outcome.set_exception(CallbackFailed(f"{description} raised {error!r}"))
 
         def work() -> None:
-            result, failure = None, None
+            result = None
+            failure = None
             try:
                 result = function()
             except BaseException as error:  # `pytest.fail` does not raise an Exception.
@@ -56,7 +57,8 @@ class Callbacks:
         """Raise the first exception since the last call, unless the caller is itself a callback."""
         __tracebackhide__ = True
         if self._failure is not None and not isinstance(threading.current_thread(), _CallbackThread):
-            failure, self._failure = self._failure, None
+            failure = self._failure
+            self._failure = None
             raise failure
 
     def checking(self, pauses: Iterator[float]) -> Iterator[float]:

@@ -147,7 +147,8 @@ async def _settle(kubelet: Kubelet, release: Release) -> None:
     Its first requests would otherwise use up the faults that a test adds next. A fault or a low stream
     limit can keep the kubelet from ever getting there, so the wait is bounded.
     """
-    loop, pool = asyncio.get_running_loop(), kubelet.pool
+    loop = asyncio.get_running_loop()
+    pool = kubelet.pool
     standing = len(release.standing_watches) + 2
     deadline = loop.time() + _LONGEST_SETTLING
     quiet_turns = 0

@@ -132,7 +132,8 @@ class Kubelet:
 
     async def _register(self) -> bool:
         """Return whether the Lease has had its first round, which found no Node to own it."""
-        identity, version = self.identity, self._release.version
+        identity = self.identity
+        version = self._release.version
         if self._release.full_start_up:
             return await start_up_in_full(self._client, self.heartbeat, self._events, identity, version)
         await register(self._client, self.heartbeat, identity, manifest(identity, version))

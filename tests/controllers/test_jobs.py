@@ -86,7 +86,7 @@ async def test_a_pod_that_is_refused_is_explained_on_the_job_and_tried_again(rig
     waiting["spec"]["template"]["spec"]["serviceAccountName"] = "late"
     await rig.create(waiting)
     event, *_ = await rig.until(lambda: rig.items("events", fieldSelector="reason=FailedCreate"))
-    assert 'serviceaccounts "late" not found' in event["message"]
+    assert 'serviceaccount "late" not found' in event["message"]
     await rig.client.post(rig.path("serviceaccounts"), {"metadata": {"name": "late"}})
     await until_condition(rig, "Complete")
 

@@ -21,8 +21,13 @@ from hyperframe.exceptions import InvalidPaddingError
 from kubejam_wire.h2_adapter import H2Adapter
 from kubejam_wire.header_blocks import Fields, read_block
 
-DATA, HEADERS, CONTINUATION = 0x0, 0x1, 0x9
-END_STREAM, END_HEADERS, _PADDED, _PRIORITY = 0x1, 0x4, 0x8, 0x20
+DATA = 0x0
+HEADERS = 0x1
+CONTINUATION = 0x9
+END_STREAM = 0x1
+END_HEADERS = 0x4
+_PADDED = 0x8
+_PRIORITY = 0x20
 FRAME_HEAD = struct.Struct(">IBI")
 """The three fields are `length << 8 | type`, the flags and the stream id."""
 

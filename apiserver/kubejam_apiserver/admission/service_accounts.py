@@ -53,7 +53,7 @@ class ServiceAccountAdmission(Plugin):
             return record.decode()
         if name == DEFAULT_ACCOUNT:  # Its controller may be a moment behind, or switched off.
             return {}
-        missing = status.not_found(accounts.resource, name)
+        missing = f'serviceaccount "{name}" not found'
         why = f"error looking up service account {attributes.namespace}/{name}: {missing}"
         raise status.forbidden(attributes.resource, attributes.shown_name, why)
 

@@ -116,7 +116,8 @@ class Request:
         if watching:  # The older spelling of ?watch=true.
             parts = parts[1:]
         if parts[0] == "namespaces" and len(parts) > 2 and parts[2] not in _NAMESPACE_SUBRESOURCES:
-            self.namespace, parts = parts[1], parts[2:]
+            self.namespace = parts[1]
+            parts = parts[2:]
         self.plural = parts[0] or "/"
         self.name = parts[1] if len(parts) > 1 else ""
         self.subresource = "/".join(parts[2:])

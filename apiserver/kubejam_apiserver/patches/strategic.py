@@ -95,7 +95,8 @@ def _merge_list(target: list[Any], patch: list[Any], shape: Array) -> list[Any]:
 
 
 def _order(elements: list[Any], named: list[Any], old: list[Any], key: str | None) -> list[Any]:
-    wanted, before = _positions(named, key), _positions(old, key)
+    wanted = _positions(named, key)
+    before = _positions(old, key)
     ordered = sorted(
         (e for e in elements if _identity(e, key) in wanted),
         key=lambda element: wanted[_identity(element, key)],

@@ -23,7 +23,8 @@ async def bind(pods: Collection, namespace: str, binding: Object, *, dry_run: bo
 
 
 def _refusal(pod: Object, uid: str | None) -> str | None:
-    meta, spec = pod["metadata"], pod["spec"]
+    meta = pod["metadata"]
+    spec = pod["spec"]
     if uid not in (None, meta["uid"]):
         return f"the binding is for the UID {uid}, not {meta['uid']}"
     if "deletionTimestamp" in meta:

@@ -58,7 +58,8 @@ async def _spend_budget(budgets: Collection, pod: Object, write: Write) -> None:
         raise status.StatusError(500, "", f"This pod has more than one PodDisruptionBudget, {why}.")
 
     def spend(budget: Object) -> None:
-        state, name = budget["status"], budget["metadata"]["name"]
+        state = budget["status"]
+        name = budget["metadata"]["name"]
         always_lets_unready_go = budget["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
         is_met = state["currentHealthy"] >= state["desiredHealthy"] > 0
         if not condition_is_true(pod, "Ready") and (always_lets_unready_go or is_met):

@@ -57,7 +57,8 @@ class Front:
         self.url = f"http://{_HOST}:{self.listener.port}"
         self._etcd = etcd
         self._tasks = Tasks()
-        kv, leases = KvService(etcd), LeaseService(etcd)
+        kv = KvService(etcd)
+        leases = LeaseService(etcd)
         self._keep_alive = _Method("LeaseRequest", "LeaseResponse", leases.keep_alive)
         self._unary = {
             "KV/Range": _Method("RangeRequest", "RangeResponse", kv.range),

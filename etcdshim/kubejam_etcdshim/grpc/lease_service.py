@@ -5,7 +5,8 @@ from kubejam_etcdshim.grpc.kv_service import Fields
 from kubejam_etcdshim.grpc.messages import Message
 from kubejam_etcdshim.grpc.protocol import Code, GrpcError
 
-_SHORTEST, _LONGEST = 1, 9_000_000_000
+_SHORTEST = 1
+_LONGEST = 9_000_000_000
 
 
 class LeaseService:

@@ -14,7 +14,8 @@ from kubejam_wire.server.http2 import Http2Exchange
 
 EVERY_WATCHER = -1
 
-_NO_PUTS, _NO_DELETES = 0, 1
+_NO_PUTS = 0
+_NO_DELETES = 1
 _BATCH_BYTES = 1 << 20
 _TOO_SLOW = GrpcError(Code.UNAVAILABLE, "etcdserver: the watch stream fell behind; resume it")
 

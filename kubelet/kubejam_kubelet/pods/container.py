@@ -73,7 +73,8 @@ class Container(ContainerState):
             self._spawn(self._start())
 
     def update(self, spec: ContainerSpec) -> None:
-        old, self.spec = self.spec, spec
+        old = self.spec
+        self.spec = spec
         if spec.image == old.image or not self.begun or not self.may_restart or self.stopping:
             return
         self._crashes = 0
@@ -120,7 +121,8 @@ class Container(ContainerState):
         self._cancel_pending()
         self.run.finish(exit_code, reason, message)
         self.ready = False
-        replaced, self.stopping = self.stopping, False
+        replaced = self.stopping
+        self.stopping = False
         if self.may_restart and (replaced or self._restarts_after(exit_code)):
             self._restart(replaced=replaced)
         self.pod.changed()
@@ -145,7 +147,8 @@ class Container(ContainerState):
 
         Only a Python function calls `read_stdin`. For `echo_stdin`, the caller copies the input.
         """
-        context, target = self.pod.context, self.target
+        context = self.pod.context
+        target = self.target
         entry = context.rules.command(target, command) or command_without_rule(target, command)
         reply: Reply = await entry.reply(self, command, read_stdin) if entry.reply else entry
         if reply.run_for:
@@ -227,7 +230,8 @@ class Container(ContainerState):
         self._crashes += not replaced
         self.waiting = CREATING
         if delay:
-            name, pod = self.spec.name, self.pod.full_name
+            name = self.spec.name
+            pod = self.pod.full_name
             self.record(WARNING, "BackOff", f"Back-off restarting failed container {name} in pod {pod}")
             message = f"back-off {format_duration(int(delay))} restarting failed container={name} pod={pod}"
             self.waiting = Waiting("CrashLoopBackOff", message)
@@ -243,7 +247,8 @@ class Container(ContainerState):
 
     async def _pre_stop(self) -> None:
         """A hook that is neither a sleep nor a command with a rule succeeds at once."""
-        context, hook = self.pod.context, self.spec.pre_stop
+        context = self.pod.context
+        hook = self.spec.pre_stop
         command = dig(hook, "exec", "command")
         if seconds := dig(hook, "sleep", "seconds"):
             await context.clock.sleep(seconds)
@@ -261,7 +266,8 @@ class Container(ContainerState):
         return task
 
     def _cancel_pending(self) -> None:
-        pending, self._pending = self._pending, ()
+        pending = self._pending
+        self._pending = ()
         self.exit_due = False
         for each in pending:
             each.cancel()

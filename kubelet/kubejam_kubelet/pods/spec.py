@@ -53,7 +53,8 @@ class PodSpec(NamedTuple):
 
 def read_pod(pod: Object) -> PodSpec:
     meta = pod["metadata"]
-    annotated, problem = None, None
+    annotated = None
+    problem = None
     try:
         annotated = annotated_behaviour(meta.get("annotations") or {})
     except ValueError as error:

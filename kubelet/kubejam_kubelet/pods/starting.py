@@ -14,8 +14,10 @@ _RETRY_AFTER = 10.0
 
 async def prepare(container: ContainerState) -> Behaviour:
     """Return the container's behaviour once nothing keeps it from starting."""
-    pod, name = container.pod, container.spec.name
-    clock, waiting = pod.context.clock, container.waiting
+    pod = container.pod
+    name = container.spec.name
+    clock = pod.context.clock
+    waiting = container.waiting
     while True:
         await _pull_image(container)
         environment = [use for use in pod.spec.uses if use.container == name]
@@ -43,7 +45,8 @@ def behaviour_of(container: ContainerState) -> Behaviour:
 
 async def _pull_image(container: ContainerState) -> None:
     """A node has every image, unless a rule says otherwise. The rules are asked again at each attempt."""
-    image, policy = container.spec.image, container.spec.pull_policy
+    image = container.spec.image
+    policy = container.spec.pull_policy
     failures = 0
     while error := behaviour_of(container).image_pull_error:
         if policy == "Never":
@@ -60,7 +63,8 @@ async def _pull_image(container: ContainerState) -> None:
 
 
 async def _fail_pull(container: ContainerState, error: str, backoff: float) -> None:
-    image, clock = container.spec.image, container.pod.context.clock
+    image = container.spec.image
+    clock = container.pod.context.clock
     container.record(NORMAL, "Pulling", f'Pulling image "{image}"')
     container.record(WARNING, "Failed", f'Failed to pull image "{image}": {error}')
     container.record(WARNING, "Failed", "Error: ErrImagePull")

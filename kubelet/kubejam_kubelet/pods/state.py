@@ -84,7 +84,8 @@ class ContainerState:
 
     @property
     def target(self) -> Target:
-        subject, spec = self.pod.subject, self.spec
+        subject = self.pod.subject
+        spec = self.spec
         image = self.run.image if self.run and self.running else spec.image
         regular = spec.role is Role.REGULAR
         return Target(subject.namespace, subject.name, self.pod.spec.labels, spec.name, image, regular)

@@ -72,7 +72,8 @@ def recover(member: ContainerState, pod: Object) -> None:
     """A kubelet that restarts finds a container as the API last heard of it."""
     statuses = pod["status"].get(FIELDS[member.spec.role][1]) or ()
     status: Object = next((entry for entry in statuses if entry["name"] == member.spec.name), {})
-    image, number = member.spec.image, status.get("restartCount", 0)
+    image = member.spec.image
+    number = status.get("restartCount", 0)
     if run := _recovered_run(status.get("state"), image, number):
         member.run = run
         member.earlier_run = _recovered_run(status.get("lastState"), image, number - 1)
@@ -138,7 +139,8 @@ def _containers_ready(state: PodState, members: Sequence[ContainerState]) -> _Ve
 
 
 def _container_status(member: ContainerState, spec: Object) -> Object:
-    run, previous = member.run, member.previous_run
+    run = member.run
+    previous = member.previous_run
     status: Object = {
         "name": member.spec.name,
         "image": run.image if run else member.spec.image,

@@ -119,7 +119,8 @@ class StatusManager:
 
     async def _retry_later(self) -> None:
         await self._client.clock.sleep(RETRY_AFTER)
-        failed, self._failed = self._failed, {}
+        failed = self._failed
+        self._failed = {}
         for worker in failed.values():
             self.report(worker)
 

@@ -93,7 +93,8 @@ class PodWorker(PodState):
     def update(self, pod: Object) -> None:
         """Take in a change of the pod in the API."""
         meta = pod["metadata"]
-        old_generation, self.generation = self.generation, meta.get("generation", 0)
+        old_generation = self.generation
+        self.generation = meta.get("generation", 0)
         if pod_is_finished(pod) and not self.finished:  # Someone else has ended the pod.
             self._finish(pod["status"]["phase"])
         if (fingerprint := _fingerprint(pod)) != self._fingerprint:
@@ -186,7 +187,8 @@ class PodWorker(PodState):
 
     def _delete(self, pod: Object) -> None:
         grace_period = pod["metadata"].get("deletionGracePeriodSeconds") or 0
-        earlier, self._grace_period = self._grace_period, grace_period
+        earlier = self._grace_period
+        self._grace_period = grace_period
         if self.finished:
             if earlier is None and awaits_deletion(pod["metadata"]):
                 # Without a grace period the server removes the pod itself, unless its delete was cut off.

@@ -235,7 +235,8 @@ class Pool:
     def _assign_streams(self) -> None:
         self._assignment_due = False
         self._retire_old_identities()
-        newcomer, self._newcomer = self._newcomer, None
+        newcomer = self._newcomer
+        self._newcomer = None
         candidates: list[Stream] = []
         while self._waiters:
             choice = choose(self._policy, self.connections)

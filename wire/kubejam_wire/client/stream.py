@@ -145,7 +145,8 @@ class Stream:
         A `paced` follower reopens the stream's window itself, by calling `acknowledge`.
         """
         self._paced = paced
-        chunks, self._chunks = self._chunks, None
+        chunks = self._chunks
+        self._chunks = None
         self.headers = ()
         self._follower = follower
         for data in chunks or ():
@@ -202,13 +203,15 @@ class Stream:
             self._error = error
             self.holder = None
             self._wake()
-            observer, self.observer = self.observer, None
+            observer = self.observer
+            self.observer = None
             if observer is not None:
                 observer.saw_end(error)
             self._tell_follower()
 
     def _tell_follower(self) -> None:
-        follower, self._follower = self._follower, None
+        follower = self._follower
+        self._follower = None
         if follower is not None:
             follower.on_end(self._error)
 

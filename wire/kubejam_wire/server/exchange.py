@@ -304,7 +304,8 @@ class Exchange(ABC):
 
     def _stop_writes(self) -> None:
         self.ended = True
-        callbacks, self._on_end = self._on_end, ()
+        callbacks = self._on_end
+        self._on_end = ()
         for callback in callbacks:
             callback()
 
@@ -318,7 +319,8 @@ class Exchange(ABC):
     def _conclude(self, outcome: str) -> None:
         if self.gate is not None:
             self.gate.close()
-        witness, self.witness = self.witness, None
+        witness = self.witness
+        self.witness = None
         if witness is not None:
             witness.finished(outcome)
 

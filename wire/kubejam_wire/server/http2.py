@@ -153,7 +153,8 @@ class Http2Exchange(Exchange):
 
     def follow(self, on_data: Callable[[bytes], None]) -> None:
         """Pass the request's body to a callback as it arrives, with no limit on its length."""
-        early, self._body = self._body, None
+        early = self._body
+        self._body = None
         self._on_data = on_data
         if self._received > self.link.limits.max_body:
             self.reset(ErrorCode.ENHANCE_YOUR_CALM)

@@ -64,7 +64,8 @@ class Listener:
 
     async def aclose(self) -> None:
         """Send GOAWAY, end every open response cleanly, and close the sockets. No peer can delay this."""
-        server, self._server = self._server, None
+        server = self._server
+        self._server = None
         if server is None:
             self._socket.close()
             return

@@ -66,7 +66,8 @@ class Channel(ByteStream):
             await self._send(item[start : start + _LARGEST_PIECE])
 
     async def send_eof(self) -> None:
-        send_eof, self._send_eof = self._send_eof, None
+        send_eof = self._send_eof
+        self._send_eof = None
         if send_eof is not None:
             await send_eof()
 

@@ -78,7 +78,8 @@ class CronJobs(Controller):
                 await self._delete(cron_job, job)
 
     async def _follow_schedule(self, cron_job: Object, status: Object) -> None:
-        meta, spec = cron_job["metadata"], cron_job["spec"]
+        meta = cron_job["metadata"]
+        spec = cron_job["spec"]
         now = self.env.clock.calendar()
         if last := status.get("lastScheduleTime"):
             start = parse_timestamp(last)

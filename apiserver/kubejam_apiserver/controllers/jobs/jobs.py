@@ -125,7 +125,8 @@ class Jobs(PodOwner):
         return streak
 
     def _moment_of_end(self, pod: Object) -> float:
-        uid, clock = pod["metadata"]["uid"], self.env.clock
+        uid = pod["metadata"]["uid"]
+        clock = self.env.clock
         moment = clock.now() - clock.since(uid, "end", end_time(pod))
         if key_of(pod) not in self.children.objects:
             clock.forget(uid)

@@ -16,7 +16,8 @@ def job_pod(job: Object, index: int | None, retry: Retry | None) -> Object:
         meta["finalizers"].append(TRACKING_FINALIZER)
     if index is None:
         return pod
-    name, suffix = job["metadata"]["name"], f"-{index}-"
+    name = job["metadata"]["name"]
+    suffix = f"-{index}-"
     meta["generateName"] = name[: _LONGEST_NAME_PREFIX - len(suffix)] + suffix
     meta["labels"][INDEX] = meta["annotations"][INDEX] = str(index)
     pod["spec"]["hostname"] = f"{name}-{index}".replace(".", "-")

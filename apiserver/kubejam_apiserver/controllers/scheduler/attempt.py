@@ -49,7 +49,8 @@ class Attempt(NamedTuple):
 
     def search(self, *, compares: bool) -> Node | Failure:
         """Return the first node that fits, or the best of several if `compares` is true."""
-        fit, names = self._fit(), self.candidates.names
+        fit = self._fit()
+        names = self.candidates.names
         fitting: list[Node] = []
         rejected: list[tuple[Node, Obstacle]] = []
         for name in names:

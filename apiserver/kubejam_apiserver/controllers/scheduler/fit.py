@@ -56,7 +56,8 @@ class Fit:
             (-2, self._crowding),
         ):
             values = [criterion(node) for node in nodes]
-            low, high = min(values), max(values)
+            low = min(values)
+            high = max(values)
             for index, value in enumerate(values if high > low else ()):
                 scores[index] += weight * (value - low) / (high - low)
         return nodes[scores.index(max(scores))]

@@ -28,7 +28,8 @@ def plan_preemption(
     priority: int, nodes: Iterable[Node], usage: Usage, make_fit: Callable[[], Fit]
 ) -> Preemption | list[Obstacle]:
     """Return the preemption that costs least, or else what stands in the way on each node."""
-    plans, obstacles = [], []
+    plans = []
+    obstacles = []
     any_is_lower = any(other < priority for other in usage.priorities)
     for node in nodes:
         outcome = _plan_on(node, priority, usage, make_fit) if any_is_lower else NO_VICTIMS

@@ -45,7 +45,8 @@ class Endpoints(BackendPublisher):
             await delete(self._endpoints.collection, summary)
 
     async def publish(self, service: Object, backends: list[Backend]) -> None:
-        collection, key = self._endpoints.collection, key_of(service)
+        collection = self._endpoints.collection
+        key = key_of(service)
         subsets, is_truncated = _subsets(service, backends)
 
         def fill(endpoints: Object) -> Object:
@@ -63,7 +64,8 @@ class Endpoints(BackendPublisher):
 
 def _subsets(service: Object, backends: list[Backend]) -> tuple[list[Object], bool]:
     """Group the pods' addresses by their ports. Also say whether there were too many to list."""
-    spec, family = service["spec"], families_of(service)[0]
+    spec = service["spec"]
+    family = families_of(service)[0]
     lists_all = spec.get("publishNotReadyAddresses")
     may_lack_ports = spec.get("clusterIP") == "None" and not spec.get("ports")
     listed = [pod for pod in backends if pod.ip_in(family) and (lists_all or pod.active)]

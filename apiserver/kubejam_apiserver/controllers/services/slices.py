@@ -47,7 +47,8 @@ class SliceWriter:
 
     async def write(self, owner: Object, labels: dict[str, str], groups: Groups) -> None:
         """Make the owner's slices hold exactly these endpoints. An empty group keeps one empty slice."""
-        collection, (namespace, name) = self._slices.collection, key_of(owner)
+        collection = self._slices.collection
+        (namespace, name) = key_of(owner)
         meta = {
             "labels": labels | {_SERVICE_NAME: name, _MANAGED_BY: self._manager},
             "ownerReferences": [controller_reference(owner)],

@@ -186,7 +186,8 @@ class VolumeBinder(Controller):
         stored = await fetch(self._volumes.collection, volume.metadata.key)
         if stored is None or _policy(volume) == "Retain":
             return
-        spec, name = stored["spec"], volume.metadata.name
+        spec = stored["spec"]
+        name = volume.metadata.name
         if _policy(volume) == "Recycle" and ("hostPath" in spec or "nfs" in spec):
             await edit(self._volumes.collection, volume.metadata.key, _unreserve)
         elif _policy(volume) == "Recycle":

@@ -13,7 +13,8 @@ from kubejam_wire.kube.objects import Object
 
 def mismatch(volume: Volume, claim: Claim) -> str | None:
     """Return why a volume cannot serve a claim, in the words of the real controller."""
-    offered, wanted = volume.spec, claim.spec
+    offered = volume.spec
+    wanted = claim.spec
     problems = {
         f'the volume is marked for deletion "{volume.metadata.name}"': volume.metadata.deletion_timestamp,
         "requested PV is too small": volume.size < claim.size,

@@ -54,7 +54,8 @@ class DeploymentStatus:
         return self._follow_progress(new)
 
     def _follow_progress(self, new: Object | None) -> float | None:
-        spec, now = self._deployment["spec"], self.fields
+        spec = self._deployment["spec"]
+        now = self.fields
         reason = self._get("Progressing").get("reason")
         subject = f'Deployment "{self._deployment["metadata"]["name"]}"'
         if new is not None:
@@ -90,7 +91,8 @@ class DeploymentStatus:
 
     def _set(self, kind: str, status: str, reason: str, message: str, *, renew: bool = False) -> None:
         """Set a condition, unless it has this status and reason already and need not be renewed."""
-        old, now = self._get(kind), timestamp()
+        old = self._get(kind)
+        now = timestamp()
         if renew or (old.get("status"), old.get("reason")) != (status, reason):
             self._remove(kind)
             since = old.get("lastTransitionTime") if old.get("status") == status else now

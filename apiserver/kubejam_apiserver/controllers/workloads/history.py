@@ -40,7 +40,8 @@ class History:
 
     async def record(self, owner: Object) -> str:
         """Make the owner's template its newest revision, and return the template's hash."""
-        meta, template = owner["metadata"], owner["spec"]["template"]
+        meta = owner["metadata"]
+        template = owner["spec"]["template"]
         digest = template_hash(template)
         key = meta["namespace"], revision_name(owner, digest)
         owned = self._revisions.controlled_by(meta["uid"])

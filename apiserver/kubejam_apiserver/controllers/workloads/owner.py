@@ -79,7 +79,8 @@ class Owner(Controller, Generic[S]):
             await self.reconcile(key, obj)
 
     async def _release_and_adopt(self, owner: Selecting, obj: Object) -> None:
-        key, uid = owner.metadata.key, owner.metadata.uid
+        key = owner.metadata.key
+        uid = owner.metadata.uid
         collection = self.children.collection
         unchecked = self._unchecked[key]
         for child_key in list(unchecked):

@@ -11,7 +11,10 @@ Cell = Callable[[Object], Any]
 NONE = "<none>"
 UNSET = "<unset>"
 
-_MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
+_MINUTE = 60
+_HOUR = 3600
+_DAY = 86400
+_YEAR = 365 * 86400
 _SUFFIXES = {1: "s", _MINUTE: "m", _HOUR: "h", _DAY: "d", _YEAR: "y"}
 # Each row holds the age below which it applies, the unit, and the smaller unit for the remainder.
 _PRECISIONS = (

@@ -74,14 +74,16 @@ def resolve_field_path(schema: Object, text: str) -> tuple[Object, str]:
 
     This raises ValueError if the path does not lead to a field.
     """
-    path, position = "", 0
+    path = ""
+    position = 0
     while position < len(text):
         if not (step := _STEP.match(text, position)):
             raise ValueError(f"expected [ or . but got: {text[position:]}")
         found, path = _enter(schema, path, step[1] or re.sub(r"\\(.)", r"\1", step[2]))
         if found is None:
             raise ValueError("does not refer to a valid field")
-        schema, position = found, step.end()
+        schema = found
+        position = step.end()
     return schema, path
 
 

@@ -113,7 +113,8 @@ class Claim(BuiltinKind):
 
     def prepare_update(self, obj: Object, old: Object) -> None:
         """Make `dataSource` and `dataSourceRef` agree, and drop a source that the server does not know."""
-        spec, was = obj["spec"], old["spec"]
+        spec = obj["spec"]
+        was = old["spec"]
         if ("dataSource" in was) != ("dataSourceRef" in was):
             return  # An earlier release stored only one of them, and the spec is immutable.
         if "dataSourceRef" not in was and dig(spec, "dataSourceRef", "namespace"):
@@ -131,7 +132,8 @@ class Claim(BuiltinKind):
         yield from _SOURCE_GROUPS("spec", obj["spec"])
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
-        spec, was = obj["spec"], old["spec"]
+        spec = obj["spec"]
+        was = old["spec"]
         annotation, old_annotation = (dig(o, "metadata", "annotations", CLASS_ANNOTATION) for o in (obj, old))
         mutable = [] if "volumeName" in was else ["volumeName"]
         if "storageClassName" not in was and old_annotation in (None, spec.get("storageClassName")):

@@ -130,7 +130,8 @@ class Node(BuiltinKind):
             seen.add((address["type"], address["address"]))
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
-        spec, was = obj["spec"], old["spec"]
+        spec = obj["spec"]
+        was = old["spec"]
         for field in was.keys() & {"podCIDRs", "providerID"}:
             if spec.get(field) != was[field]:
                 problem = f'node updates may not change {field.removesuffix("s")} except from "" to valid'

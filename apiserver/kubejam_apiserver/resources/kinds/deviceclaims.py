@@ -170,7 +170,8 @@ class ResourceClaim(BuiltinKind):
 
     def validate_status(self, obj: Object, old: Object) -> Causes:
         yield from super().validate_status(obj, old)
-        status, was = obj["status"], old["status"]
+        status = obj["status"]
+        was = old["status"]
         allocated = _allocated(obj)
         seen = set()
         for index, device in enumerate(map(_device_id, status.get("devices", ()))):

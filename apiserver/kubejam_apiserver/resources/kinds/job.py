@@ -78,7 +78,8 @@ class Job(PodSpecKind):
                 yield causes.invalid("metadata.name", name, problem)
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
-        spec, was = obj["spec"], old["spec"]
+        spec = obj["spec"]
+        was = old["spec"]
         completions = spec.get("completions")
         if spec["completionMode"] != "Indexed":
             yield from causes.check_unchanged("spec.completions", completions, was.get("completions"))

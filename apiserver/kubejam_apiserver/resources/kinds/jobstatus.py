@@ -59,7 +59,8 @@ def _true_conditions(status: Object) -> set[str]:
 
 
 def _check_conditions(status: Object, was: Object) -> Causes:
-    now, before = _true_conditions(status), _true_conditions(was)
+    now = _true_conditions(status)
+    before = _true_conditions(was)
     problems = [problem for pair, problem in _EXCLUSIVE.items() if now.issuperset(pair)]
     for outcome, forerunner in _PRECEDED_BY.items():
         if outcome in now and forerunner not in now:

@@ -126,7 +126,8 @@ class ServiceCIDR(BuiltinKind):
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
         """The only change allowed is a second block, of the other IP family."""
-        blocks, before = obj["spec"].get("cidrs", []), old["spec"].get("cidrs", [])
+        blocks = obj["spec"].get("cidrs", [])
+        before = old["spec"].get("cidrs", [])
         if len(blocks) != len(before) and (len(before), len(blocks)) != (1, 2):
             yield from causes.check_unchanged("spec.cidrs", blocks, before)
             return

@@ -79,7 +79,8 @@ class Pod(PodSpecKind):
 
     def prepare_status(self, obj: Object, old: Object) -> None:
         """Keep the fields that an older client would drop because it does not know them."""
-        status, was = obj["status"], old["status"]
+        status = obj["status"]
+        was = old["status"]
         drop_disabled_status(status)
         for field in was.keys() & {"qosClass", "observedGeneration"}:
             status.setdefault(field, was[field])

@@ -20,14 +20,16 @@ _MUTABLE = (
 
 
 def _check_update(obj: Object, old: Object) -> Causes:
-    spec, was = obj["spec"], old["spec"]
+    spec = obj["spec"]
+    was = old["spec"]
     if spec == was:
         return
     for field in _LISTS:
         if len(spec.get(field) or ()) != len(was.get(field) or ()):
             yield causes.forbidden(f"spec.{field}", "pod updates may not add or remove containers")
             return
-    deadline, old_deadline = spec.get("activeDeadlineSeconds"), was.get("activeDeadlineSeconds")
+    deadline = spec.get("activeDeadlineSeconds")
+    old_deadline = was.get("activeDeadlineSeconds")
     if deadline is None and old_deadline is not None:
         problem = "must not update from a positive integer to nil value"
         yield causes.invalid("spec.activeDeadlineSeconds", None, problem)
@@ -102,7 +104,8 @@ def resized(obj: Object, old: Object) -> Object:
     """Return the stored pod with the resources and resize policies of the containers in `obj`."""
     spec = dict(old["spec"])
     for field in _LISTS:
-        given, stored = obj["spec"].get(field) or [], spec.get(field) or []
+        given = obj["spec"].get(field) or []
+        stored = spec.get(field) or []
         if [c["name"] for c in given] != [c["name"] for c in stored]:
             spec[field] = given  # Validation refuses this.
         elif stored:
@@ -120,7 +123,8 @@ def why_not_resizable(pod: Object) -> str | None:
 
 
 def _check_resize(obj: Object, old: Object) -> Causes:
-    spec, was = obj["spec"], old["spec"]
+    spec = obj["spec"]
+    was = old["spec"]
     if old["status"]["qosClass"] != qos_class(spec):
         yield causes.invalid(
             "spec", old["status"]["qosClass"], "Pod QOS Class may not change as a result of resizing"
@@ -131,7 +135,8 @@ def _check_resize(obj: Object, old: Object) -> Causes:
     if running and "resources" not in running[0]:
         yield causes.forbidden("spec", "Pod running on node without support for resize")
     for field in _LISTS:
-        given, stored = spec.get(field) or [], was.get(field) or []
+        given = spec.get(field) or []
+        stored = was.get(field) or []
         if len(given) != len(stored):
             yield causes.forbidden(f"spec.{field}", f"{field} may not be added or removed on resize")
             continue
@@ -148,7 +153,8 @@ def _check_resized_container(path: str, new: Object, old: Object) -> Causes:
             yield causes.forbidden("spec", "resources for non-sidecar init containers are immutable")
         return
     for side in ("requests", "limits"):
-        now, before = new["resources"].get(side, {}), old["resources"].get(side, {})
+        now = new["resources"].get(side, {})
+        before = old["resources"].get(side, {})
         if before.keys() - now.keys():
             yield causes.forbidden(f"{path}.resources.{side}", f"resource {side} cannot be removed")
         if without(now, "cpu", "memory") != without(before, "cpu", "memory"):

@@ -51,7 +51,8 @@ class Service(BuiltinKind):
             spec.pop("internalTrafficPolicy", None)
 
     def prepare_update(self, obj: Object, old: Object) -> None:
-        spec, was = obj["spec"], old["spec"]
+        spec = obj["spec"]
+        was = old["spec"]
         _keep_allocated(spec, was)
         _drop_unneeded(spec, was)
         if spec["type"] != "LoadBalancer":
@@ -65,7 +66,8 @@ class Service(BuiltinKind):
             yield from super().validate_status(obj, old)
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
-        spec, was = obj["spec"], old["spec"]
+        spec = obj["spec"]
+        was = old["spec"]
         types = {spec["type"], was["type"]}
         addresses = (spec.get("clusterIP"), was.get("clusterIP"))
         fixed = ("clusterIPs",) if "None" in addresses else ("clusterIPs", "ipFamilies")

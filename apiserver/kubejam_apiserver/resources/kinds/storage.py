@@ -118,7 +118,8 @@ class PersistentVolume(BuiltinKind):
         obj["status"]["lastPhaseTransitionTime"] = timestamp()
 
     def prepare_status(self, obj: Object, old: Object) -> None:
-        status, was = obj["status"], old["status"]
+        status = obj["status"]
+        was = old["status"]
         before = was.get("lastPhaseTransitionTime")
         if status["phase"] != was.get("phase") and status.get("lastPhaseTransitionTime") in (None, before):
             status["lastPhaseTransitionTime"] = timestamp()
@@ -126,7 +127,8 @@ class PersistentVolume(BuiltinKind):
             status.setdefault("lastPhaseTransitionTime", before)
 
     def validate_update(self, obj: Object, old: Object) -> Causes:
-        spec, was = obj["spec"], old["spec"]
+        spec = obj["spec"]
+        was = old["spec"]
         source, old_source = (
             {name: s[name] for name in s.keys() & _VOLUME_SOURCES.keys()} for s in (spec, was)
         )

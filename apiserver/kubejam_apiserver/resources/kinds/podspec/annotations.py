@@ -78,7 +78,8 @@ def check_profiles_agree(path: str, pod: Object) -> Causes:
 
 
 def check_pod_annotation_changes(obj: Object, old: Object) -> Causes:
-    now, before = obj["metadata"].get("annotations", {}), old["metadata"].get("annotations", {})
+    now = obj["metadata"].get("annotations", {})
+    before = old["metadata"].get("annotations", {})
     for key in now.keys() | before.keys() if now != before else ():
         if (key == MIRROR or key.startswith(APP_ARMOR)) and now.get(key) != before.get(key):
             verb = "remove or update" if key in before else "add"
