@@ -26,7 +26,7 @@ PACKAGES.kubelet := kubernetes-node=1.34.3 python=3.11 grpcio protobuf
 PACKAGES.compose := docker-compose=5.5.1
 ENVIRONMENTS := kubernetes helm compose go-1.11 go-1.12 go-current
 
-.PHONY: scenarios demo test slow-test lint interop programs constraints clean
+.PHONY: demo test slow-test lint interop programs constraints clean
 .PHONY: bench compare-controllers count-requests docs explore mutations scenarios suites survey
 
 # The demo installs uncompiled, which is quicker, and lets its first process compile for the others.
