@@ -73,7 +73,7 @@ def test_every_controller_is_documented():
 def test_every_make_target_is_listed():
     targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     listed = re.findall(r"^\| `make ([a-z-]+)", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
-    assert set(targets) - set(listed) == set()
+    assert sorted(listed) == sorted(targets)
 
 
 def test_the_readme_links_to_every_page():
