@@ -13,7 +13,7 @@ from tests.objects import configmap, pod, secret
 CORE = "/api/v1/namespaces/default"
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
-_STARTING_AT_ONCE = 200
+_STARTING_AT_ONCE = 400
 
 
 async def create_all(client, path, objects):
@@ -95,14 +95,18 @@ class Readiness(Lines):
         super().on_data(data)
 
 
-async def fill(client, readiness, pods, seconds):
-    """Create pods as fast as they become Ready, for at most so many seconds, and wait for the last."""
+async def fill(client, readiness, pods, seconds, per_node=None):
+    """Create pods as fast as they become Ready, for at most so many seconds, and wait for the last.
+
+    With `per_node`, the pods name their nodes and fill one after another. Otherwise they are scheduled.
+    """
     end, created = time.monotonic() + seconds, 0
 
     async def create(number):
         nonlocal created
         await readiness.until(lambda: number - len(readiness.ready) < _STARTING_AT_ONCE)
-        await create_pod(client, f"pod-{number}")
+        placed = {"nodeName": f"node-{number // per_node}"} if per_node else {}
+        await create_pod(client, f"pod-{number}", **placed)
         created += 1
 
     await a_few_at_a_time(takewhile(lambda _: time.monotonic() < end, range(pods)), create)

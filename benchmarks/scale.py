@@ -4,7 +4,8 @@
 
 First a smaller fleet is filled with pods, once by commit 82118a8 and once by this tree. Then the
 large fleet is filled and held, while all its pods are listed and a Lease is written as a heartbeat
-would be. Each pod has a ConfigMap and a Secret of its own. It exits with 1 if a target is missed.
+would be. Each pod has a ConfigMap and a Secret of its own. The scheduler places the pods of the smaller
+fleet, while those of the large one name their nodes. It exits with 1 if a target is missed.
 """
 
 import argparse
@@ -160,7 +161,7 @@ async def large_run(nodes, fill_seconds, hold_seconds):
         note(f"{nodes:,} nodes are Ready, in {site.memory / 1e6:.0f} MB")
         pods = await Readiness.of(site.client, f"{CORE}/pods")
         began = time.monotonic()
-        _, fill_cores = await site.cores_during(fill(site.client, pods, wanted, fill_seconds))
+        _, fill_cores = await site.cores_during(fill(site.client, pods, wanted, fill_seconds, PODS_PER_NODE))
         filling = time.monotonic() - began
         note(f"{len(pods.ready):,} pods are Ready after {filling:.0f} s, in {site.memory / 1e6:.0f} MB")
         (slowest, growth), held_cores = await site.cores_during(hold(site, hold_seconds))
