@@ -36,7 +36,7 @@ demo: $(DEMO)/installed
 test: $(DEV)/installed
 	$(DEV)/bin/pytest --numprocesses $(JOBS) -m 'not interop and not slow' $(ARGS)
 
-# The tests that play whole scenarios, loads and explorations. They too need only Python.
+# The longer tests, such as whole scenarios, loads and explorations. They too need only Python.
 slow-test: $(DEV)/installed
 	$(DEV)/bin/pytest --numprocesses $(JOBS) -m 'slow and not interop' $(ARGS)
 

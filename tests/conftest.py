@@ -23,16 +23,21 @@ for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
 _QUIET = 0.002
 # `make test` leaves these to `make slow-test`, so that it gives its answer within two minutes.
 _SLOW = (
+    "tests/apiserver/test_bad_input.py",
+    "tests/apiserver/test_etcd.py",
     "tests/apiserver/test_history.py",
     "tests/docs/",
     "tests/explore/test_command.py",
     "tests/explore/test_examples.py",
     "tests/faults/test_scenarios.py",
+    "tests/kubejam/cluster/test_plugin.py",
     "tests/kubejam/test_audit_buffer.py",
     "tests/kubejam/test_daemonset_churn.py",
     "tests/kubejam/test_etcd_scenarios.py",
     "tests/kubejam/test_repro.py",
     "tests/kubejam/test_stream_exhaustion.py",
+    "tests/kubejam/test_worker_fleet.py",
+    "tests/kubelet/test_strategies.py",
     "tests/load/test_answers.py",
     "tests/load/test_runs.py",
 )
