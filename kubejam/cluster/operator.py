@@ -21,6 +21,12 @@ IN_A_POD = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 _running: set[int] = set()
 
 
+def command_environment(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment for a user's command, which must not find the cluster of a pod it runs in."""
+    inherited = {name: value for name, value in os.environ.items() if name not in IN_A_POD}
+    return {**inherited, "PYTHONUNBUFFERED": "1", **variables}
+
+
 class Operator:
     """A running command. Leaving its `with` block, or stopping the cluster, ends it and its children."""
 
@@ -31,9 +37,8 @@ class Operator:
         env: Mapping[str, str],
         cwd: str | os.PathLike[str] | None,
     ) -> None:
-        inherited = {name: value for name, value in os.environ.items() if name not in IN_A_POD}
         self.command = list(command)
-        self._env = {**inherited, "KUBECONFIG": str(kubeconfig), "PYTHONUNBUFFERED": "1", **env}
+        self._env = command_environment({"KUBECONFIG": str(kubeconfig), **env})
         self._cwd = cwd
         self._lines: deque[str] = deque(maxlen=_LINES_KEPT)
         self._start()

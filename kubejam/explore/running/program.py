@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kubejam.cluster.operator import IN_A_POD
+from kubejam.cluster.operator import command_environment
 from kubejam_base.errors import CannotRun
 
 _WATCHDOG = ("/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0")
@@ -32,8 +32,7 @@ class Program:
     def __init__(self, command: Sequence[str], folder: Path, variables: Mapping[str, str]) -> None:
         self._command = command
         self._folder = folder
-        inherited = {name: value for name, value in os.environ.items() if name not in IN_A_POD}
-        self._environment = inherited | {"PYTHONUNBUFFERED": "1", "PWD": str(folder), **variables}
+        self._environment = command_environment({"PWD": str(folder), **variables})
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (`close` closes it)
         self._watchdog: subprocess.Popen[bytes] | None = None
         self._process: subprocess.Popen[bytes] | None = None
