@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from kubejam.cluster import operator
 from kubejam.cluster.folder import remove_own_folders
+from kubejam.process_group import IN_A_POD
 
 # These read KUBECONFIG once, on import.
 _EARLY_READERS = [
@@ -29,7 +29,7 @@ def default_kubeconfig(path: Path) -> Iterator[None]:
     try:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("KUBECONFIG", str(path))
-            for name in operator.IN_A_POD:
+            for name in IN_A_POD:
                 patch.delenv(name, raising=False)
             for module in filter(None, map(sys.modules.get, _EARLY_READERS)):
                 patch.setattr(module, _CACHED_PATH, str(path), raising=False)
@@ -57,7 +57,6 @@ def removing_folders_on_signal() -> Iterator[None]:
 
 
 def _die(number: int, _: object) -> None:
-    operator.kill_all()
     remove_own_folders()
     signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)

@@ -26,10 +26,9 @@ class Controller:
         self._activity = activity
         self._killed = False
         self._restart_at: float | None = None
-        program.start()
 
     def kill(self) -> None:
-        self.program.kill()
+        self.program.group.kill()
         self._killed = True
         self._expect_fresh_start()
 
@@ -41,20 +40,20 @@ class Controller:
         await asyncio.sleep(interval)
         elapsed = realtime.monotonic() - before
         is_late = elapsed > interval + _LATE  # Then the server may be keeping the controller waiting.
-        activity.advance(elapsed, working=is_late or self.program.is_working)
+        activity.advance(elapsed, working=is_late or self.program.group.is_working)
         if self._restart_at is not None:
             if activity.now >= self._restart_at:
                 self._restart_at = None
                 self._recorder.release_locks()
                 self._recorder.note("process", "the controller starts again")
-                self.program.start()
+                self.program.restart()
                 activity.is_down = False
-        elif (code := self.program.exit_code) is not None:
+        elif (code := self.program.group.process.poll()) is not None:
             self._on_exit(code)
 
     def _on_exit(self, code: int) -> None:
         """A controller that does one pass and exits with 0 is polling, so that is no failure."""
-        self.program.stop()
+        self.program.group.close()
         if not self._killed:
             self.last_exit = f"exited with {code}" if code >= 0 else f"was ended by signal {-code}"
             self._recorder.note("process", f"the controller {self.last_exit}")

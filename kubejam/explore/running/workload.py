@@ -16,8 +16,6 @@ from kubejam.explore.spec import Function, Spec, Step
 from kubejam.manifests import Manifest
 from kubejam_apiserver.status import StatusError
 
-_POLL = 0.02
-
 
 class Action(NamedTuple):
     title: str
@@ -71,10 +69,7 @@ class Workload:
     async def _run(self, command: Sequence[str], title: str, **variables: str) -> None:
         variables["KUBECONFIG"] = str(self._plane.kubeconfig)
         with closing(Program(command, self._spec.folder, variables)) as program:
-            program.start()
-            while (code := program.exit_code) is None:
-                await asyncio.sleep(_POLL)
-            if code:
+            if code := await program.group.exit_code():
                 raise ProgramFailed(f"{title} exited with {code}", program.output)
 
     def _function_steps(self, function: Function) -> Iterator[Action]:

@@ -1,25 +1,24 @@
 """Runs the user's own commands against the scenario's cluster.
 
-A worker process is ended with SIGKILL, so it cannot clean up. Each command therefore has a shell
-beside it that waits for a pipe from the worker to close, and then kills the command's process group.
-The folder with the kubeconfig is removed in the same way.
+A worker process is ended with SIGKILL, so it cannot clean up. A shell therefore waits for a pipe from
+the worker to close, and then removes the folder with the kubeconfig.
 """
 
-import asyncio
-import os
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from kubejam.cluster.operator import IN_A_POD
 from kubejam.kubeconfig import write_kubeconfig
+from kubejam.process_group import ProcessGroup, tail
 from kubejam_apiserver.controlplane import ControlPlane
 
-_GUARDED = 'exec 3<&0; (read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
 _REMOVE_AT_THE_END = 'read _; rm -rf -- "$1"'
 _OUTPUT_KEPT = 1000
+_CANNOT_RUN = 127
+"""The exit code that a shell gives for a command that it cannot find."""
 
 
 class Exit(NamedTuple):
@@ -45,29 +44,15 @@ class Commands:
 
     async def run(self, command: Sequence[str]) -> Exit:
         """Wait for a command to exit. Its exit, or a cancellation, ends whatever it has started."""
-        inherited = {name: value for name, value in os.environ.items() if name not in IN_A_POD}
+        variables = {"KUBECONFIG": str(self._written_kubeconfig())}
         # With a pipe, a child that the command leaves behind would keep us waiting for its end.
         with tempfile.TemporaryFile() as output:
-            lifeline, held = os.pipe()
-            process = None
             try:
-                process = await asyncio.create_subprocess_exec(
-                    *("sh", "-c", _GUARDED, "sh", *command),
-                    stdin=lifeline,
-                    stdout=output,
-                    stderr=subprocess.STDOUT,
-                    cwd=self._folder,
-                    env=inherited | {"KUBECONFIG": str(self._written_kubeconfig())},
-                    start_new_session=True,
-                )
-                code = await process.wait()
-            finally:
-                os.close(lifeline)
-                os.close(held)
-                if process is not None:
-                    await process.wait()
-            output.seek(max(0, output.tell() - _OUTPUT_KEPT))
-            return Exit(code, output.read().decode(errors="replace").strip())
+                group = ProcessGroup(command, self._folder, variables, output)
+            except OSError as error:
+                return Exit(_CANNOT_RUN, f"cannot run {command[0]}: {error.strerror}")
+            with closing(group):
+                return Exit(await group.exit_code(), tail(output, _OUTPUT_KEPT).strip())
 
     def _written_kubeconfig(self) -> Path:
         if self._kubeconfig is None:
