@@ -77,7 +77,7 @@ scenarios: $(DEV)/installed
 survey: $(DEV)/interop-installed
 	$(DEV)/bin/python -m scripts.client_survey $(ARGS)
 
-# Counts the real kubelet's requests and kubejam's. It needs Linux and root, and takes nine minutes.
+# Counts the real kubelet's requests and kubejam's. It needs Linux and root, and takes six minutes.
 count-requests: $(DEV)/installed $(PROGRAMS)/kubernetes/installed $(PROGRAMS)/kubelet/installed
 	KUBEJAM_PROGRAMS=$(PROGRAMS) $(DEV)/bin/python -m scripts.real_kubelet real $(DEV)/bin/kubejam $(ARGS)
 

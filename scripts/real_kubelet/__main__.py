@@ -4,7 +4,7 @@
     python -m scripts.real_kubelet PATH/TO/kubejam        that executable's `kubelet` command
     python -m scripts.real_kubelet real PATH/TO/kubejam   one after the other, in one table
 
-Each kubelet takes between four and five minutes. This needs Linux, root, ip and openssl, and
+Each kubelet takes three minutes. This needs Linux, root, ip and openssl, and
 `make count-requests` installs the rest.
 
 A real kubelet changes the settings of the machine that it starts on, so never start it by hand.

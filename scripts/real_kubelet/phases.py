@@ -3,10 +3,9 @@
 - Start-up counts from the kubelet's first request.
 - While it is idle, nothing changes in the cluster.
 - A pod that mounts a ConfigMap, a Secret and a token then runs, and is deleted after 12 s.
-- The apiserver is killed, and starts again 12 s later. The phase's length counts from when it is ready.
+- The apiserver is killed, and starts again 10 s later, so that one renewal of the Lease fails.
 
-The restart is long because a reflector may pause for up to a minute twice: before it watches again,
-and before it lists. A request that is refused a connection reaches no server, so it is not counted.
+A request that is refused a connection reaches no server, so it is not counted.
 """
 
 import tempfile
@@ -17,9 +16,9 @@ from scripts.real_kubelet.kubelets import start_kubelet
 from scripts.real_kubelet.processes import rest_until, wait_for
 from scripts.real_kubelet.server import Server, write
 
-PHASES = {"start-up": 15, "idle": 60, "pod": 30, "restart": 120}
+PHASES = {"start-up": 15, "idle": 60, "pod": 30, "restart": 60}
 POD_LIFE = 12
-DOWNTIME = 12
+DOWNTIME = 10
 DEFAULT = "/api/v1/namespaces/default"
 
 
@@ -85,10 +84,10 @@ def restart(server):
     The server comes back with its watch cache, as a cluster's does. It is the new cache that no longer
     has the versions from which the kubelet watches, and so makes it list again.
     """
+    end = time.time() + PHASES["restart"]
     server.stop()
     rest_until(time.time() + DOWNTIME)
     server.start()
-    end = time.time() + PHASES["restart"]
     rest_until(end + 0.5)
     server.items("/api/v1/nodes")  # This fails if the server has stopped, which would spoil the count.
     return end

@@ -81,11 +81,11 @@ async def test_across_a_restart_each_watch_resumes_and_the_lease_is_read_once(st
     await rig.kubelet()
     await rig.clock.sleep(15)
     journal.entries()
-    await rig.server.restart(12)
-    await rig.clock.sleep(45)
+    await rig.server.restart(10)
+    await rig.clock.sleep(50)
     counts = journal.counts()
     assert all(len(rig.watches(resource)) == 1 for resource in STANDING)
-    assert counts.pop("get leases") == 1 and 4 <= counts.pop("update leases") <= 5
+    assert counts.pop("get leases") == 1 and counts.pop("update leases") == 5
     # The first watch is from a version that the new watch cache does not have, and ends with a 410.
     assert counts == {f"{verb} {r}": n for r in STANDING for verb, n in (("watch", 2), ("list", 1))}
 
