@@ -8,7 +8,7 @@ import pytest
 
 from kubejam_apiserver.storage import cache
 from kubejam_apiserver.storage.selection import Selection
-from kubejam_wire.kube.client import ApiError
+from kubejam_wire.kube.client import ApiError, connect
 from tests.objects import configmap, manifest, names, pod
 
 
@@ -81,6 +81,22 @@ async def test_bookmarks_come_each_minute_and_at_the_end(rig, plural, wanted, co
     latest = version(await rig.create(configmap()))
     seen = [(event["type"], version(event["object"])) for event in await events(stream)]
     assert seen == [("BOOKMARK", latest)] * count
+
+
+async def test_bookmarks_are_spread_over_the_minute_as_the_connections_were(rig):
+    async def bookmark_times(delay):
+        await rig.clock.sleep(delay)
+        async with connect(rig.server.access()) as client:
+            began, times = rig.clock.now(), []
+            params = {"resourceVersion": version(await rig.create(configmap(f"c{delay}")))}
+            stream = await client.watch(rig.path("secrets"), params | {"allowWatchBookmarks": "true"})
+            while len(times) < 2:
+                assert b'"BOOKMARK"' in await stream.read()
+                times.append(rig.clock.now() - began)
+            return times
+
+    for times in await asyncio.gather(*map(bookmark_times, (5.5, 25.5, 45.5, 110.5))):
+        assert times == pytest.approx([60, 120], abs=8)
 
 
 async def test_a_large_initial_state_does_not_count_as_a_slow_watcher(rig):

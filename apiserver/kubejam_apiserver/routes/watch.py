@@ -22,7 +22,7 @@ from kubejam_base import realtime
 from kubejam_base.clock import Clock
 from kubejam_wire.server.exchange import Exchange
 
-_BOOKMARK_PERIOD = 60.0
+_BOOKMARK_PERIOD = 60
 _BOOKMARK_BATCH = 100
 _MIN_TIMEOUT = 1800
 _MAX_TIMEOUT = 365 * 86400
@@ -32,13 +32,15 @@ _INITIAL_EVENTS_END = {"k8s.io/initial-events-end": "true"}
 class OpenWatches:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._watches: dict[Exchange, Watch] = {}
+        self._buckets: list[dict[Exchange, Watch]] = [{} for _ in range(_BOOKMARK_PERIOD)]
+        """The watches, by the second of the minute in which their bookmarks are due."""
+        self._count = 0
         self._horizon = 2 * clock.real(_BOOKMARK_PERIOD)
         """A timer is a fifth of a watch's memory, so one is set only when its end is this near."""
         self.peak = 0
 
     def __len__(self) -> int:
-        return len(self._watches)
+        return self._count
 
     async def open(self, call: Call) -> None:
         request = call.request
@@ -51,7 +53,7 @@ class OpenWatches:
             from kubejam_apiserver.routes import websockets
 
             websockets.offer_for_watch(request, view.encoding.watch_media_type)
-        watch = Watch(self._watches, request.exchange, view, call.collection.storage, selection)
+        watch = Watch(self, request.exchange, view, call.collection.storage, selection)
         watch.wants_bookmarks = request.flag("allowWatchBookmarks")
         initial = not version
         if "sendInitialEvents" in request.query:
@@ -61,28 +63,52 @@ class OpenWatches:
         await watch.subscribe(version, initial=initial)
         watch.deadline = realtime.monotonic() + min(timeout, _MAX_TIMEOUT)
         watch.set_timer_within(self._horizon)
-        self.peak = max(self.peak, len(self._watches))
+        self.peak = max(self.peak, self._count)
+
+    def __iter__(self) -> Iterator[tuple[Exchange, "Watch"]]:
+        return chain.from_iterable(bucket.items() for bucket in self._buckets)
 
     def find(self, exchange: Exchange) -> "Watch | None":
-        return self._watches.get(exchange)
+        return self._bucket(exchange).get(exchange)
+
+    def add(self, exchange: Exchange, watch: "Watch") -> None:
+        self._bucket(exchange)[exchange] = watch
+        self._count += 1
+
+    def remove(self, exchange: Exchange) -> None:
+        del self._bucket(exchange)[exchange]
+        self._count -= 1
 
     async def send_bookmarks(self) -> None:
-        """Once a minute, ask for a bookmark for each watch, and set the timers that are soon due."""
+        """Ask for a bookmark for each watch once a minute, and set the timers that are soon due.
+
+        The real server counts the minute from each watch's start. Here it counts from the connection's,
+        so that a connection is written to once. If a large fleet got all its bookmarks at the same time,
+        it would stall, and its heartbeats would come in bursts from then on.
+        """
+        second = int(self._clock.now()) + _BOOKMARK_PERIOD
         while True:
-            await self._clock.sleep(_BOOKMARK_PERIOD)
-            async for some in in_turns(await self._by_connection(), _BOOKMARK_BATCH):
+            await self._clock.sleep(max(0, second - self._clock.now()))
+            bucket = self._buckets[second % _BOOKMARK_PERIOD]
+            async for some in in_turns(await _by_connection(bucket), _BOOKMARK_BATCH):
                 for watch in some:
                     watch.request_bookmark()
                     watch.set_timer_within(self._horizon)
+            # After a long pause of the process, only one round is made up for.
+            second = max(second + 1, int(self._clock.now()) - _BOOKMARK_PERIOD + 1)
 
-    async def _by_connection(self) -> Iterable["Watch"]:
-        """Return the watches with those of each connection together, so that it is written to once."""
-        grouped: defaultdict[object, list[Watch]] = defaultdict(list)
-        async for some in in_turns(list(self._watches)):
-            for exchange in some:
-                if watch := self._watches.get(exchange):
-                    grouped[exchange.link].append(watch)
-        return chain.from_iterable(grouped.values())
+    def _bucket(self, exchange: Exchange) -> dict[Exchange, "Watch"]:
+        return self._buckets[int(self._clock.at(exchange.link.opened)) % _BOOKMARK_PERIOD]
+
+
+async def _by_connection(watches: dict[Exchange, "Watch"]) -> Iterable["Watch"]:
+    """Return the watches with those of each connection together."""
+    grouped: defaultdict[object, list[Watch]] = defaultdict(list)
+    async for some in in_turns(list(watches)):
+        for exchange in some:
+            if watch := watches.get(exchange):
+                grouped[exchange.link].append(watch)
+    return chain.from_iterable(grouped.values())
 
 
 class Watch:
@@ -103,7 +129,7 @@ class Watch:
 
     def __init__(
         self,
-        open_watches: dict[Exchange, "Watch"],
+        open_watches: OpenWatches,
         exchange: Exchange,
         view: View,
         storage: EtcdStorage,
@@ -122,7 +148,7 @@ class Watch:
         self._owes_bookmark = False
         self._revision = 0
         """The revision of the last event or bookmark that was queued after the backlog."""
-        open_watches[exchange] = self
+        open_watches.add(exchange, self)
         exchange.when_ended(self)
 
     async def subscribe(self, version: int | None, *, initial: bool) -> None:
@@ -149,9 +175,7 @@ class Watch:
 
     def neighbours(self) -> list[Exchange]:
         return [
-            exchange
-            for exchange, other in self._open.items()
-            if other.storage is self.storage and other is not self
+            exchange for exchange, other in self._open if other.storage is self.storage and other is not self
         ]
 
     @property
@@ -212,4 +236,4 @@ class Watch:
         if self._timer is not None:
             self._timer.cancel()
         self._unsubscribe()
-        del self._open[self._exchange]
+        self._open.remove(self._exchange)
