@@ -1,7 +1,7 @@
 """Work on many objects, spread over turns of the event loop so that it delays no heartbeat."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable
 from heapq import merge
 from itertools import islice
 from typing import TypeVar
@@ -22,10 +22,11 @@ async def in_turns(items: Iterable[T], size: int = 0) -> AsyncIterator[list[T]]:
             await asyncio.sleep(0)
 
 
-async def sorted_by_key(objects: Mapping[str, T]) -> list[T]:
+async def sorted_by_key(objects: dict[str, T]) -> list[T]:
     """Return the values as they are at the time of the call, in the order of their keys."""
     if len(objects) <= SCANNED_PER_TURN:
         return [objects[key] for key in sorted(objects)]
-    pairs = zip(list(objects), list(objects.values()), strict=True)
-    runs = [sorted(some) async for some in in_turns(pairs)]
-    return [value async for some in in_turns(merge(*runs)) for _, value in some]
+    # Only keys are sorted. With 150,000 pairs, the garbage collector would stop the server for over 100 ms.
+    snapshot = objects.copy()
+    runs = [sorted(some) async for some in in_turns(snapshot)]
+    return [snapshot[key] async for some in in_turns(merge(*runs)) for key in some]
