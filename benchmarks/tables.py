@@ -2,7 +2,7 @@
 
     python -m benchmarks.tables [--rounds N] [--nodes N] [--hold-seconds N] ...
 
-With its defaults it takes about an hour. It needs `make programs`, and exits with 1 if a target is missed.
+With its defaults it takes over an hour. It needs `make programs`, and exits with 1 if a target is missed.
 """
 
 import argparse
