@@ -108,6 +108,7 @@ async def test_a_large_initial_state_does_not_count_as_a_slow_watcher(rig):
     assert seen == [*(f"c{index:02}" for index in range(20)), "a-later-one"]
 
 
+@pytest.mark.slow
 async def test_events_expire_after_an_hour(rig):
     await rig.create(manifest("v1", "Event", "e", involvedObject={"namespace": "default"}))
     await rig.until_gone("events", "e", within=2 * 3700)

@@ -11,6 +11,8 @@ from kubejam_apiserver.registry.admission import Plugin
 from tests.objects import container, job, manifest, node, workload
 from tests.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 _SPINNING = 1000
 """After this many writes the rest are refused, because virtual time stands still during a spin."""
 

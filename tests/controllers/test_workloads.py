@@ -6,6 +6,8 @@ from kubejam_kubelet.naming import native_nodes
 from kubejam_wire.kube.objects import condition, condition_is_true
 from tests.objects import container, in_template, pod, workload
 
+pytestmark = pytest.mark.slow
+
 SLOW = {"metadata": {"annotations": {"kubejam/ready-after": "5s"}}}
 
 

@@ -12,6 +12,8 @@ from kubejam_kubelet.naming import FAKE_TAINT, guest_nodes, native_nodes
 from kubejam_kubelet.releases import RELEASES
 from tests.objects import pod
 
+pytestmark = pytest.mark.slow
+
 STANDING = ("pods", "nodes", "services", "csidrivers", "runtimeclasses")
 START_UP = {
     **{f"{verb} {resource}": 1 for resource in STANDING for verb in ("list", "watch")},
